@@ -1,0 +1,1 @@
+"""Variable selection by lasso votes."""

@@ -1,0 +1,151 @@
+"""What every source of rows offers: column names, and partitions that can be read again."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from keyrows.arrays import Array, Ints
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Column: TypeAlias = "Array | pa.Array"
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Workers(Protocol):
+    """Where a source may run its own work."""
+
+    count: int
+    local: bool  # False on a cluster, whose workers see neither our memory nor our temporary files
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]: ...
+
+
+class Expect(Enum):
+    """What is known of a column's use, for formats that store no types."""
+
+    NUMBER = auto()  # anything else is an error
+    TEXT = auto()  # keep the text, even where it looks like a number
+    LABEL = auto()  # numbers if all are numbers, else text; a mix of the two is no error
+
+
+class Batch:
+    """Some rows, as named columns of one length."""
+
+    def __init__(self, columns: Mapping[str, Column], size: int) -> None:
+        self.columns = columns
+        self.size = size
+
+    @classmethod
+    def from_arrow(cls, batch: pa.RecordBatch) -> Batch:
+        return cls(dict(zip(batch.schema.names, batch.columns, strict=True)), batch.num_rows)
+
+    def slice(self, start: int, stop: int) -> Batch:
+        stop = min(stop, self.size)
+        if (start, stop) == (0, self.size):
+            return self
+        return Batch({name: c[start:stop] for name, c in self.columns.items()}, stop - start)
+
+    def take(self, positions: Ints) -> Batch:
+        return Batch({name: c.take(positions) for name, c in self.columns.items()}, len(positions))
+
+    def to_arrow(self) -> pa.Table:
+        return pa.table(dict(self.columns))
+
+
+class Partition(Protocol):
+    """The rows from `start` to `start + size`. Picklable when the workers are not local."""
+
+    @property
+    def start(self) -> int: ...
+
+    @property
+    def size(self) -> int: ...
+
+    def batches(self) -> Iterator[Batch]:
+        """The rows in order, a bounded amount at a time."""
+
+
+@dataclass(frozen=True)
+class HeldPartition:
+    """Rows that are in memory, or mapped into it."""
+
+    start: int
+    batch: Batch
+
+    @property
+    def size(self) -> int:
+        return self.batch.size
+
+    def batches(self) -> Iterator[Batch]:
+        yield self.batch
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Some columns of a source. The partitions follow one another from row 0."""
+
+    types: dict[str, pa.DataType]
+    partitions: Sequence[Partition]
+
+    @property
+    def size(self) -> int:
+        return sum(partition.size for partition in self.partitions)
+
+
+class Source(ABC):
+    """A table, wherever it lies."""
+
+    names: list[str]
+    named = True  # False where the names are made up: x0, x1, ...
+    paths: Sequence[str] = ()  # the files behind it, which no output may replace
+
+    @abstractmethod
+    def read(
+        self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None
+    ) -> Reading:
+        """Prepare these columns, all of them in `names`, for any number of passes."""
+
+    def pick(self, rows: Ints, workers: Workers) -> pa.Table:
+        """Every column of these rows (ascending, repeats allowed), to be written out."""
+        partitions = self.read(self.names, workers).partitions
+        pieces = workers.map(_pick, shares(partitions, rows))
+        tables = [table for piece in pieces for table in piece]
+        return pa.concat_tables(tables, promote_options="permissive")
+
+    def frame(self, rows: Ints, workers: Workers) -> pd.DataFrame:
+        """Every column of these rows, indexed by position."""
+        return self.pick(rows, workers).to_pandas(ignore_metadata=True).set_axis(rows)
+
+
+def shares(spans: Sequence[Any], rows: Ints) -> list[tuple[Any, Ints]]:
+    """Pair each span (it has a `start` and a `size`) with those of the ascending rows in it."""
+    held = ((span, within(rows, span.start, span.size)) for span in spans)
+    return [(span, share) for span, share in held if len(share)]
+
+
+def within(rows: Ints, start: int, size: int) -> Ints:
+    """Those of the ascending rows that lie in a span."""
+    first, last = np.searchsorted(rows, (start, start + size))
+    return rows[first:last]
+
+
+def _pick(share: tuple[Partition, Ints]) -> list[pa.Table]:
+    partition, rows = share
+    tables, start = [], partition.start
+    for batch in partition.batches():
+        if len(wanted := within(rows, start, batch.size)):
+            tables.append(batch.take(wanted - start).to_arrow())
+        start += batch.size
+        if start > rows[-1]:
+            break
+    return tables

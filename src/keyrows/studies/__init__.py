@@ -1,0 +1,1 @@
+"""Simulated data, comparisons of methods, and the published studies."""
