@@ -1,0 +1,50 @@
+"""Conventions for text cells that reading and writing must agree on."""
+
+import json
+from collections.abc import Collection
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+UNSIGNED_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+
+# A cell that already starts with apostrophes gains one too, which makes the guard reversible.
+_FORMULA = r"'*[=+\-@\t\r]"
+_MEANING = b"keyrows.meaning"
+
+
+def guard(cells: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would run."""
+    runs = pc.and_not(matches(cells, _FORMULA + "(?s:.*)"), matches(cells, "-" + UNSIGNED_NUMBER))
+    return pc.if_else(runs, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
+
+
+def unguard(cells: pa.Array) -> pa.Array:
+    """Undo `guard`."""
+    if not pc.any(pc.starts_with(cells, "'")).as_py():
+        return cells
+    return pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1")
+
+
+def matches(cells: pa.Array, pattern: str) -> pa.Array:
+    """Which cells match from end to end."""
+    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
+
+
+def blanked(cells: pa.Array, marks: Collection[str]) -> pa.Array:
+    """The cells, with nulls in place of these marks."""
+    return pc.if_else(pc.is_in(cells, pa.array(list(marks), cells.type)), None, cells)
+
+
+def text_field(name: str, kind: pa.DataType, missing: Collection[str]) -> pa.Field:
+    """A column of cells as they were typed, which remembers what they mean."""
+    return pa.field(name, pa.string(), metadata={_MEANING: json.dumps([str(kind), list(missing)])})
+
+
+def typed(table: pa.Table) -> pa.Table:
+    """Turn each `text_field` into the values that it means."""
+    for j, field in enumerate(table.schema):
+        if meaning := (field.metadata or {}).get(_MEANING):
+            kind, missing = json.loads(meaning)
+            table = table.set_column(j, field.name, blanked(table.column(j), missing).cast(kind))
+    return table

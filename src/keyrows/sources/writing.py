@@ -1,0 +1,159 @@
+"""Output files, written whole or not at all."""
+
+import gzip
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from keyrows.errors import DataError, FileError
+from keyrows.sources.cell_text import guard, typed
+from keyrows.sources.locations import extension
+
+_SEPARATORS = {".csv": ",", ".csv.gz": ",", ".tsv": "\t", ".tsv.gz": "\t"}
+_EXTENSIONS = (*_SEPARATORS, ".parquet", ".arrow", ".feather", ".ipc")
+_CELLS_AT_ONCE = 1 << 19
+
+
+def check_output(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> None:
+    """Raise now what `write_tables` would raise about this path after the work is done."""
+    if extension(os.fspath(path)) not in _EXTENSIONS:
+        raise FileError(
+            f"Cannot tell which format to write from the name {os.fspath(path)!r}. "
+            f"End it in one of {', '.join(_EXTENSIONS)}."
+        )
+    destination(path, inputs)
+
+
+def destination(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> Path:
+    """The file that a path of any extension leads to, if it may be written."""
+    with _writing(path):
+        if "://" in os.fspath(path):
+            raise OSError("outputs go to local files, not to URLs")
+        target = Path(os.path.realpath(Path(path).expanduser()))
+        if not target.parent.is_dir():
+            raise OSError(f"there is no folder {target.parent}")
+        if target.exists():
+            if not target.is_file():
+                raise OSError("it is a folder or a device")
+            if any(Path(each).exists() and target.samefile(each) for each in inputs):
+                raise OSError("it is one of the inputs. Choose another name")
+        if not all(os.access(each, os.W_OK) for each in (target, target.parent) if each.exists()):
+            raise OSError("permission denied")
+        return target
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of `path` only once the block has ended well."""
+    target = destination(path, inputs)
+    draft = target.with_name(f".keyrows-{os.urandom(8).hex()}.tmp")
+    with _writing(path):
+        try:
+            with draft.open("xb") as file:
+                with suppress(FileNotFoundError):
+                    shutil.copymode(target, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())  # some filesystems report a full disk only now
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_tables(
+    path: str | os.PathLike[str],
+    tables: Iterable[pa.Table],
+    inputs: Sequence[str] = (),
+    **parquet_options: Any,
+) -> None:
+    """Write one or more tables with the same columns as one file, in the format of its name."""
+    check_output(path, inputs)
+    ending = extension(os.fspath(path))
+    with replacing(path, inputs) as file:
+        if ending.endswith(".gz"):
+            with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0) as packed:
+                write_csv(cast(BinaryIO, packed), tables, _SEPARATORS[ending])
+        elif ending in _SEPARATORS:
+            write_csv(file, tables, _SEPARATORS[ending])
+        elif ending == ".parquet":
+            _write_typed(pq.ParquetWriter, file, map(typed, tables), parquet_options)
+        else:
+            _write_typed(pa.ipc.new_file, file, map(_without_dictionaries, map(typed, tables)), {})
+
+
+def write_csv(file: BinaryIO, tables: Iterable[pa.Table], separator: str = ",") -> None:
+    """Write UTF-8 text with one header, quoted only where needed."""
+    for i, table in enumerate(tables):
+        if i == 0:
+            file.write(_lines([guard(pa.array([name])) for name in table.column_names], separator))
+        for batch in table.to_batches(max(_CELLS_AT_ONCE // table.num_columns, 1)):
+            if batch.num_rows:
+                cells = list(map(_cells, batch.schema.names, batch.columns))
+                file.write(_lines(cells, separator))
+
+
+@contextmanager
+def _writing(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(f"Cannot write {os.fspath(path)}: {error.strerror or error}.") from error
+
+
+def _write_typed(
+    new_writer: Any, file: BinaryIO, tables: Iterator[pa.Table], options: dict[str, Any]
+) -> None:
+    first = next(tables, pa.table({}))
+    with new_writer(file, first.schema, **options) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table if table.schema == first.schema else table.cast(first.schema))
+
+
+def _without_dictionaries(table: pa.Table) -> pa.Table:
+    """An IPC file allows a column one dictionary, but later tables may bring new levels."""
+    plain = [
+        f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f
+        for f in table.schema
+    ]
+    return table.cast(pa.schema(plain))
+
+
+def _cells(name: str, column: pa.Array) -> pa.Array:
+    """A column as text that reads back to the same values."""
+    if pa.types.is_dictionary(column.type):
+        return _cells(name, column.dictionary).take(column.indices)
+    if pa.types.is_floating(column.type):
+        column = column.cast(pa.float64())  # the short form of a float32 is another float64
+        return pc.if_else(pc.is_nan(column), None, column).cast(pa.string())
+    try:
+        text = column.cast(pa.string())
+    except pa.ArrowException:
+        raise DataError(
+            f"Column {name!r} holds {column.type}, which CSV cannot. Write to .parquet instead."
+        ) from None
+    return text if pa.types.is_integer(column.type) else guard(text)
+
+
+def _lines(columns: list[pa.Array], separator: str) -> pa.Buffer:
+    """Arrow's own writer quotes all text or none, so it would put quotes around picked numbers."""
+    blank = '""' if len(columns) == 1 else ""  # an empty line would not count as a row
+    cells = [_quoted(column, separator).fill_null(blank) for column in columns]
+    lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, separator), "", "\n")
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
+
+
+def _quoted(cells: pa.Array, separator: str) -> pa.Array:
+    # Spreadsheets in much of Europe also split at semicolons, which would expose a formula.
+    needed = pc.match_substring_regex(cells, f'[{separator};\t"\r\n]|^$')
+    if not pc.any(needed).as_py():
+        return cells
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+    return pc.if_else(needed, quoted, cells)
