@@ -1,0 +1,120 @@
+"""One subsample's vote: the terms that a lasso chooses on it."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from keyrows.arrays import Floats, Ints, Mask
+from keyrows.errors import OptionError, suggestion
+from keyrows.screening.lars import COLLINEAR
+from keyrows.screening.penalty import SMALLEST_RSS, by_bic, by_cross_validation
+
+RULES = ("bic", "cv")
+
+
+class Vote(NamedTuple):
+    """Whether each term was chosen, and whether the lasso converged."""
+
+    terms: Mask
+    converged: bool
+
+
+def lasso_vote(
+    x: Floats,
+    y: Floats,
+    weights: Floats | None,
+    term_of_column: Ints,
+    forced_terms: Sequence[int] | Ints | Mask,
+    rule: str,
+    intercept: bool = True,
+) -> Vote:
+    """Choose terms by minimising ½ Σᵢ wᵢ(yᵢ − β₀ − xᵢᵀβ)² + λ Σⱼ sdⱼ·|βⱼ|.
+
+    Terms are numbered from 0, and `forced_terms` gives numbers or a mask. Those terms are not
+    penalised, and are always chosen. `rule` chooses λ, by "bic" or "cv". Without an intercept,
+    sdⱼ is measured about zero.
+
+    Copies of a column are chosen together, so the order of the columns does not matter. A term
+    of several columns has several chances to enter, so it must also pass a test that allows for
+    their number.
+    """
+    if rule not in RULES:
+        raise OptionError(f"Unknown penalty rule {rule!r}. {suggestion(str(rule), RULES)}")
+    widths = np.bincount(term_of_column)
+    terms = np.zeros(len(widths), dtype=bool)
+    if len(forced_terms):
+        terms[np.asarray(forced_terms)] = True
+    forced = terms[term_of_column]
+
+    z = _standardised(x, y, weights, intercept)
+    if forced.any():
+        z = _without_forced(z, forced)
+    gram = z.T @ z
+    solution = by_bic(gram, len(z)) if rule == "bic" else by_cross_validation(z, gram)
+
+    chosen = np.flatnonzero(solution.support(gram))
+    term_of_chosen = term_of_column[~forced][chosen]
+    terms[term_of_chosen] = True
+    terms[_chosen_by_luck(gram, len(z), chosen, term_of_chosen, widths)] = False
+    return Vote(terms, solution.converged)
+
+
+def _standardised(x: Floats, y: Floats, weights: Floats | None, intercept: bool) -> Floats:
+    """√w·[x y], orthogonal to the intercept, with each column of length 1 or else all zero."""
+    z = np.column_stack([x, y]).astype(np.float64, copy=False)
+    share = np.ones(len(z)) if weights is None else weights / weights.max()
+    if intercept:
+        # This subtraction is exact for a constant column and for one far from zero.
+        z -= z[0].copy()
+        z -= share @ z / share.sum()
+    if weights is not None:
+        z *= np.sqrt(share)[:, None]
+    # First by the largest value, so that the squares neither overflow nor vanish.
+    _divide_columns(z, np.maximum(z.max(axis=0), -z.min(axis=0)))
+    _divide_columns(z, np.sqrt(np.einsum("ij,ij->j", z, z)))
+    return z
+
+
+def _divide_columns(z: Floats, scales: Floats) -> None:
+    z /= np.where(scales > 0, scales, 1)
+
+
+def _without_forced(z: Floats, forced: Mask) -> Floats:
+    """The other columns' residuals from the forced ones, which leaves the same lasso to solve."""
+    kept, rest = z[:, :-1][:, forced], z.compress(np.append(~forced, True), axis=1)
+    directions, lengths, _ = np.linalg.svd(kept, full_matrices=False)
+    basis = directions[:, lengths**2 > COLLINEAR]
+    rest -= basis @ (basis.T @ rest)
+    return rest
+
+
+def _chosen_by_luck(
+    gram: Floats, rows: int, chosen: Ints, term_of_chosen: Ints, widths: Ints
+) -> list[int]:
+    """The terms of several columns whose chosen ones explain no more than the luckiest would.
+
+    Refit the chosen columns. If a of a term's m columns are among them, the p-value of their Wald
+    statistic, times C(m, a), must reach the level at which BIC admits one column: P(χ²₁ > log n).
+    """
+    wide_terms = [term for term in np.unique(term_of_chosen).tolist() if widths[term] > 1]
+    if not wide_terms:
+        return []
+    inverse = _pseudo_inverse(gram[np.ix_(chosen, chosen)])
+    refit = inverse @ gram[-1, chosen]
+    rss = max(gram[-1, -1] - refit @ gram[-1, chosen], SMALLEST_RSS)
+    variance = rss / max(1, rows - len(chosen) - 1)
+    level = chdtrc(1, math.log(rows))
+
+    def is_luck(term: int) -> bool:
+        own = np.flatnonzero(term_of_chosen == term)
+        wald = refit[own] @ _pseudo_inverse(inverse[np.ix_(own, own)]) @ refit[own] / variance
+        return chdtrc(len(own), wald) > level * (1 / math.comb(widths[term], len(own)))
+
+    return [term for term in wide_terms if is_luck(term)]
+
+
+def _pseudo_inverse(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.pinv(matrix, rtol=SMALLEST_RSS, hermitian=True), np.float64)
