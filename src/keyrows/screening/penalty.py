@@ -9,10 +9,12 @@ import numpy as np
 from keyrows.arrays import Floats, Mask
 from keyrows.screening.lars import NEGLIGIBLE, lasso_path
 
-# A rule stops after this many points of the path without a better score.
-_PATIENCE = 20
-_FOLDS = 5
+# The end of the path is its dearest part, so a rule stops once its score has long failed to
+# improve: BIC after 20 knots, and cross-validation after the penalty has halved.
+_BIC_PATIENCE = 20
+_GRID_PATIENCE = 7
 _GRID_RATIO = 0.9
+_FOLDS = 5
 # A Gram matrix cannot tell a smaller share of the response's squared length from zero.
 SMALLEST_RSS = 1e-13
 
@@ -48,7 +50,7 @@ def by_bic(gram: Floats, rows: int) -> Solution:
     best, waited = Solution(start.penalty + 1, start.coefficients), 0
     lowest = rows * math.log(max(start.refit_rss, SMALLEST_RSS))
     for end in path:
-        if waited == _PATIENCE or end.size > largest:
+        if waited == _BIC_PATIENCE or end.size > largest:
             return best
         # Tied columns enter one at a time, through sets that no penalty would choose.
         if start.penalty - end.penalty > NEGLIGIBLE:
@@ -82,7 +84,7 @@ def by_cross_validation(z: Floats, gram: Floats) -> Solution:
         errors.append(np.array([residual @ residual for residual in residuals]))
         if errors[-1].mean() < errors[lowest].mean():
             lowest = len(errors) - 1
-        if len(errors) > lowest + _PATIENCE or whole.penalty < 100 * NEGLIGIBLE:
+        if len(errors) > lowest + _GRID_PATIENCE or whole.penalty < 100 * NEGLIGIBLE:
             break
     enough = errors[lowest].mean() + errors[lowest].std(ddof=1) / math.sqrt(_FOLDS)
     chosen = next(i for i, error in enumerate(errors) if error.mean() <= enough)
