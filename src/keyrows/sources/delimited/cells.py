@@ -1,0 +1,165 @@
+"""What a column of text cells holds: numbers, flags, labels or nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from keyrows.sources.cell_text import blanked, matches, unguard
+from keyrows.sources.delimited import numbers
+from keyrows.sources.delimited.records import LITERAL_QUOTE
+
+MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
+# Among labels these are labels.
+MISSING_NUMBER = (*MISSING, "None", "none", "na", "NAN", ".", "?")
+TEXT = pa.string()
+NUMBERS = {pa.int64(), pa.float64()}
+
+_NUMERIC = f"{numbers.PLAIN}|{numbers.NUMERAL}"
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a file writes its values."""
+
+    decimal: str | None  # None while no cell has shown it
+    missing: Sequence[str] | None
+
+    def marks(self, kind: pa.DataType) -> list[str]:
+        """The cells that are missing in a column of this type."""
+        usual = MISSING if kind == TEXT else MISSING_NUMBER
+        return ["", *(usual if self.missing is None else self.missing)]
+
+    def without_codes(self, values: pa.Array) -> pa.Array:
+        """A mark such as -999 is missing however it is spelt, also as -999.0."""
+        if not self.missing or values.type not in NUMBERS:
+            return values
+        codes = numbers.plain_numbers(pa.array(self.missing), self.decimal).drop_null()
+        coded = pc.is_in(values.cast(pa.float64(), safe=False), codes.cast(pa.float64()))
+        return pc.if_else(coded, None, values)
+
+
+@dataclass
+class Tally:
+    """What a column holds, in one chunk or in many."""
+
+    kinds: set[pa.DataType] = field(default_factory=set)
+    numerals: int = 0  # cells that are meant as numbers
+    words: int = 0
+    stray: tuple[str, str] | None = None  # the first cell that is no number: its place and text
+    na_among_codes: bool = False
+
+    @property
+    def kind(self) -> pa.DataType:
+        """The type that holds every chunk. A column that is all blank awaits numbers."""
+        kinds = self.kinds - {pa.null()}
+        if len(kinds) == 1:
+            return kinds.pop()
+        return pa.float64() if kinds <= NUMBERS else TEXT
+
+    @property
+    def mixed(self) -> bool:
+        """Whether it is text of which some chunks were taken for something else."""
+        return self.kind == TEXT and not self.kinds <= {TEXT, pa.null()}
+
+    def add(self, later: Tally) -> None:
+        self.kinds |= later.kinds
+        self.numerals += later.numerals
+        self.words += later.words
+        self.stray = self.stray or later.stray
+        self.na_among_codes |= later.na_among_codes
+
+
+class Cells:
+    """A column of text. Each distinct cell is looked at once."""
+
+    def __init__(self, column: pa.Array, spelling: Spelling) -> None:
+        encoded = column.fill_null("").dictionary_encode()
+        self._spelling = spelling
+        self._codes = encoded.indices
+        distinct = pc.utf8_trim_whitespace(encoded.dictionary.cast(TEXT))
+        self._padded = pc.any(pc.ends_with(encoded.dictionary, " ")).as_py()
+        self.distinct = unguard(pc.replace_substring(distinct, chr(LITERAL_QUOTE), '"'))
+
+    def values(self) -> pa.Array | None:
+        """The column as numbers or flags, if every cell that is not missing is one."""
+        present = self._present(pa.float64())
+        if present.null_count == len(present):
+            # A run of "None" may yet prove to be labels, so it must not pass for blank.
+            blank = self._present(TEXT).null_count == len(present)
+            return pa.nulls(len(self._codes), pa.null() if blank else pa.int64())
+        if pc.all(matches(present.drop_null()[:1], "(?i:true|false)")).as_py():
+            flags = pc.all(matches(present, "(?i:true|false)")).as_py()
+            return present.cast(pa.bool_()).take(self._codes) if flags else None
+        if (plain := self._plain(present)) is None:
+            return None
+        return _as_numbers(plain).take(self._codes)
+
+    def labels(self) -> pa.DictionaryArray:
+        """The column as text. Cells that differ only in the spaces around them are one level."""
+        levels = self._present(TEXT).dictionary_encode()
+        return pa.DictionaryArray.from_arrays(levels.indices.take(self._codes), levels.dictionary)
+
+    def marks_if_plain(self) -> list[str] | None:
+        """The marks of missing values here, if every other cell is a bare number or flag."""
+        present = self._present(pa.float64())
+        bare = r"(?i:true|false|-?inf)|[-+\deE" + (self._spelling.decimal or ".") + "]+"
+        if self._padded or not pc.all(matches(present, bare), min_count=0).as_py():
+            return None
+        return [mark for mark in self.distinct.filter(present.is_null()).to_pylist() if mark]
+
+    def count_numerals(self) -> tuple[int, int]:
+        """How many cells are meant as numbers, and how many are other words."""
+        counts = np.bincount(self._codes.to_numpy())
+        numeral = matches(self._present(pa.float64()), _NUMERIC)
+        yes, no = (np.asarray(mask.fill_null(False)) for mask in (numeral, pc.invert(numeral)))
+        return int(counts[yes].sum()), int(counts[no].sum())
+
+    def first_stray(self) -> tuple[int, str] | None:
+        """The position and text of the first cell that is neither a number nor missing."""
+        present = self._present(pa.float64())
+        for some in (present[:8], present):  # among labels it is nearly always the first
+            unread = numbers.plain_numbers(some, self._spelling.decimal).is_null()
+            if (code := pc.index(pc.and_(unread, some.is_valid()), True).as_py()) >= 0:
+                return pc.index(self._codes, code).as_py(), present[code].as_py()
+        return None
+
+    def has_na_among_codes(self) -> bool:
+        """Whether NA was taken as missing where it may be Namibia or North America."""
+        if self._spelling.missing is not None or pc.index(self.distinct, "NA").as_py() < 0:
+            return False
+        return bool(pc.all(matches(self._present(TEXT), "[A-Z]{2,5}")).as_py())
+
+    def as_typed(self, numeric: bool) -> pa.Array:
+        """The cells, changed only so that they read back alike with no options."""
+        cells = blanked(self.distinct, ["", *(self._spelling.missing or ())])
+        if numeric:
+            cells = pc.coalesce(numbers.plain_numbers(cells, self._spelling.decimal), cells)
+        return cells.take(self._codes)
+
+    def _present(self, kind: pa.DataType) -> pa.Array:
+        return blanked(self.distinct, self._spelling.marks(kind))
+
+    def _plain(self, present: pa.Array) -> pa.Array | None:
+        """The cells as plain numbers, if all are numbers."""
+        decimal = self._spelling.decimal
+        if not pc.all(matches(present.drop_null()[:8], _NUMERIC)).as_py():
+            return None  # spares labels the work below
+        if decimal != "," or not pc.any(pc.match_substring(present, ".")).as_py():
+            plain = pc.replace_substring(present, ",", ".") if decimal == "," else present
+            if pc.all(matches(plain, numbers.PLAIN)).as_py():
+                return plain
+        plain = numbers.plain_numbers(present, decimal)
+        return plain if plain.null_count == present.null_count else None
+
+
+def _as_numbers(plain: pa.Array) -> pa.Array:
+    if pc.all(matches(plain.drop_null()[:8], r"-?\d+")).as_py():
+        with suppress(pa.ArrowInvalid):
+            return plain.cast(pa.int64())
+    return plain.cast(pa.float64())

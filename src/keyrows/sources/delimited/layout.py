@@ -1,0 +1,188 @@
+"""Where the table lies in a text file: its separator, its header and its first record."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from keyrows.errors import DataError, FileError
+from keyrows.sources.cell_text import unguard
+from keyrows.sources.delimited.numbers import shown_decimal
+from keyrows.sources.locations import File, extension, reading
+from keyrows.sources.text_format import TextFormat, option
+
+_SAMPLE_BYTES = 1 << 20
+_SAMPLE_ROWS = 200
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+
+
+class Position(NamedTuple):
+    offset: int  # bytes into the text, as UTF-8
+    line: int  # counted from 1
+
+
+@dataclass(frozen=True)
+class Layout:
+    file: File
+    text: TextFormat
+    separator: str
+    names: list[str]  # one for each cell of a record
+    header: bytes
+    body: Position
+    decimal: str | None  # None where the first rows do not show it
+    doubtful: dict[str, str]  # then, by column, a cell such as 1,234 that needs it
+
+    @property
+    def seekable(self) -> bool:
+        return _is_utf8(self.text) and not _is_gzip(self.file)
+
+    def place(self, line: int) -> str:
+        return f"{self.file.name}, line {line}"
+
+
+class _Row(NamedTuple):
+    cells: list[str]
+    first: int  # index of its first line
+    stop: int
+
+
+@contextmanager
+def open_text(file: File, text: TextFormat) -> Iterator[pa.NativeFile]:
+    """The file's text as UTF-8."""
+    with reading(file.name), file.open() as stored:
+        stream = pa.CompressedInputStream(stored, "gzip") if _is_gzip(file) else stored
+        try:
+            yield pa.transcoding_input_stream(stream, text.encoding, "utf-8")
+        except UnicodeError as error:
+            raise encoding_error(file, text) from error
+
+
+def encoding_error(file: File, text: TextFormat) -> FileError:
+    return FileError(
+        f"{file.name} is not {text.encoding} text. Give its encoding, for example "
+        f"{option('encoding', 'cp1252')} for Excel's CSV, or 'utf-16' for its Unicode text."
+    )
+
+
+def find_layout(file: File, text: TextFormat, wanted: Collection[str]) -> Layout:
+    """The header is the first line that names the wanted columns, or else the first full one."""
+    with open_text(file, text) as stream:
+        start = stream.read(_SAMPLE_BYTES)
+        raw_lines = start.splitlines(keepends=True)[: -1 if len(start) == _SAMPLE_BYTES else None]
+        lines = [line.decode().removeprefix("\ufeff") for line in raw_lines[: 5 * _SAMPLE_ROWS]]
+    if lines and "\0" in lines[0]:
+        raise encoding_error(file, text)
+    separators = "\t;|, " if ".txt" in extension(file.path) else "\t;|,"
+    if lines and (stated := re.fullmatch(r'"?sep=([ -~\t])"?[,;\t]*\s*', lines[0], re.IGNORECASE)):
+        separators, lines[0] = stated[1], ""
+    splits = {mark: _split(lines, mark) for mark in text.separator or separators}
+    ranked = {mark: _best_header(rows, wanted) for mark, rows in splits.items() if rows}
+    if not ranked:
+        raise FileError(f"{file.name} is empty, or has no header in its first megabyte.")
+    separator = max(ranked, key=lambda mark: ranked[mark][0])
+    header, *rows = splits[separator][ranked[separator][1] :]
+    names = unguard(pa.array(header.cells, pa.string())).to_pylist()
+    if rows:
+        _require_header(file, header, rows[0].cells, wanted)
+        names = _align(names, rows, quoted=lines[rows[0].first].startswith('"'))
+    names = [name or f"Unnamed: {j}" for j, name in enumerate(names)]
+    header_text = "".join(lines[header.first : header.stop]).rstrip("\r\n").encode()
+    body = Position(sum(map(len, raw_lines[: header.stop])), header.stop + 1)
+    decimal, doubtful = (text.decimal, {}) if text.decimal else _decimal(names, rows, separator)
+    return Layout(file, text, separator, names, header_text, body, decimal, doubtful)
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether the header is blank here, as above an index. pandas calls such columns the same."""
+    return re.fullmatch(r"Unnamed: [\d.]+", name) is not None
+
+
+def _is_utf8(text: TextFormat) -> bool:
+    return codecs.lookup(text.encoding).name == "utf-8"
+
+
+def _is_gzip(file: File) -> bool:
+    return extension(file.path).endswith(".gz")
+
+
+def _split(lines: list[str], separator: str) -> list[_Row]:
+    """The first rows that hold anything, as this separator would divide them."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    rows, first = [], 0
+    with suppress(csv.Error):  # the full reading will say what is wrong, and where
+        for cells in islice(reader, _SAMPLE_ROWS):
+            if any(cells := [cell.strip() for cell in cells]):
+                rows.append(_Row(cells, first, reader.line_num))
+            first = reader.line_num
+    return rows
+
+
+def _usual_width(rows: list[_Row]) -> int:
+    """The number of cells on most rows. Titles and footers have fewer, so one cell is no vote."""
+    widths = Counter(len(row.cells) for row in rows[len(rows) // 3 :])
+    return max(widths, key=lambda width: widths[width] / (1 if width > 1 else 3))
+
+
+def _best_header(rows: list[_Row], wanted: Collection[str]) -> tuple[tuple[float, ...], int]:
+    """How well these rows make a table, and which of them is its header."""
+    width, sought = _usual_width(rows), {name.casefold() for name in wanted}
+    # An index column has no name, so the first cell is taken as filled.
+    filled = [1 + sum(map(bool, row.cells[1:])) for row in rows]
+    enough = 0.75 * min(max(filled), width)
+    merits = [
+        (
+            len(sought.intersection(map(str.casefold, row.cells))) if sought else 0,
+            count > enough or (len(row.cells) == count == width - 1 > 1),
+        )
+        for row, count in zip(rows, filled, strict=True)
+    ]
+    best = merits.index(max(merits))
+    regular = sum(len(row.cells) == width for row in rows[best:]) / len(rows[best:])
+    divides = min(len(rows[best].cells), width) > 1
+    return (merits[best][0], divides, round(regular, 1), -rows[best].first), best
+
+
+def _require_header(file: File, header: _Row, below: list[str], wanted: Collection[str]) -> None:
+    """A line with a number above every number is data, unless the formula names its cells."""
+    cells = header.cells
+    above = [top for top, cell in zip(cells, below, strict=False) if _NUMBER.fullmatch(cell)]
+    numbered = [cell for cell in cells if cell] == [str(j) for j in range(sum(map(bool, cells)))]
+    numeric = any(above) and all(_NUMBER.fullmatch(top) for top in above if top)
+    if numeric and not numbered and set(wanted).isdisjoint(cells):
+        raise DataError(
+            f"{file.name} seems to have no header: line {header.first + 1} holds numbers. "
+            "Put a line of column names above the data."
+        )
+
+
+def _align(names: list[str], rows: list[_Row], quoted: bool) -> list[str]:
+    """One name for each cell, where header and records differ for a known reason."""
+    width = _usual_width(rows)
+    usual = [row.cells for row in rows if len(row.cells) == width]
+    if not any(names[width:]) and not any(any(cells[len(names) :]) for cells in usual):
+        return (names + [""] * width)[:width]  # separators at the end of one or the other
+    if quoted and width == len(names) + 1 and len({cells[0] for cells in usual}) == len(rows):
+        return ["", *names]  # R's write.table puts nothing above its row names
+    return names
+
+
+def _decimal(
+    names: list[str], rows: list[_Row], separator: str
+) -> tuple[str | None, dict[str, str]]:
+    """The decimal mark that the rows show, or else the cells that cannot be read without one."""
+    shown = shown_decimal(pa.array([cell for row in rows for cell in row.cells], pa.string()))
+    if shown or separator == ",":
+        return shown or ".", {}
+    # Only where semicolons are the custom is 1.234 likely to mean over a thousand.
+    pattern = re.compile(rf"\W*[1-9]\d{{0,2}}[{'.,' if separator == ';' else ','}]\d{{3}}\W*")
+    cells = (pair for row in reversed(rows) for pair in zip(names, row.cells, strict=False))
+    return None, {name: cell for name, cell in cells if pattern.fullmatch(cell)}

@@ -1,0 +1,127 @@
+"""The first pass over text files, which counts their rows and makes them partitions."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from keyrows.progress import task
+from keyrows.sources.base import Batch, Item, Partition, Result, Workers
+from keyrows.sources.delimited.cells import Tally
+from keyrows.sources.delimited.layout import Position
+from keyrows.sources.delimited.parser import Parser
+from keyrows.sources.delimited.records import Chunk, chunks
+from keyrows.sources.spill import Spill
+
+_CHUNKS_IN_FLIGHT = 3  # Polars has threads of its own; more would only cost memory
+_PARTITION_BYTES = 64 << 20
+
+
+class _Parsed(NamedTuple):
+    chunk: Chunk
+    columns: dict[str, pa.Array]
+    tallies: dict[str, Tally]
+
+
+@dataclass
+class Survey:
+    """What a pass has found."""
+
+    tallies: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    totals: list[str] = field(default_factory=list)  # where rows of totals were left out
+
+    def add(self, tallies: dict[str, Tally], totals: Iterable[str]) -> None:
+        for name, tally in tallies.items():
+            self.tallies[name].add(tally)
+        self.totals += totals
+
+
+@dataclass(frozen=True)
+class TextPartition:
+    """Records that are parsed anew on each pass, by whichever process is asked."""
+
+    start: int
+    size: int
+    parser: Parser
+    position: Position
+
+    def batches(self) -> Iterator[Batch]:
+        left = self.size
+        for chunk in chunks(self.parser.layout, self.position):
+            if chunk.size:
+                yield Batch(self.parser.parse(chunk)[0], chunk.size)
+            if (left := left - chunk.size) <= 0:
+                return
+
+
+def load(parsers: Sequence[Parser], workers: Workers) -> tuple[list[Partition], Survey]:
+    """Parse the files once, and keep the result if the workers can reach it."""
+    return _load_here(parsers, workers.count) if workers.local else _load_afar(parsers, workers)
+
+
+def _load_here(parsers: Sequence[Parser], threads: int) -> tuple[list[Partition], Survey]:
+    spill, survey = Spill(), Survey()
+    layouts = [parser.layout for parser in parsers]
+    known = all(layout.seekable for layout in layouts)
+    with task(
+        "Reading text", sum(each.file.size for each in layouts) if known else None
+    ) as advance:
+        for chunk, columns, tallies in _parse_all(parsers, threads):
+            survey.add(tallies, chunk.totals)
+            if chunk.size:
+                spill.append(Batch(columns, chunk.size))
+            advance(len(chunk.data))
+    return spill.partitions, survey
+
+
+def _load_afar(parsers: Sequence[Parser], workers: Workers) -> tuple[list[Partition], Survey]:
+    partitions: list[Partition] = []
+    survey, start = Survey(), 0
+    for parser, (sizes, found) in zip(parsers, workers.map(_survey, parsers), strict=True):
+        survey.add(found.tallies, found.totals)
+        for position, size in sizes.items():
+            partitions.append(TextPartition(start, size, parser, position))
+            start += size
+    return partitions, survey
+
+
+def _survey(parser: Parser) -> tuple[dict[Position, int], Survey]:
+    """The places at which a file can be entered, each with the number of rows up to the next."""
+    sizes: defaultdict[Position, int] = defaultdict(int)
+    survey, entry = Survey(), parser.layout.body
+    for chunk, _, tallies in _parse_all([parser], threads=1):
+        survey.add(tallies, chunk.totals)
+        if parser.layout.seekable and chunk.position.offset - entry.offset >= _PARTITION_BYTES:
+            entry = chunk.position
+        if chunk.size:
+            sizes[entry] += chunk.size
+    return sizes, survey
+
+
+def _parse_all(parsers: Sequence[Parser], threads: int) -> Iterator[_Parsed]:
+    work = ((parser, chunk) for parser in parsers for chunk in chunks(parser.layout))
+    return _in_order(_parse, work, min(threads, _CHUNKS_IN_FLIGHT))
+
+
+def _parse(work: tuple[Parser, Chunk]) -> _Parsed:
+    parser, chunk = work
+    return _Parsed(chunk, *parser.parse(chunk)) if chunk.size else _Parsed(chunk, {}, {})
+
+
+def _in_order(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
+    """Like `map`, but working on a few items while the next is fetched."""
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,85 @@
+"""Text files as one table."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from keyrows.arrays import Ints
+from keyrows.errors import DataError, listing, warn
+from keyrows.sources.base import Expect, Reading, Source, Workers
+from keyrows.sources.cell_text import typed
+from keyrows.sources.delimited.cells import TEXT, Tally
+from keyrows.sources.delimited.layout import find_layout, is_unnamed
+from keyrows.sources.delimited.loading import Survey, load
+from keyrows.sources.delimited.numbers import advice
+from keyrows.sources.delimited.parser import Parser
+from keyrows.sources.delimited.picking import pick_cells
+from keyrows.sources.locations import File
+from keyrows.sources.matching import all_names, require_columns
+from keyrows.sources.text_format import TextFormat, option
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class DelimitedSource(Source):
+    def __init__(self, files: Sequence[File], text: TextFormat, wanted: Collection[str]) -> None:
+        self._layouts = [find_layout(file, text, wanted) for file in files]
+        names = all_names([*each.names, *each.file.keys] for each in self._layouts)
+        self.names = [name for name in names if name in wanted or not is_unnamed(name)]
+        self._types: dict[str, pa.DataType] = {}  # of the columns that have been read whole
+
+    def read(
+        self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None
+    ) -> Reading:
+        expect = dict(expect or {})
+        for layout in self._layouts:
+            require_columns(layout.file, layout.names, columns)
+        labels = {name for name in columns if expect.get(name) is Expect.TEXT}
+        partitions, survey = load(
+            [Parser(each, columns, labels) for each in self._layouts], workers
+        )
+        if not partitions:
+            raise DataError(f"{self._layouts[0].file.name} has a header but no rows.")
+        types = {name: _settle(name, survey.tallies[name], expect.get(name)) for name in columns}
+        if late := [n for n in columns if survey.tallies[n].mixed]:
+            # Some chunks of these passed for numbers, and lost their spelling.
+            del partitions
+            return self.read(columns, workers, expect | dict.fromkeys(late, Expect.TEXT))
+        _voice_doubts(survey)
+        self._types |= types
+        return Reading(types, partitions)
+
+    def pick(self, rows: Ints, workers: Workers) -> pa.Table:
+        """Every cell as it was typed. `typed` turns such a table into numbers and flags."""
+        return pick_cells(self._layouts, rows, self._types)
+
+    def frame(self, rows: Ints, workers: Workers) -> pd.DataFrame:
+        return typed(self.pick(rows, workers)).to_pandas().set_axis(rows)
+
+
+def _settle(name: str, tally: Tally, expect: Expect | None) -> pa.DataType:
+    """The type of a whole column. Mostly numbers with some text is a mistake, not a factor."""
+    if expect is Expect.TEXT:
+        return TEXT
+    numeric = expect is Expect.NUMBER or (expect is None and tally.numerals > tally.words)
+    if numeric and tally.kind == TEXT and tally.stray:
+        place, cell = tally.stray
+        written = name if name.isidentifier() else f"`{name}`"
+        raise DataError(
+            f"{place}, column {name!r}: {cell[:60]!r} is not a number. {advice(cell[:60], written)}"
+        )
+    return tally.kind
+
+
+def _voice_doubts(survey: Survey) -> None:
+    for place in survey.totals:
+        warn(f"{place} is a row of totals, and was left out. If it is data, change its label.")
+    if coded := [name for name, tally in survey.tallies.items() if tally.na_among_codes]:
+        warn(
+            f"NA was read as missing in {listing(coded)}, whose other values look like codes. "
+            f"If it is a code too, give {option('missing', '')}."
+        )
