@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +14,7 @@ import pyarrow.compute as pc
 
 from keyrows.sources.cell_text import blanked, matches, unguard
 from keyrows.sources.delimited import numbers
-from keyrows.sources.delimited.records import LITERAL_QUOTE
+from keyrows.sources.delimited.scan import LITERAL_QUOTE
 
 MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 # Among labels these are labels.
@@ -79,19 +81,19 @@ class Cells:
     """A column of text. Each distinct cell is looked at once."""
 
     def __init__(self, column: pa.Array, spelling: Spelling) -> None:
-        encoded = column.fill_null("").dictionary_encode()
+        encoded = column.dictionary_encode(null_encoding="encode")
         self._spelling = spelling
         self._codes = encoded.indices
-        distinct = pc.utf8_trim_whitespace(encoded.dictionary.cast(TEXT))
+        distinct = pc.utf8_trim_whitespace(encoded.dictionary.cast(TEXT).fill_null(""))
         self._padded = pc.any(pc.ends_with(encoded.dictionary, " ")).as_py()
         self.distinct = unguard(pc.replace_substring(distinct, chr(LITERAL_QUOTE), '"'))
 
     def values(self) -> pa.Array | None:
         """The column as numbers or flags, if every cell that is not missing is one."""
-        present = self._present(pa.float64())
+        present = self._numerals
         if present.null_count == len(present):
             # A run of "None" may yet prove to be labels, so it must not pass for blank.
-            blank = self._present(TEXT).null_count == len(present)
+            blank = self._words.null_count == len(present)
             return pa.nulls(len(self._codes), pa.null() if blank else pa.int64())
         if pc.all(matches(present.drop_null()[:1], "(?i:true|false)")).as_py():
             flags = pc.all(matches(present, "(?i:true|false)")).as_py()
@@ -102,12 +104,12 @@ class Cells:
 
     def labels(self) -> pa.DictionaryArray:
         """The column as text. Cells that differ only in the spaces around them are one level."""
-        levels = self._present(TEXT).dictionary_encode()
+        levels = self._words.dictionary_encode()
         return pa.DictionaryArray.from_arrays(levels.indices.take(self._codes), levels.dictionary)
 
     def marks_if_plain(self) -> list[str] | None:
         """The marks of missing values here, if every other cell is a bare number or flag."""
-        present = self._present(pa.float64())
+        present = self._numerals
         bare = r"(?i:true|false|-?inf)|[-+\deE" + (self._spelling.decimal or ".") + "]+"
         if self._padded or not pc.all(matches(present, bare), min_count=0).as_py():
             return None
@@ -116,24 +118,24 @@ class Cells:
     def count_numerals(self) -> tuple[int, int]:
         """How many cells are meant as numbers, and how many are other words."""
         counts = np.bincount(self._codes.to_numpy())
-        numeral = matches(self._present(pa.float64()), _NUMERIC)
+        numeral = matches(self._numerals, _NUMERIC)
         yes, no = (np.asarray(mask.fill_null(False)) for mask in (numeral, pc.invert(numeral)))
         return int(counts[yes].sum()), int(counts[no].sum())
 
-    def first_stray(self) -> tuple[int, str] | None:
+    def first_stray(self) -> tuple[int, str]:
         """The position and text of the first cell that is neither a number nor missing."""
-        present = self._present(pa.float64())
-        for some in (present[:8], present):  # among labels it is nearly always the first
-            unread = numbers.plain_numbers(some, self._spelling.decimal).is_null()
-            if (code := pc.index(pc.and_(unread, some.is_valid()), True).as_py()) >= 0:
-                return pc.index(self._codes, code).as_py(), present[code].as_py()
-        return None
+        present = self._numerals
+        code = 0
+        if not self._starts_with_word:
+            unread = numbers.plain_numbers(present, self._spelling.decimal).is_null()
+            code = pc.index(pc.and_(unread, present.is_valid()), True).as_py()
+        return pc.index(self._codes, code).as_py(), present[code].as_py()
 
     def has_na_among_codes(self) -> bool:
         """Whether NA was taken as missing where it may be Namibia or North America."""
         if self._spelling.missing is not None or pc.index(self.distinct, "NA").as_py() < 0:
             return False
-        return bool(pc.all(matches(self._present(TEXT), "[A-Z]{2,5}")).as_py())
+        return bool(pc.all(matches(self._words, "[A-Z]{2,5}")).as_py())
 
     def as_typed(self, numeric: bool) -> pa.Array:
         """The cells, changed only so that they read back alike with no options."""
@@ -142,14 +144,25 @@ class Cells:
             cells = pc.coalesce(numbers.plain_numbers(cells, self._spelling.decimal), cells)
         return cells.take(self._codes)
 
-    def _present(self, kind: pa.DataType) -> pa.Array:
-        return blanked(self.distinct, self._spelling.marks(kind))
+    @cached_property
+    def _numerals(self) -> pa.Array:
+        """The distinct cells, null where a column of numbers would be missing."""
+        return blanked(self.distinct, self._spelling.marks(pa.float64()))
+
+    @cached_property
+    def _words(self) -> pa.Array:
+        return blanked(self.distinct, self._spelling.marks(TEXT))
+
+    @cached_property
+    def _starts_with_word(self) -> bool:
+        """A quick test that spares most labels the work of being tried as numbers."""
+        return re.fullmatch(_NUMERIC, self._numerals[0].as_py() or "0") is None
 
     def _plain(self, present: pa.Array) -> pa.Array | None:
         """The cells as plain numbers, if all are numbers."""
         decimal = self._spelling.decimal
-        if not pc.all(matches(present.drop_null()[:8], _NUMERIC)).as_py():
-            return None  # spares labels the work below
+        if self._starts_with_word:
+            return None
         if decimal != "," or not pc.any(pc.match_substring(present, ".")).as_py():
             plain = pc.replace_substring(present, ",", ".") if decimal == "," else present
             if pc.all(matches(plain, numbers.PLAIN)).as_py():

@@ -18,7 +18,7 @@ _SIGNS = rf"(?:[-+−(]|{_CURRENCY}|{_SPACE})*"
 # Meant as a number, though not one that can be read without a guess. "36 months" is a label.
 NUMERAL = (
     rf"{_SIGNS}{_ANY_SPELLING}(?:[-%)]|{_CURRENCY}|{_SPACE})*"
-    rf"|{_SIGNS}\d+[.,]\d+{_SPACE}?[\pL°][\pL/²³]{{0,5}}"
+    rf"|{_SIGNS}\d+[.,]\d+{_SPACE}?[a-zA-Z°µ][a-zA-Z/²³]{{0,5}}"
     r"|[-+−]?\d*[.,]?\d+[.,]?(?:[eE][-+]?\d+)?|[０-９．，－]+"
 )
 

@@ -94,7 +94,7 @@ class Parser:
             if "utf" in str(error).lower():
                 raise encoding_error(self.layout.file, self.layout.text) from error
             raise DataError(f"Cannot parse {self.layout.file.name}: {error}") from error
-        return {name: frame[str(j)].to_arrow() for name, j in self._positions.items()}
+        return {name: frame.get_column(str(j)).to_arrow() for name, j in self._positions.items()}
 
     def _learn(self, texts: Mapping[str, pa.Array]) -> None:
         shortcuts = {}
@@ -120,9 +120,10 @@ class Parser:
             cells = Cells(column, self.spelling)
             if name in self._labels or (values := cells.values()) is None:
                 tally = Tally({TEXT}, na_among_codes=cells.has_na_among_codes())
-                if name not in self._labels and (stray := cells.first_stray()):
+                if name not in self._labels:
+                    record, cell = cells.first_stray()
                     tally.numerals, tally.words = cells.count_numerals()
-                    tally.stray = self.layout.place(chunk.lines[stray[0]]), stray[1]
+                    tally.stray = self.layout.place(chunk.lines[record]), cell
                 return cells.labels(), tally
         count = len(values) - values.null_count
         if values.type == pa.bool_() and count:

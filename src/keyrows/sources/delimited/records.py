@@ -14,17 +14,14 @@ import numpy as np
 
 from keyrows.arrays import Array, Ints
 from keyrows.errors import DataError
-from keyrows.jit import kernel
 from keyrows.sources.delimited.layout import Layout, Position, open_text
+from keyrows.sources.delimited.scan import scan
 from keyrows.sources.text_format import option
 
 CHUNK_BYTES = 8 << 20
-# Stands for a quote inside an unquoted cell, as in 5" nail, which Polars would take to open one.
-LITERAL_QUOTE = 0x10
 
 _LONGEST_RECORD = 64 << 20
-_LF, _CR, _SPACE, _QUOTE = b'\n\r "'
-_IS_SPECIAL = np.isin(np.arange(256), (_LF, _CR, _QUOTE))
+_LF, _CR = b"\n\r"
 _TOTALS = re.compile(rb'[\s",;|]*((?:grand )?totals?|sum)[\s:"]*?[,;|\t]', re.IGNORECASE)
 
 
@@ -81,7 +78,7 @@ def _cut(layout: Layout, data: Array, position: Position, final: bool) -> tuple[
     """The whole records of `data`, the bytes after them, and the number of lines that they fill."""
     found = np.empty((len(data) + 1, 3), np.int32)  # only the rows that are filled take memory
     found[0] = 0
-    count, misquoted = _scan(data, ord(layout.separator), len(layout.names), found)
+    count, misquoted = scan(data, ord(layout.separator), len(layout.names), found)
     ends, lines, widths = np.ascontiguousarray(found[: count + 1].T)
     chunk = Chunk(position, data, ends[:-1], ends[1:], lines[:-1] + np.int64(position.line))
     tail, widths = data[ends[-1] :], widths[1:]
@@ -130,53 +127,3 @@ def _ragged_error(layout: Layout, chunk: Chunk, record: int, width: int) -> Data
         f"{len(layout.names)}, in {shown[:60] + '…' * (len(shown) > 60)!r}. {advice}; or, if "
         f"that is not the separator, give the right one, as in {option('separator', ';')}."
     )
-
-
-@kernel
-def _scan(data: Array, separator: int, width: int, found: Array) -> tuple[int, bool]:
-    """Fill found[1:] with each record's end, the lines so far, and its cells (0 if it is blank).
-
-    Also mends in place what Polars would misread: CR line ends, spaces outside a cell's quotes,
-    and quotes within an unquoted cell. Returns the count, and whether bad quoting stopped it.
-    """
-    size, padded = len(data), separator != _SPACE
-    count = lines = start = i = 0
-    cells = 1
-    while True:
-        while i < size and not _IS_SPECIAL[data[np.uint64(i)]]:
-            cells += data[np.uint64(i)] == separator
-            i += 1
-        if i == size or (data[i] != _LF and i + 1 == size):
-            return count, False
-        if data[i] == _QUOTE:
-            left = i
-            while padded and left > start and data[left - 1] == _SPACE:
-                left -= 1
-            if left > start and data[left - 1] != separator:
-                data[i] = LITERAL_QUOTE
-                continue
-            data[i], data[left] = data[left], data[i]
-            i += 1
-            while i + 1 < size and (data[i] != _QUOTE or data[i + 1] == _QUOTE):
-                lines += data[i] == _LF
-                i += 2 if data[i] == _QUOTE else 1
-            right = i
-            while padded and right + 1 < size and data[right + 1] == _SPACE:
-                right += 1
-            if right + 1 >= size:
-                return count, False
-            data[i], data[right] = data[right], data[i]
-            i = right + 1
-            if data[i] != separator and data[i] != _LF and data[i] != _CR:
-                return count, True
-        elif data[i] == _CR and data[i + 1] == _LF:
-            i += 1
-        else:
-            data[i] = _LF
-            if cells != width or width == 1:
-                while start < i and (data[start] <= _SPACE or data[start] == separator):
-                    start += 1
-                cells *= start < i
-            count, lines, i = count + 1, lines + 1, i + 1
-            found[count, 0], found[count, 1], found[count, 2] = i, lines, cells
-            start, cells = i, 1

@@ -1,0 +1,96 @@
+"""The compiled pass over a text's bytes that finds its records and counts their cells."""
+
+from typing import Any
+
+import numpy as np
+
+from keyrows.arrays import Array
+from keyrows.jit import kernel
+
+# Stands for a quote inside an unquoted cell, as in 5" nail, which Polars would take to open one.
+LITERAL_QUOTE = 0x10
+
+_LF, _CR, _SPACE, _QUOTE = b'\n\r "'
+_ONES = np.uint64(0x0101010101010101)
+_LOW_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
+
+
+@kernel
+def scan(data: Array, separator: int, width: int, found: Array) -> tuple[int, bool]:
+    """Fill found[1:] with each record's end, the lines so far, and its cells (0 if it is blank).
+
+    Also mends in place what Polars would misread: CR line ends, spaces outside a cell's quotes,
+    and quotes within an unquoted cell. Returns the count, and whether bad quoting stopped it.
+    """
+    size, padded = len(data), separator != _SPACE
+    count = lines = start = i = 0
+    cells = 1
+    while True:
+        i, passed = _skip_plain(data, i, separator)
+        cells += passed
+        if i == size or (data[i] != _LF and i + 1 == size):
+            return count, False
+        if data[i] == _QUOTE:
+            left = i
+            while padded and left > start and data[left - 1] == _SPACE:
+                left -= 1
+            if left > start and data[left - 1] != separator:
+                data[i] = LITERAL_QUOTE
+                continue
+            data[i], data[left] = data[left], data[i]
+            i += 1
+            while i + 1 < size and (data[i] != _QUOTE or data[i + 1] == _QUOTE):
+                lines += data[i] == _LF
+                i += 2 if data[i] == _QUOTE else 1
+            right = i
+            while padded and right + 1 < size and data[right + 1] == _SPACE:
+                right += 1
+            if right + 1 >= size:
+                return count, False
+            data[i], data[right] = data[right], data[i]
+            i = right + 1
+            if data[i] != separator and data[i] != _LF and data[i] != _CR:
+                return count, True
+        elif data[i] == _CR and data[i + 1] == _LF:
+            i += 1
+        else:
+            data[i] = _LF
+            if cells != width or width == 1:
+                while start < i and (data[start] <= _SPACE or data[start] == separator):
+                    start += 1
+                cells *= start < i
+            count, lines, i = count + 1, lines + 1, i + 1
+            found[count, 0], found[count, 1], found[count, 2] = i, lines, cells
+            start, cells = i, 1
+
+
+@kernel
+def _skip_plain(data: Array, i: int, separator: int) -> tuple[int, int]:
+    """The next quote or line end from `i`, and the number of separators before it."""
+    passed = 0
+    while i + 8 <= len(data):
+        word = np.uint64(0)
+        for j in range(8):  # compiles to one load
+            word |= np.uint64(data[np.uint64(i + j)]) << np.uint64(8 * j)
+        stops = _equal(word, _LF) | _equal(word, _CR) | _equal(word, _QUOTE)
+        before = (stops - np.uint64(1)) & ~stops & _ONES
+        passed += _total(_equal(word, separator) & before)
+        if stops:
+            return i + _total(before), passed
+        i += 8
+    while i < len(data) and data[i] != _LF and data[i] != _CR and data[i] != _QUOTE:
+        i, passed = i + 1, passed + (data[i] == separator)
+    return i, passed
+
+
+@kernel
+def _equal(word: np.uint64, byte: int) -> np.uint64:
+    """1 in each of a word's eight bytes that equals `byte`, and 0 in the others."""
+    difference = word ^ (_ONES * np.uint64(byte))
+    return (~(((difference & _LOW_BITS) + _LOW_BITS) | difference) >> np.uint64(7)) & _ONES
+
+
+@kernel
+def _total(word: np.uint64) -> Any:
+    """The sum of a word's bytes."""
+    return np.int64((word * _ONES) >> np.uint64(56))
