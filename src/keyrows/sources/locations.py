@@ -62,7 +62,7 @@ def reading(name: str) -> Iterator[None]:
     """Turn a failure to read into a FileError that names the file."""
     try:
         yield
-    except (OSError, pa.ArrowException) as error:
+    except (OSError, UnicodeDecodeError, pa.ArrowException) as error:
         raise FileError(f"Cannot read {name}: {error}") from error
 
 

@@ -7,9 +7,10 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 
@@ -62,7 +63,7 @@ class _Store:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._lock = threading.Lock()
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, _discard, self._file)
 
     def write(self, table: pa.Table) -> Extent:
         offset = self._file.seek(0, os.SEEK_END)
@@ -77,6 +78,11 @@ class _Store:
             self._file.seek(extent.offset)
             self._file.readinto(buffer)
         return map(Batch.from_arrow, pa.ipc.open_stream(buffer))
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # after a full disk, closing tries the failed write again
+        file.close()
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -141,7 +142,13 @@ class Cells:
         """The cells, changed only so that they read back alike with no options."""
         cells = blanked(self.distinct, ["", *(self._spelling.missing or ())])
         if numeric:
-            cells = pc.coalesce(numbers.plain_numbers(cells, self._spelling.decimal), cells)
+            plain = numbers.plain_numbers(cells, self._spelling.decimal)
+            coded = self._spelling.without_codes(plain.cast(pa.float64())).is_null()
+            cells = pc.if_else(plain.is_null(), cells, pc.if_else(coded, None, plain))
+        elif self._spelling.decimal == "," and operator.gt(*self.count_numerals()):
+            # Numbers with a stray among them, which someone may yet correct.
+            plain = pc.coalesce(numbers.plain_numbers(cells, ","), cells)
+            cells = pc.if_else(matches(cells, r".*[.,].*"), plain, cells)
         return cells.take(self._codes)
 
     @cached_property

@@ -53,6 +53,7 @@ class _Row(NamedTuple):
     cells: list[str]
     first: int  # index of its first line
     stop: int
+    quoted: bool  # whether its first cell is
 
 
 @contextmanager
@@ -87,17 +88,19 @@ def find_layout(file: File, text: TextFormat, wanted: Collection[str]) -> Layout
     splits = {mark: _split(lines, mark) for mark in text.separator or separators}
     ranked = {mark: _best_header(rows, wanted) for mark, rows in splits.items() if rows}
     if not ranked:
-        raise FileError(f"{file.name} is empty, or has no header in its first megabyte.")
+        raise FileError(f"{file.name} is empty, or has no header near its top.")
     separator = max(ranked, key=lambda mark: ranked[mark][0])
     header, *rows = splits[separator][ranked[separator][1] :]
     names = unguard(pa.array(header.cells, pa.string())).to_pylist()
     if rows:
         _require_header(file, header, rows[0].cells, wanted)
-        names = _align(names, rows, quoted=lines[rows[0].first].startswith('"'))
+        names = _align(names, rows, quoted=header.quoted and rows[0].quoted)
     names = [name or f"Unnamed: {j}" for j, name in enumerate(names)]
     header_text = "".join(lines[header.first : header.stop]).rstrip("\r\n").encode()
     body = Position(sum(map(len, raw_lines[: header.stop])), header.stop + 1)
-    decimal, doubtful = (text.decimal, {}) if text.decimal else _decimal(names, rows, separator)
+    decimal, doubtful = (
+        (text.decimal, {}) if text.decimal else _decimal(names, rows, separator, wanted)
+    )
     return Layout(file, text, separator, names, header_text, body, decimal, doubtful)
 
 
@@ -121,7 +124,7 @@ def _split(lines: list[str], separator: str) -> list[_Row]:
     with suppress(csv.Error):  # the full reading will say what is wrong, and where
         for cells in islice(reader, _SAMPLE_ROWS):
             if any(cells := [cell.strip() for cell in cells]):
-                rows.append(_Row(cells, first, reader.line_num))
+                rows.append(_Row(cells, first, reader.line_num, lines[first].startswith('"')))
             first = reader.line_num
     return rows
 
@@ -140,8 +143,8 @@ def _best_header(rows: list[_Row], wanted: Collection[str]) -> tuple[tuple[float
     enough = 0.75 * min(max(filled), width)
     merits = [
         (
-            len(sought.intersection(map(str.casefold, row.cells))) if sought else 0,
-            count > enough or (len(row.cells) == count == width - 1 > 1),
+            _hits(row.cells, sought),
+            count > enough or (row.quoted and len(row.cells) == count == width - 1 > 1),  # from R
         )
         for row, count in zip(rows, filled, strict=True)
     ]
@@ -149,6 +152,12 @@ def _best_header(rows: list[_Row], wanted: Collection[str]) -> tuple[tuple[float
     regular = sum(len(row.cells) == width for row in rows[best:]) / len(rows[best:])
     divides = min(len(rows[best].cells), width) > 1
     return (merits[best][0], divides, round(regular, 1), -rows[best].first), best
+
+
+def _hits(cells: list[str], sought: set[str]) -> int:
+    """How many wanted names a row holds. Beside numbers, a "y" is more likely to mean yes."""
+    found = sought.intersection(map(str.casefold, cells)) if sought else ()
+    return 0 if not found or any(map(_NUMBER.fullmatch, set(cells) - sought)) else len(found)
 
 
 def _require_header(file: File, header: _Row, below: list[str], wanted: Collection[str]) -> None:
@@ -176,13 +185,16 @@ def _align(names: list[str], rows: list[_Row], quoted: bool) -> list[str]:
 
 
 def _decimal(
-    names: list[str], rows: list[_Row], separator: str
+    names: list[str], rows: list[_Row], separator: str, wanted: Collection[str]
 ) -> tuple[str | None, dict[str, str]]:
     """The decimal mark that the rows show, or else the cells that cannot be read without one."""
-    shown = shown_decimal(pa.array([cell for row in rows for cell in row.cells], pa.string()))
+    cells = [pair for row in rows for pair in zip(names, row.cells, strict=False)]
+    used = set(wanted)
+    # Other columns may hold lists such as "1,2", so they speak only if these are silent.
+    shown = shown_decimal(pa.array([cell for name, cell in cells if name in used], pa.string()))
+    shown = shown or shown_decimal(pa.array([cell for _, cell in cells], pa.string()))
     if shown or separator == ",":
         return shown or ".", {}
     # Only where semicolons are the custom is 1.234 likely to mean over a thousand.
     pattern = re.compile(rf"\W*[1-9]\d{{0,2}}[{'.,' if separator == ';' else ','}]\d{{3}}\W*")
-    cells = (pair for row in reversed(rows) for pair in zip(names, row.cells, strict=False))
-    return None, {name: cell for name, cell in cells if pattern.fullmatch(cell)}
+    return None, {name: cell for name, cell in reversed(cells) if pattern.fullmatch(cell)}

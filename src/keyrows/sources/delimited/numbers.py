@@ -55,8 +55,14 @@ def shown_decimal(cells: pa.Array) -> str | None:
 
 def advice(cell: str, column: str) -> str:
     """Why a cell in a column of numbers is not one, and what to do."""
+    labels = f"or, if the column holds labels, write C({column})."
+    if not re.search(r"\d", cell):
+        return (
+            f"If it marks a missing value, give {option('missing', cell)}; if its line holds "
+            f"units or a note, delete that; {labels}"
+        )
     if "%" in cell:
-        return "A per cent sign could mean 12 or 0.12: save the column as plain numbers."
+        return f"With per cent signs, 12% could be 12 or 0.12. Save plain numbers; {labels}"
     if re.search(_CURRENCY, cell):
         return "Save the column as plain numbers, in one currency and without its sign."
     if re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", cell):
@@ -68,11 +74,8 @@ def advice(cell: str, column: str) -> str:
             f"{option('decimal', decimal)}."
         )
     if re.fullmatch(r"[-+]?[\d.,]+\s?[^\d\s]{1,6}", cell):
-        return f"Take units out of the cells; or, if they are labels, write C({column})."
-    return (
-        f"Correct it; or, if it marks a missing value, give {option('missing', cell)}; "
-        f"or, if the column holds labels, write C({column})."
-    )
+        return f"Take units out of the cells; {labels}"
+    return f"Correct it; {labels}"
 
 
 def _showing(decimal: str, grouping: str) -> str:

@@ -123,7 +123,7 @@ def _ragged_error(layout: Layout, chunk: Chunk, record: int, width: int) -> Data
         else "Complete the line, or delete it if it is a note"
     )
     return DataError(
-        f"{layout.place(chunk.lines[record])}: {width} cells where there should be "
-        f"{len(layout.names)}, in {shown[:60] + '…' * (len(shown) > 60)!r}. {advice}; or, if "
+        f"{layout.place(chunk.lines[record])}: expected {len(layout.names)} cells but found "
+        f"{width}, in {shown[:60] + '…' * (len(shown) > 60)!r}. {advice}; or, if "
         f"that is not the separator, give the right one, as in {option('separator', ';')}."
     )

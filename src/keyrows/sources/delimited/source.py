@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from keyrows.arrays import Ints
 from keyrows.errors import DataError, listing, warn
-from keyrows.sources.base import Expect, Reading, Source, Workers
+from keyrows.sources.base import Batch, Expect, Partition, Reading, Source, Workers
 from keyrows.sources.cell_text import typed
 from keyrows.sources.delimited.cells import TEXT, Tally
 from keyrows.sources.delimited.layout import find_layout, is_unnamed
@@ -51,6 +52,8 @@ class DelimitedSource(Source):
             return self.read(columns, workers, expect | dict.fromkeys(late, Expect.TEXT))
         _voice_doubts(survey)
         self._types |= types
+        if any(pa.null() in tally.kinds for tally in survey.tallies.values()):
+            partitions = [_TypedBlanks(each.start, each.size, each, types) for each in partitions]
         return Reading(types, partitions)
 
     def pick(self, rows: Ints, workers: Workers) -> pa.Table:
@@ -59,6 +62,23 @@ class DelimitedSource(Source):
 
     def frame(self, rows: Ints, workers: Workers) -> pd.DataFrame:
         return typed(self.pick(rows, workers)).to_pandas().set_axis(rows)
+
+
+@dataclass(frozen=True)
+class _TypedBlanks:
+    """Gives a column's type to the chunks in which it was blank, and so showed none."""
+
+    start: int
+    size: int
+    partition: Partition
+    types: Mapping[str, pa.DataType]
+
+    def batches(self) -> Iterator[Batch]:
+        for batch in self.partition.batches():
+            table = batch.to_arrow()
+            blank = [field.name for field in table.schema if field.type == pa.null()]
+            nulls = {name: pa.nulls(batch.size, self.types[name]) for name in blank}
+            yield Batch({**batch.columns, **nulls}, batch.size)
 
 
 def _settle(name: str, tally: Tally, expect: Expect | None) -> pa.DataType:
