@@ -183,3 +183,13 @@ def _as_numbers(plain: pa.Array) -> pa.Array:
         with suppress(pa.ArrowInvalid):
             return plain.cast(pa.int64())
     return plain.cast(pa.float64())
+
+
+def is_bare_float(column: pa.Array) -> bool:
+    """A quick test for the commonest column: numbers with decimal points, and nothing else."""
+    with suppress(pa.ArrowInvalid):
+        first = column[:32].cast(pa.float64()).to_numpy(zero_copy_only=False)
+        if (np.floor(first) < first).any():
+            column.cast(pa.float64())
+            return True
+    return False

@@ -85,7 +85,8 @@ def find_layout(file: File, text: TextFormat, wanted: Collection[str]) -> Layout
     separators = "\t;|, " if ".txt" in extension(file.path) else "\t;|,"
     if lines and (stated := re.fullmatch(r'"?sep=([ -~\t])"?[,;\t]*\s*', lines[0], re.IGNORECASE)):
         separators, lines[0] = stated[1], ""
-    splits = {mark: _split(lines, mark) for mark in text.separator or separators}
+    present = [mark for mark in separators if mark.encode() in start]
+    splits = {mark: _split(lines, mark) for mark in text.separator or present or ","}
     ranked = {mark: _best_header(rows, wanted) for mark, rows in splits.items() if rows}
     if not ranked:
         raise FileError(f"{file.name} is empty, or has no header near its top.")

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from keyrows.errors import DataError
-from keyrows.sources.delimited.cells import TEXT, Cells, Spelling, Tally
+from keyrows.sources.delimited.cells import TEXT, Cells, Spelling, Tally, is_bare_float
 from keyrows.sources.delimited.layout import Layout, encoding_error
 from keyrows.sources.delimited.records import Chunk
 from keyrows.sources.text_format import option
@@ -94,18 +94,22 @@ class Parser:
             if "utf" in str(error).lower():
                 raise encoding_error(self.layout.file, self.layout.text) from error
             raise DataError(f"Cannot parse {self.layout.file.name}: {error}") from error
-        return {name: frame.get_column(str(j)).to_arrow() for name, j in self._positions.items()}
+        table = frame.rechunk().to_arrow()
+        return {name: table[str(j)].chunk(0) for name, j in self._positions.items()}
 
     def _learn(self, texts: Mapping[str, pa.Array]) -> None:
-        shortcuts = {}
-        for name, column in texts.items():
-            cells = Cells(column, self.spelling)
-            values = None if name in self._labels else cells.values()
-            if values is not None and values.type in _POLARS_TYPES:
-                marks = cells.marks_if_plain()
-                if marks is not None and len(marks) <= 1:
-                    shortcuts[name] = _Shortcut(values.type, marks[0] if marks else None)
-        self._shortcuts = shortcuts
+        found = {n: self._shortcut(cells) for n, cells in texts.items() if n not in self._labels}
+        self._shortcuts = {name: shortcut for name, shortcut in found.items() if shortcut}
+
+    def _shortcut(self, column: pa.Array) -> _Shortcut | None:
+        if self.spelling.decimal != "," and is_bare_float(column):
+            return _Shortcut(pa.float64(), None)
+        cells = Cells(column, self.spelling)
+        if (values := cells.values()) is None or values.type not in _POLARS_TYPES:
+            return None
+        if (marks := cells.marks_if_plain()) is None or len(marks) > 1:
+            return None
+        return _Shortcut(values.type, marks[0] if marks else None)
 
     def _usable_shortcuts(self, text: bytes) -> dict[str, _Shortcut]:
         shortcuts = self._shortcuts or {}
