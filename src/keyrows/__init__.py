@@ -1,5 +1,76 @@
 """Linear regression on very tall tables, through their k most informative rows."""
 
-from keyrows.errors import KeyrowsError, KeyrowsWarning
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["KeyrowsError", "KeyrowsWarning"]
+from keyrows.errors import (
+    DataError,
+    FileError,
+    FormulaError,
+    KeyrowsError,
+    KeyrowsWarning,
+    LimitError,
+    MissingExtraError,
+    OptionError,
+    RankError,
+)
+
+if TYPE_CHECKING:
+    from keyrows import methods
+    from keyrows.api.fit_result import Fit, load
+    from keyrows.api.fitting import fit
+    from keyrows.api.screening import Screening, screen
+    from keyrows.api.selection import Selection, select
+    from keyrows.sources.text_format import TextFormat
+    from keyrows.studies.comparison import Comparison, compare
+    from keyrows.studies.simulation import Simulation, simulate
+
+__version__ = "0.1.0"
+__all__ = [
+    "Comparison",
+    "DataError",
+    "FileError",
+    "Fit",
+    "FormulaError",
+    "KeyrowsError",
+    "KeyrowsWarning",
+    "LimitError",
+    "MissingExtraError",
+    "OptionError",
+    "RankError",
+    "Screening",
+    "Selection",
+    "Simulation",
+    "TextFormat",
+    "compare",
+    "fit",
+    "load",
+    "methods",
+    "screen",
+    "select",
+    "simulate",
+]
+
+# Imported on first use, so that `keyrows --help` need not wait for NumPy.
+_HOMES = {
+    "api.fit_result": ("Fit", "load"),
+    "api.fitting": ("fit",),
+    "api.screening": ("Screening", "screen"),
+    "api.selection": ("Selection", "select"),
+    "sources.text_format": ("TextFormat",),
+    "studies.comparison": ("Comparison", "compare"),
+    "studies.simulation": ("Simulation", "simulate"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "methods":
+        return import_module("keyrows.methods")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"keyrows.{home}"), name)
+    raise AttributeError(f"module 'keyrows' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

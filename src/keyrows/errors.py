@@ -1,6 +1,8 @@
 """What keyrows raises, and how it voices a doubt."""
 
+import contextlib
 import difflib
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
@@ -46,10 +48,10 @@ class KeyrowsWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a KeyrowsWarning that points at the caller's own line."""
-    package = str(Path(__file__).parent)
+    ours = (str(Path(__file__).parent) + os.sep, contextlib.__file__)
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(package):
+    while frame is not None and frame.f_code.co_filename.startswith(ours):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, KeyrowsWarning, stacklevel=level)
 

@@ -1,7 +1,7 @@
 """The one way that keyrows compiles a function.
 
-Numba notices a change only in the file of the cached function itself, so a kernel calls only
-kernels of its own file.
+Numba notices a change only in the file of the cached function itself. So a kernel calls only
+kernels of its own file, `pointer`, and the row hash, which must never change.
 """
 
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,6 +27,17 @@ def fast_kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile as a part of each kernel that calls it."""
     return numba.njit(inline="always")(function)
+
+
+@intrinsic
+def pointer(context: Any, address: Any, like: Any) -> tuple[Any, Callable[..., Any]]:
+    """In a kernel, `pointer(address, like)[i]` reads numbers of the same type as array `like`."""
+    result = numba.types.CPointer(like.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(result))
+
+    return result(address, like), generate
 
 
 def _compile(function: Function, fastmath: bool | set[str]) -> Function:

@@ -40,6 +40,8 @@ class _Columns(Mapping[str, Array]):
 class MatrixBatch(Batch):
     """Rows of a two-dimensional array, with the columns x0, x1, ..."""
 
+    matrix: Array
+
     def __init__(self, matrix: Array) -> None:
         super().__init__(_Columns(matrix), len(matrix))
         self.matrix = matrix

@@ -41,6 +41,8 @@ class Expect(Enum):
 class Batch:
     """Some rows, as named columns of one length."""
 
+    matrix: Array | None = None  # set where the columns x0, x1, ... are those of one array
+
     def __init__(self, columns: Mapping[str, Column], size: int) -> None:
         self.columns = columns
         self.size = size
@@ -48,6 +50,9 @@ class Batch:
     @classmethod
     def from_arrow(cls, batch: pa.RecordBatch) -> Batch:
         return cls(dict(zip(batch.schema.names, batch.columns, strict=True)), batch.num_rows)
+
+    def only(self, names: Sequence[str]) -> Batch:
+        return Batch({name: self.columns[name] for name in names}, self.size)
 
     def slice(self, start: int, stop: int) -> Batch:
         stop = min(stop, self.size)
@@ -89,6 +94,9 @@ class HeldPartition:
     def batches(self) -> Iterator[Batch]:
         yield self.batch
 
+    def slice(self, start: int, stop: int) -> HeldPartition:
+        return HeldPartition(self.start + start, self.batch.slice(start, stop))
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -118,7 +126,7 @@ class Source(ABC):
     def pick(self, rows: Ints, workers: Workers) -> pa.Table:
         """Every column of these rows (ascending, repeats allowed), to be written out."""
         partitions = self.read(self.names, workers).partitions
-        pieces = workers.map(_pick, shares(partitions, rows))
+        pieces = workers.map(pick_share, shares(partitions, rows))
         tables = [table for piece in pieces for table in piece]
         return pa.concat_tables(tables, promote_options="permissive")
 
@@ -139,7 +147,7 @@ def within(rows: Ints, start: int, size: int) -> Ints:
     return rows[first:last]
 
 
-def _pick(share: tuple[Partition, Ints]) -> list[pa.Table]:
+def pick_share(share: tuple[Partition, Ints]) -> list[pa.Table]:
     partition, rows = share
     tables, start = [], partition.start
     for batch in partition.batches():

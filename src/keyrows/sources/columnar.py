@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from keyrows.arrays import Ints
-from keyrows.sources.base import Batch, Expect, Reading, Source, Workers, _pick, shares
+from keyrows.sources.base import Batch, Expect, Reading, Source, Workers, pick_share, shares
 from keyrows.sources.locations import File, reading
 from keyrows.sources.matching import all_names, common_type, require_columns
 
@@ -80,7 +80,7 @@ class ColumnarSource(Source):
         for each in self._contents:
             require_columns(each.file, each.schema.names, each.schema.names)
         schema = pa.schema(self._types(self._every_name))
-        pieces = workers.map(_pick, shares(self._partitions(self._every_name, workers), rows))
+        pieces = workers.map(pick_share, shares(self._partitions(self._every_name, workers), rows))
         tables = [_conform(table, schema) for piece in pieces for table in piece]
         return pa.concat_tables(tables or [schema.empty_table()]).combine_chunks()
 

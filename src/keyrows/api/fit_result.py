@@ -1,0 +1,209 @@
+"""A fitted model, with the names that statsmodels uses."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from keyrows.api import model_file, prediction
+from keyrows.api.report import Report
+from keyrows.arrays import Floats
+from keyrows.design.accounts import RowCounts
+from keyrows.design.design import Design
+from keyrows.design.table import Table
+from keyrows.regression.check import Check
+from keyrows.regression.estimate import Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from keyrows.api.screening import Screening
+    from keyrows.api.selection import Selection
+
+_SHORT_FORMULA = 300
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """What `fit` and `load` return. An aliased term has NaN for every figure."""
+
+    design: Design
+    estimate: Estimate
+    method: str
+    """The method that chose the rows, or "exact" or "refine"."""
+    counts: RowCounts
+    """The rows read, and those dropped by reason."""
+    notes: list[str]
+    array_width: int | None = None
+    """The columns of the array that was fitted, if it was one."""
+    check: Check | None = None
+    selection: Selection | None = None
+    screening: Screening | None = None
+    _table: Table | None = None
+    _inputs: tuple[str, ...] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Like the model file, a pickle holds no data."""
+        return _from_dict, (model_file.to_document(self),)
+
+    @property
+    def formula(self) -> str:
+        return str(self.design.formula)
+
+    @property
+    def params(self) -> pd.Series:
+        return self._named(self.estimate.params)
+
+    @property
+    def bse(self) -> pd.Series:
+        return self._named(np.sqrt(np.maximum(np.diag(self.estimate.params_covariance), 0)))
+
+    @property
+    def tvalues(self) -> pd.Series:
+        return self.params / self.bse
+
+    @property
+    def pvalues(self) -> pd.Series:
+        return 2 * stdtr(self.df_resid, -self.tvalues.abs())
+
+    @property
+    def nobs(self) -> int:
+        """The rows in the fit."""
+        return self.estimate.rows
+
+    @property
+    def df_resid(self) -> float:
+        """The degrees of freedom of the t tests: for clustered errors, the clusters less one."""
+        return self.estimate.df
+
+    @property
+    def scale(self) -> float:
+        """The residual variance."""
+        return self.estimate.scale
+
+    @property
+    def rsquared(self) -> float:
+        """On the rows in the fit, with their weights; about zero if there is no intercept."""
+        return self.estimate.rsquared
+
+    @property
+    def cov_type(self) -> str:
+        return self.estimate.cov_type
+
+    def cov_params(self) -> pd.DataFrame:
+        first, names = self._first, self.params.index
+        return pd.DataFrame(self.estimate.params_covariance[first:, first:].copy(), names, names)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The lower and upper limits, in the columns 0 and 1."""
+        margin = prediction.critical_value(self.df_resid, alpha) * self.bse
+        return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
+
+    def coefficients(self, alpha: float = 0.05) -> pd.DataFrame:
+        limits = self.conf_int(alpha)
+        columns = (self.params, self.bse, self.tvalues, self.pvalues, limits[0], limits[1])
+        names = ("estimate", "std_error", "t", "p_value", "lower", "upper")
+        return pd.DataFrame(dict(zip(names, columns, strict=True)))
+
+    def summary(self, alpha: float = 0.05) -> Report:
+        formula, counts = self.formula, self.counts
+        if len(formula) > _SHORT_FORMULA:
+            formula = f"{formula[:_SHORT_FORMULA].rpartition(' + ')[0]} + ..."
+        dropped = f", {counts.read - counts.usable:,} dropped ({counts.reasons})" * bool(
+            counts.dropped
+        )
+        facts = {
+            "Formula": formula,
+            "Method": self.method,
+            "Rows": f"{counts.read:,} read{dropped}, {self.nobs:,} used",
+            "Errors": f"{self.cov_type}, on {self.df_resid:,.0f} degrees of freedom",
+            "Fit": f"residual sd {np.sqrt(self.scale):.4g}, R² {self.rsquared:.4f} on the rows used",
+        }
+        if self.check and not self.check.failed:
+            facts["Check"] = f"passed on other rows; excess error about {self.check.excess:.1%}"
+        tails = [f"{share:g}%" for share in (50 * alpha, 100 - 50 * alpha)]
+        formats = (".6g", ".4g", ".2f", ".3g", ".5g", ".5g")
+        rows = [
+            [name, *map(format, figures, formats)]
+            for name, *figures in self.coefficients(alpha).itertuples()
+        ]
+        return Report(facts, ["", "estimate", "std error", "t", "p", *tails], rows, self.notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary as plain data, with None where a figure is not finite."""
+        result = {
+            "formula": self.formula,
+            "method": self.method,
+            "rows": {"read": self.counts.read, "dropped": self.counts.dropped, "used": self.nobs},
+            "cov_type": self.cov_type,
+            "df_resid": self.df_resid,
+            "residual_sd": np.sqrt(self.scale),
+            "r_squared": self.rsquared,
+            "coefficients": self.coefficients().to_dict("index"),
+            "check": self.check and asdict(self.check) | {"failed": self.check.failed},
+            "screening": self.screening and self.screening.to_dict(),
+            "notes": self.notes,
+        }
+        return model_file.plain(result)
+
+    def predict(
+        self, data: Any, *, interval: str | None = None, alpha: float = 0.05, **options: Any
+    ) -> Any:
+        """One prediction for each row, of the formula's left side; NaN where an input is missing.
+
+        The result is a Series for pandas data and an array otherwise. With `interval`, which is
+        "confidence" or "prediction", it is a data frame of prediction, lower and upper. The
+        `options` are `text`, `threads` and `client`, as for `fit`.
+        """
+        return prediction.predict(self, data, interval, alpha, **options)
+
+    def predict_to(
+        self,
+        path: str | os.PathLike[str],
+        data: Any,
+        *,
+        interval: str | None = "prediction",
+        alpha: float = 0.05,
+        keep: Any = (),
+        **options: Any,
+    ) -> None:
+        """Stream predictions to a file in bounded memory, after `_row` and the columns to `keep`."""
+        prediction.predict_to(self, path, data, interval, alpha, keep, **options)
+
+    def plot(self, kind: str = "coefficients") -> Figure:
+        """The "coefficients" with their intervals, or the "residuals" against the fitted values."""
+        from keyrows.api import plots
+
+        return plots.of_fit(self, kind)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, which holds no rows of data."""
+        model_file.write(self, path)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    @property
+    def _first(self) -> int:
+        return 0 if self.design.formula.intercept else 1
+
+    def _named(self, figures: Floats) -> pd.Series:
+        names = ["Intercept", *self.design.names]
+        return pd.Series(figures[self._first :].copy(), names[self._first :])
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Open a model that `Fit.save` wrote. Nothing in the file is ever run."""
+    return Fit(**model_file.read(path))
+
+
+def _from_dict(document: dict[str, Any]) -> Fit:
+    return Fit(**model_file.from_document(document))

@@ -1,0 +1,187 @@
+"""`screen`, and the variables that it chose."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from keyrows.api.notes import Notes
+from keyrows.api.problem import Problem, whole_number
+from keyrows.api.report import Report
+from keyrows.arrays import Mask
+from keyrows.design.terms import term_name
+from keyrows.engines.blas import serial_blas
+from keyrows.errors import FormulaError, OptionError, suggestion
+from keyrows.screening import confirmation
+from keyrows.screening.votes import default_subsample_size, upper_group
+from keyrows.screening.voting import hold_vote
+from keyrows.sources.text_format import TextFormat
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TRIAL_SUBSAMPLES = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Screening:
+    """Chosen terms. A factor is one term."""
+
+    votes: pd.Series
+    """For each term, how many of the g lassos chose it."""
+    cut: float
+    """The votes chose the terms above this count."""
+    by_votes: Mask
+    kept: Mask
+    formula: str
+    """The formula with only the selected terms."""
+    g: int
+    confirmed: bool
+    unconverged: int
+    """How many lassos did not converge."""
+    notes: list[str]
+
+    @property
+    def selected(self) -> list[str]:
+        return self._names(self.kept)
+
+    @property
+    def added(self) -> list[str]:
+        """Terms that the votes missed and the confirmation added."""
+        return self._names(self.kept & ~self.by_votes)
+
+    @property
+    def dropped(self) -> list[str]:
+        """Terms that the votes chose and the confirmation dropped."""
+        return self._names(self.by_votes & ~self.kept)
+
+    def _names(self, which: Mask) -> list[str]:
+        return list(self.votes.index[which])
+
+    def to_dict(self) -> dict[str, Any]:
+        names = "selected added dropped formula cut g confirmed unconverged notes"
+        votes = {name: int(count) for name, count in self.votes.items()}
+        return {name: getattr(self, name) for name in names.split()} | {"votes": votes}
+
+    def summary(self) -> Report:
+        outcomes = {(True, True): "selected", (False, True): "added", (True, False): "dropped"}
+        rows = [
+            [name, str(count), outcomes[voted, kept]]
+            for (name, count), voted, kept in zip(
+                self.votes.items(), self.by_votes, self.kept, strict=True
+            )
+            if voted or kept
+        ]
+        check = "confirmed on all rows" if self.confirmed else "not confirmed"
+        facts = {
+            "Selected": f"{self.kept.sum():,} of {len(self.kept):,} terms, {check}",
+            "Votes": f"{self.g:,} lassos, cut at {self.cut:.1f}",
+            "Formula": self.formula,
+        }
+        return Report(facts, ["", "votes", "outcome"], rows, self.notes)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def plot(self) -> Figure:
+        """The votes, with the cut and what the confirmation changed."""
+        from keyrows.api import plots
+
+        return plots.votes(self)
+
+
+@serial_blas()
+def screen(
+    data: Any,
+    formula: Any,
+    *,
+    g: int | str = 50,
+    subsample_size: int | None = None,
+    penalty: str = "bic",
+    keep: str | Sequence[str] = (),
+    confirm: bool = True,
+    seed: int = 0,
+    weights: Any = None,
+    sampling_weights: Any = None,
+    text: TextFormat | None = None,
+    threads: int | None = None,
+    client: Any = None,
+) -> Screening:
+    """Choose variables by the votes of lassos on small subsamples (Zheng 2017, Algorithm 2).
+
+    Args:
+        g: How many subsamples. "auto" takes the number of terms that a trial of ten selects.
+        subsample_size: Rows in each. The default is 1.1 times the columns, and at least 1,000.
+        penalty: How each lasso chooses its penalty: "bic" or "cv".
+        keep: Terms that must stay.
+        confirm: Then test on all rows, to add weak effects and drop idle terms. False is the
+            algorithm as published, whose cost does not depend on the number of rows.
+
+    The other arguments are those of `fit`.
+    """
+    problem = Problem.open(
+        data,
+        formula,
+        needs_response=True,
+        weights=weights,
+        sampling_weights=sampling_weights,
+        text=text,
+        threads=threads,
+        client=client,
+    )
+    return find_terms(problem, g, subsample_size, penalty, keep, confirm, seed)
+
+
+def find_terms(
+    problem: Problem,
+    g: int | str = 50,
+    size: int | None = None,
+    penalty: str = "bic",
+    keep: str | Sequence[str] = (),
+    confirm: bool = True,
+    seed: int = 0,
+) -> Screening:
+    formula, seed = problem.formula, whole_number("seed", seed, None)
+    names = [term_name(term) for term in formula.terms]
+    if not names:
+        raise FormulaError("The formula has no terms to choose from.")
+    keep = [keep] if isinstance(keep, str) else keep
+    for name in keep:
+        if name not in names:
+            raise OptionError(f"There is no term {name!r} to keep. {suggestion(str(name), names)}")
+    forced = np.array([name in keep for name in names])
+    count = _TRIAL_SUBSAMPLES if g == "auto" else whole_number("g", g)
+    table = problem.table
+    size = (
+        default_subsample_size(table.width)
+        if size is None
+        else whole_number("subsample_size", size, 3)
+    )
+
+    def vote(count: int) -> tuple[Any, Mask, float]:
+        ballot = hold_vote(table, count, size, forced, penalty, seed)
+        cut = upper_group(ballot.votes[~forced])[1]  # forced terms would skew the split
+        return ballot, forced | (ballot.votes > cut), cut
+
+    ballot, voted, cut = vote(count)
+    if g == "auto" and voted.sum() > count:
+        ballot, voted, cut = vote(int(voted.sum()))
+    kept = confirmation.confirm(table, voted, forced) if confirm else voted
+
+    notes = Notes()
+    if table.scanned:
+        notes.on_rows(table)
+    if ballot.unconverged:
+        notes.doubt(f"{ballot.unconverged} of the {ballot.subsamples} lassos did not converge.")
+    reduced = formula.with_terms(term for term, own in zip(formula.terms, kept, strict=True) if own)
+    votes = pd.Series(ballot.votes, index=names, name="votes")
+    return Screening(
+        votes, cut, voted, kept, str(reduced), ballot.subsamples, confirm, ballot.unconverged, notes
+    )

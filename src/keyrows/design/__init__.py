@@ -1,0 +1,1 @@
+"""From a formula and a source to float64 blocks: levels, transforms and missing rows."""

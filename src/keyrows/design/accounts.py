@@ -1,0 +1,82 @@
+"""Puts the census into words: how many rows were dropped and why, and which are at fault."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from keyrows.design.design import Design
+from keyrows.design.expressions import columns_of
+from keyrows.errors import DataError
+from keyrows.reductions import census
+from keyrows.reductions.census import Tally
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """A dropped row counts once, under the first reason that it meets."""
+
+    read: int
+    dropped: dict[str, int]
+
+    @property
+    def usable(self) -> int:
+        return self.read - sum(self.dropped.values())
+
+    @property
+    def reasons(self) -> str:
+        return ", ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
+
+
+def account(design: Design, tally: Tally, size: int) -> RowCounts:
+    """The counts, unless some row is at fault or none is usable."""
+    if tally.faults:
+        raise fault(design, tally)
+    dropped: Counter[str] = Counter()
+    for reason, count in sorted(tally.dropped.items()):
+        zero = reason == census.ZERO_WEIGHT
+        dropped["zero weight" if zero else missing(_inputs(design, reason))] += count
+    counts = RowCounts(size, dict(dropped.most_common()))
+    if not tally.sums.totals[0]:
+        raise DataError(f"None of the {size:,} rows can be used: {counts.reasons}.")
+    return counts
+
+
+def missing(columns: Sequence[str]) -> str:
+    """The reason under which rows that lack one of these columns are counted."""
+    return f"missing {' or '.join(columns)}"
+
+
+def fault(design: Design, tally: Tally) -> DataError:
+    reason = min(tally.faults, key=lambda reason: (tally.first_fault[reason], reason))
+    count, first = tally.faults[reason], tally.first_fault[reason]
+    where = f"in {count:,} row{'s' * (count > 1)}; the first is row {first} (counting from 0)"
+    inputs = " or ".join(_inputs(design, reason))
+    if reason == census.NEGATIVE_WEIGHT:
+        return DataError(f"The weight {inputs} is negative {where}.")
+    response = design.formula.response
+    if reason >= 0:
+        name = design.names[reason]
+    else:
+        name = response.label if response and reason == census.RESPONSE else inputs
+    if name == inputs:
+        return DataError(
+            f"{name} is infinite (or beyond {census.LARGEST:.0e}) {where}. "
+            "Correct those values, or mark them as missing."
+        )
+    return DataError(
+        f"{name} is infinite or undefined {where}. Look for infinite values, a division by zero, "
+        "or the log or root of a number that is not positive."
+    )
+
+
+def _inputs(design: Design, reason: int) -> list[str]:
+    """The source's columns behind a reason."""
+    if reason == census.CLUSTER:
+        return [str(design.clusters)]
+    if reason >= 0:
+        factors = design.formula.terms[design.term_of_column[reason]]
+    elif reason == census.RESPONSE and design.formula.response:
+        factors = (design.formula.response,)
+    else:
+        return list(design.weights)
+    return list(dict.fromkeys(name for f in factors for name in columns_of(f.node)))

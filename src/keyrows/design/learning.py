@@ -1,0 +1,126 @@
+"""The pass that fixes levels and transform state, from the rows that will be used."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from keyrows.design import values
+from keyrows.design.evaluation import Evaluator, States
+from keyrows.design.expressions import LEARNED, Call, is_call, walk
+from keyrows.design.levels import Levels, date_error
+from keyrows.design.terms import Formula
+from keyrows.design.transforms import transform_of
+from keyrows.engines.base import Engine
+from keyrows.errors import DataError, FormulaError
+from keyrows.reductions.base import Reduction
+from keyrows.sources.base import Batch, HeldPartition, Reading
+
+_ROWS = 1 << 17  # at a time, so that an ID column is refused after a bounded amount of work
+
+
+def typed(formula: Formula, reading: Reading) -> Formula:
+    """Give text columns their levels, and refuse columns that are neither text nor numbers."""
+    if formula.response and is_call(formula.response.node, "C", "poly", "bs", "cr", "cc"):
+        raise FormulaError(f"The response must be one column, unlike {formula.response.label}.")
+    odd = {kind for kind in set(reading.types.values()) if not values.is_number(kind)}
+    if not odd:
+        return formula
+    text = set()
+    for factor in formula.factors:
+        if isinstance(factor.node, str) and (kind := reading.types[factor.node]) in odd:
+            if pa.types.is_temporal(kind):
+                raise date_error(factor)
+            if not values.is_label(kind):
+                raise DataError(
+                    f"Column {factor.label!r} holds {kind}, which is neither numbers nor text. "
+                    f'Leave it out with ". - {factor.code}".'
+                )
+            text.add(factor.node)
+    return formula.with_levels(text)
+
+
+def learned_calls(formula: Formula) -> dict[Call, Any]:
+    """Each call that has a state, inner ones first, with the factor that it is part of."""
+    calls: dict[Call, Any] = {}
+    for factor in [formula.response, *formula.factors]:
+        if factor and isinstance(factor.node, Call):
+            for node in walk(factor.node):
+                if isinstance(node, Call) and node.function in LEARNED:
+                    calls.setdefault(node, factor)
+    return calls
+
+
+def learn(formula: Formula, weights: Sequence[str], reading: Reading, engine: Engine) -> States:
+    """One pass, and one more for each level at which transforms nest. None if there are none."""
+    pending, states = learned_calls(formula), {}
+    while pending:
+        ready = [call for call in pending if not any(n in pending for n in walk(call.arguments[0]))]
+        learners = {call: _learner(call, pending[call], formula, reading) for call in ready}
+        learning = _Learning(learners, dict(states), list(reading.types), weights)
+        summaries = engine.scan(learning, reading.partitions, _pieces, len(reading.types))
+        for call, learner in learners.items():
+            label = pending.pop(call).label
+            if call not in summaries:
+                raise DataError(f"No row has a usable value for {label}.")
+            try:
+                states[call] = learner.conclude(summaries[call])
+            except DataError as error:
+                if isinstance(learner, Levels):
+                    raise
+                raise DataError(f"Cannot compute {label}: {error}.") from error
+    return states
+
+
+def _learner(call: Call, factor: Any, formula: Formula, reading: Reading) -> Any:
+    if call.function != "C":
+        return transform_of(call)
+    column = call.arguments[0]
+    bare = factor.label == column
+    kind = reading.types[column] if isinstance(column, str) else None
+    return Levels(factor, kind, bare, bare and column in formula.unnamed, dict(call.options))
+
+
+def _pieces(batch: Batch, start: int) -> Iterator[HeldPartition]:
+    whole = HeldPartition(start, batch)
+    return (whole.slice(first, first + _ROWS) for first in range(0, batch.size, _ROWS))
+
+
+@dataclass
+class _Learning(Reduction[dict[Call, Any]]):
+    learners: dict[Call, Any]
+    states: States
+    columns: Sequence[str]
+    weights: Sequence[str]
+    label = "Finding levels"
+
+    def start(self) -> dict[Call, Any]:
+        return {}
+
+    def add(self, state: dict[Call, Any], block: HeldPartition) -> dict[Call, Any]:
+        evaluator = Evaluator(block.batch, self.states)
+        missing = evaluator.gaps(self.columns)
+        usable = None if missing is None or not missing.any() else ~missing
+        for name in self.weights:
+            weighed = evaluator.numbers(name) != 0
+            usable = weighed if usable is None else usable & weighed
+        found = {}
+        for call, learner in self.learners.items():
+            if isinstance(learner, Levels):
+                found[call] = learner.summarise(*evaluator.labels(call.arguments[0]), usable)
+                continue
+            x = evaluator.numbers(call.arguments[0])
+            rows = np.flatnonzero(np.isfinite(x) if usable is None else np.isfinite(x) & usable)
+            if len(rows):
+                found[call] = learner.summarise(x[rows], rows + block.start)
+        return self.merge(state, found)
+
+    def merge(self, earlier: dict[Call, Any], later: dict[Call, Any]) -> dict[Call, Any]:
+        for call, summary in later.items():
+            known = earlier.get(call)
+            earlier[call] = summary if known is None else self.learners[call].merge(known, summary)
+        return earlier

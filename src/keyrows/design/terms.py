@@ -1,0 +1,87 @@
+"""A formula once it is read: a response and terms, each a product of factors."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from keyrows.design.expressions import Call, Node, columns_of
+
+
+class Factor(NamedTuple):
+    label: str  # as in the names of coefficients
+    code: str  # as in a formula
+    node: Node
+
+    @classmethod
+    def column(cls, name: str) -> Factor:
+        return cls(name, quoted(name), name)
+
+
+Term = tuple[Factor, ...]
+
+
+def quoted(name: str) -> str:
+    """A column's name as it must be written in a formula."""
+    if name.isidentifier() or re.fullmatch(r"[A-Za-z][\w.]*", name):
+        return name
+    return f"Q({name!r})" if "`" in name else f"`{name}`"
+
+
+def term_name(term: Term) -> str:
+    return ":".join(factor.label for factor in term)
+
+
+@dataclass(frozen=True)
+class Formula:
+    response: Factor | None
+    terms: tuple[Term, ...]
+    intercept: bool = True
+    unnamed: frozenset[str] = frozenset()  # columns that only `.` brought in
+
+    @classmethod
+    def of_columns(cls, columns: Sequence[str], response: str | None, intercept: bool) -> Formula:
+        terms = tuple((Factor.column(name),) for name in columns)
+        outcome = None if response is None else Factor.column(response)
+        return cls(outcome, terms, intercept, frozenset(columns))
+
+    def __str__(self) -> str:
+        terms = [":".join(factor.code for factor in term) for term in self.terms]
+        right = " + ".join(terms if self.intercept else ["0", *terms]) or "1"
+        return f"{self.response.code} ~ {right}" if self.response else f"~ {right}"
+
+    @cached_property
+    def factors(self) -> list[Factor]:
+        return list(dict.fromkeys(factor for term in self.terms for factor in term))
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return [factor.node for factor in [self.response, *self.factors] if factor]
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for node in self.nodes for name in columns_of(node)))
+
+    def with_levels(self, text_columns: Collection[str]) -> Formula:
+        """Make a factor with levels of each bare column that holds text."""
+
+        def coded(factor: Factor) -> Factor:
+            text = isinstance(factor.node, str) and factor.node in text_columns
+            return factor._replace(node=Call("C", (factor.node,))) if text else factor
+
+        return self.with_terms(tuple(map(coded, term)) for term in self.terms)
+
+    def with_terms(self, terms: Iterable[Term]) -> Formula:
+        return replace(self, terms=tuple(terms))
+
+    def main_effects(self) -> Formula:
+        """Each factor alone, less those such as I(x**2) that derive from columns already there."""
+        bare = {factor.node for factor in self.factors if isinstance(factor.node, str)}
+        return self.with_terms(
+            (factor,)
+            for factor in self.factors
+            if factor.node in bare or not bare.issuperset(columns_of(factor.node))
+        )

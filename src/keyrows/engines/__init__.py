@@ -1,0 +1,1 @@
+"""Where reductions run: on threads, or on Dask."""

@@ -1,0 +1,66 @@
+"""What an engine offers, and the loop that every engine runs."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from keyrows.reductions.base import Reduction, State
+from keyrows.sources.base import Item, Result
+
+# Turns a partition's batch, given the number of its first row, into what a reduction takes.
+Prepare = Callable[[Any, int], Iterable[Any]]
+
+CELLS_PER_WORKER = 50_000  # any less, and waking a thread costs more than it saves
+
+
+class Engine(ABC):
+    count: int
+    local: bool
+
+    @abstractmethod
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """The results in order."""
+
+    @abstractmethod
+    def scan(
+        self, reduction: Reduction[State], partitions: Sequence[Any], prepare: Prepare, width: int
+    ) -> State:
+        """Fold every row of the partitions, each of about `width` numbers."""
+
+    def split(
+        self, function: Callable[[tuple[int, int]], Result], size: int, width: int
+    ) -> list[Result]:
+        """Call a function on (start, stop) for even shares of rows that are in this process."""
+        count = self.nearby.worth(size, width)
+        spans = [(size * at // count, size * (at + 1) // count) for at in range(count)]
+        return self.nearby.map(function, spans)
+
+    def worth(self, size: int, width: int) -> int:
+        """How many workers so many rows can keep busy."""
+        return max(1, min(self.count, size, size * (width + 1) // CELLS_PER_WORKER))
+
+    @property
+    def nearby(self) -> Engine:
+        """The engine for rows that are in this process."""
+        return self
+
+
+def prepared(partitions: Sequence[Any], prepare: Prepare) -> Iterator[Any]:
+    for partition in partitions:
+        start = partition.start
+        for batch in partition.batches():
+            if batch.size:
+                yield from prepare(batch, start)
+            start += batch.size
+
+
+def fold(reduction: Reduction[State], blocks: Iterable[Any]) -> State:
+    state, seen = reduction.start(), 0
+    for block in blocks:
+        while reduction.first_rows and block.size > 2 * (height := max(seen, reduction.first_rows)):
+            state = reduction.add(state, block.slice(0, height))
+            block, seen = block.slice(height, block.size), seen + height
+        state, seen = reduction.add(state, block), seen + block.size
+    return reduction.finish(state)

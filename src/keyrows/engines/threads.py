@@ -1,0 +1,90 @@
+"""The engine for one machine. Kernels and BLAS release the GIL, so threads are enough."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache, reduce
+from typing import Any
+
+from keyrows import progress
+from keyrows.engines.base import Engine, Prepare, fold, prepared
+from keyrows.reductions.base import Reduction, State
+from keyrows.sources.base import Item, Result
+
+_MOST_THREADS = 16  # by default: memory is saturated by then, and each thread holds a batch
+
+
+class Threads(Engine):
+    local = True
+
+    def __init__(self, count: int | None = None) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self.count = count or min(cores or 1, _MOST_THREADS)
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        return self._share(lambda item, _: function(item), items)
+
+    def scan(
+        self, reduction: Reduction[State], partitions: Sequence[Any], prepare: Prepare, width: int
+    ) -> State:
+        size = sum(partition.size for partition in partitions)
+        with progress.task(reduction.label, size) as advance:
+
+            def blocks(run: list[Any], stopped: threading.Event) -> Iterator[Any]:
+                for block in prepared(run, prepare):
+                    if stopped.is_set():
+                        return
+                    yield block
+                    advance(block.size)
+
+            runs = _even_runs(partitions, size, self.worth(size, width))
+            states = self._share(lambda run, stopped: fold(reduction, blocks(run, stopped)), runs)
+        return reduce(reduction.merge, states)
+
+    def _share(
+        self, work: Callable[[Item, threading.Event], Result], items: Sequence[Item]
+    ) -> list[Result]:
+        """Work through the items, this thread included. An error or Ctrl-C stops them all."""
+        results: list[Any] = [None] * len(items)
+        queue, stopped = iter(range(len(items))), threading.Event()
+
+        def drain() -> None:
+            try:
+                while not stopped.is_set() and (at := next(queue, None)) is not None:
+                    results[at] = work(items[at], stopped)
+            except BaseException:
+                stopped.set()
+                raise
+
+        helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(self.count, len(items)) - 1)]
+        try:
+            drain()
+            wait(helpers)
+        finally:
+            stopped.set()
+            wait(helpers)
+        for helper in helpers:
+            helper.result()
+        return results
+
+
+def _even_runs(partitions: Sequence[Any], size: int, count: int) -> list[list[Any]]:
+    """Consecutive runs of about equal size. They are fixed, so that sums repeat to the bit."""
+    runs: list[list[Any]] = [[] for _ in range(count)]
+    share, done = max(1, -(-size // count)), 0
+    for partition in partitions:
+        while hasattr(partition, "slice") and partition.size > (room := share - done % share):
+            runs[done // share].append(partition.slice(0, room))
+            partition, done = partition.slice(room, partition.size), done + room
+        runs[min((done + partition.size // 2) // share, count - 1)].append(partition)
+        done += partition.size
+    return [run for run in runs if run] or [[]]
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(256, thread_name_prefix="keyrows")

@@ -1,0 +1,8 @@
+"""The stated limits. docs/limits.md gives the reasons."""
+
+DESIGN_COLUMNS = 5_000
+FACTOR_LEVELS = 5_000
+UNNAMED_FACTOR_LEVELS = 1_000  # for a text column that only `.` brings in
+FORMULA_LENGTH = 200_000
+FORMULA_NESTING = 50
+POLYNOMIAL_DEGREE = 30

@@ -1,0 +1,148 @@
+"""Small dense algebra: rank, whitening and least squares, from cross products alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack, qr_delete
+
+from keyrows.arrays import Floats, Mask
+
+ALIASED = 1e-10  # the share of a column that must remain after the earlier ones
+DOUBTFUL = 1e-6
+ROUNDING = 4 * np.finfo(float).eps
+# Normal equations lose as many digits as the largest variance inflation factor has.
+_MOST_INFLATION = 1e6
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The column space of Z = √w (1, x - center), and where the response lies in it."""
+
+    kept: Mask  # the columns of Z that are not aliased, the first only if there is an intercept
+    whitener: Floats  # Z @ whitener is orthonormal. Upper triangular, with zero rows if not kept
+    null: Floats  # Z @ null is zero: a column for each aliased term
+    remaining: Floats  # the share of each column that the earlier ones leave
+    effects: Floats  # the response's coordinates in Z @ whitener
+    rss: float
+    inflation: float  # how much the normal equations magnified rounding; 0 if they were not used
+
+    @property
+    def rank(self) -> int:
+        return self.whitener.shape[1]
+
+    @property
+    def aliased(self) -> Mask:
+        """Which columns of x have no estimate."""
+        return ~self.kept[1:]
+
+
+def decompose(gram: Callable[[Floats | None], Floats], center: Floats, intercept: bool) -> Basis:
+    """Factor (Z, y) given `gram(T)`, the cross products of (Z, y) @ T.
+
+    Well-conditioned columns need one call and a Cholesky factor. Others get a second call on
+    roughly whitened columns, which is as accurate as QR and still all matrix products.
+    """
+    products = gram(None)
+    squares = np.diag(products)[:-1]
+    kept = squares > 0
+    kept[0] = intercept
+    spread = squares.copy()
+    if intercept:
+        spread[1:] -= products[0, 1:-1] ** 2 / squares[0]
+    spread = np.sqrt(np.maximum(spread, np.finfo(float).tiny))
+    # What is no larger than the rounding of the values themselves is not information.
+    noise = ROUNDING * np.sqrt(squares[0]) * np.abs(np.concatenate([[0.0], center]))
+    least = np.maximum(ALIASED * spread, noise)
+
+    own = products[:-1, :-1] if kept.all() else products[:-1, :-1][np.ix_(kept, kept)]
+    root, failed = lapack.dpotrf(own.T) if kept.any() else (own, 0)
+    if not failed and (np.diag(root) > least[kept]).all():
+        inverse = _invert(root)
+        inflation = (np.einsum("ij,ij->i", inverse, inverse) * squares[kept]).max(initial=1.0)
+        if inflation <= _MOST_INFLATION:
+            effects = products[:-1, -1][kept] @ inverse
+            rss = max(products[-1, -1] - effects @ effects, 0.0)
+            null = _units(len(kept), ~kept & (np.arange(len(kept)) > 0))
+            return _basis(kept, root, inverse, null, spread, effects, rss, inflation)
+
+    square_root = _accurate_root(gram, products, np.append(kept, products[-1, -1] > 0))
+    triangle = _without_aliased(square_root, kept, least)
+    rank = int(kept.sum())
+    root = triangle[:rank, :rank]
+    inverse = _invert(root)
+    aliased = ~kept & (np.arange(len(kept)) > 0)
+    null = _units(len(kept), aliased)
+    orthonormal = square_root[:, :-1][:, kept] @ inverse
+    null[kept] -= inverse @ (orthonormal.T @ square_root[:, :-1][:, aliased])
+    rss = float(triangle[rank:, -1] @ triangle[rank:, -1])
+    return _basis(kept, root, inverse, null, spread, triangle[:rank, -1], rss, 0.0)
+
+
+def decompose_rows(rows: Floats, center: Floats, intercept: bool) -> Basis:
+    """The same for (Z, y) in memory."""
+
+    def gram(transform: Floats | None) -> Floats:
+        turned = rows if transform is None else rows @ transform
+        return turned.T @ turned
+
+    return decompose(gram, center, intercept)
+
+
+def _basis(
+    kept: Mask,
+    root: Floats,
+    inverse: Floats,
+    null: Floats,
+    spread: Floats,
+    effects: Floats,
+    rss: float,
+    inflation: float,
+) -> Basis:
+    whitener, remaining = inverse, np.zeros(len(kept))
+    if not kept.all():
+        whitener = np.zeros((len(kept), len(root)))
+        whitener[kept] = inverse
+    remaining[kept] = np.diag(root) / spread[kept]
+    return Basis(kept, whitener, null, remaining, effects, float(rss), float(inflation))
+
+
+def _units(size: int, which: Mask) -> Floats:
+    return (np.arange(size)[:, None] == np.flatnonzero(which)).astype(np.float64)
+
+
+def _invert(root: Floats) -> Floats:
+    return lapack.dtrtri(root)[0] if len(root) else root
+
+
+def _accurate_root(gram: Callable[[Floats | None], Floats], products: Floats, used: Mask) -> Floats:
+    """S with SᵀS = products on the used columns, and as many digits as QR would give."""
+    scale, values, vectors = _scaled_eigen(products[np.ix_(used, used)])
+    lengths = np.sqrt(np.maximum(values, 1e-12 * values[-1]))
+    transform = np.zeros((len(used), len(values)))
+    transform[used] = vectors / lengths / scale[:, None]
+    again_scale, again_values, again_vectors = _scaled_eigen(gram(transform))
+    again = np.sqrt(np.maximum(again_values, 0.0))[:, None] * again_vectors.T * again_scale
+    square_root = np.zeros((len(used), len(used)))
+    square_root[: len(values), used] = (again * lengths) @ vectors.T * scale
+    return square_root
+
+
+def _scaled_eigen(products: Floats) -> tuple[Floats, Floats, Floats]:
+    scale = np.sqrt(np.maximum(np.diag(products), np.finfo(float).tiny))
+    values, vectors = np.linalg.eigh(products / scale / scale[:, None])
+    return scale, values, vectors
+
+
+def _without_aliased(square_root: Floats, kept: Mask, least: Floats) -> Floats:
+    """The triangular factor of the kept columns and y. Clears `kept` where too little remains."""
+    triangle = np.linalg.qr(square_root[:, np.append(kept, True)], mode="r")
+    position = 0
+    for column in np.flatnonzero(kept):
+        if abs(triangle[position, position]) > least[column]:
+            position += 1
+        else:
+            kept[column] = False
+            _, triangle = qr_delete(np.eye(len(triangle)), triangle, position, which="col")
+    triangle[:position] *= np.sign(np.diag(triangle)[:position])[:, None]
+    return triangle

@@ -1,0 +1,81 @@
+"""Methods that take the extremes of each column."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keyrows.arrays import Floats, Ints
+from keyrows.design.table import Table
+from keyrows.hashing import stream
+from keyrows.methods.base import Chosen, Method
+from keyrows.reductions.block import Block
+from keyrows.reductions.matrix import Matrix
+from keyrows.reductions.sweep import Center
+from keyrows.reductions.tails import ExclusiveTails, IndependentTails, Taken
+
+
+@dataclass(frozen=True)
+class IBOSS(Method):
+    """Information-based optimal subdata selection (Wang, Yang and Stufken 2019).
+
+    Each column in turn gives its ⌊k/2p⌋ smallest and largest rows not yet taken, and the remainder
+    goes one row a tail, upper tails first. With `independent`, each column gives ⌈k/2p⌉ rows a
+    tail regardless of the others, and repeats are dropped (Liu 2020), so the count is not k.
+    Under weights the extremes are those of √w (x - mean).
+    """
+
+    independent: bool = False
+
+    @property
+    def name(self) -> str:
+        return "iboss-independent" if self.independent else "iboss"
+
+    def choose(self, table: Table, k: int, seed: int) -> Chosen:
+        ties, width = stream(seed, "ties"), table.width
+        center = table.standard[0] if table.weighted else np.zeros(width)
+        if self.independent:
+            return Chosen(_independent_tails(table, k, ties, center, ratios=False))
+        quotas = np.full(2 * width, k // (2 * width))
+        upper_then_lower = np.concatenate([np.arange(1, 2 * width, 2), np.arange(0, 2 * width, 2)])
+        quotas[upper_then_lower[: k % (2 * width)]] += 1
+        tails = (
+            _WeightedTails(quotas, ties, center) if table.weighted else ExclusiveTails(quotas, ties)
+        )
+        rows = table.scan(tails).rows()
+        assert rows is not None
+        if not table.weighted:
+            table.keep([rows])
+        return Chosen(rows.index)
+
+
+@dataclass(frozen=True)
+class RBIS(Method):
+    """Ratio-based informative subsampling (Liu 2020): independent IBOSS on the ratios y / xⱼ.
+
+    It looks at the response, so its fit is biased.
+    """
+
+    uses_response = True
+
+    def choose(self, table: Table, k: int, seed: int) -> Chosen:
+        zeros = np.zeros(table.width)
+        return Chosen(_independent_tails(table, k, stream(seed, "ties"), zeros, ratios=True))
+
+
+def _independent_tails(table: Table, k: int, ties: int, center: Floats, ratios: bool) -> Ints:
+    quotas = np.full(2 * table.width, -(-k // (2 * table.width)))
+    owners = table.scan(IndependentTails(quotas, ties, Center(center, 0.0), ratios)).owners
+    return np.unique(owners[owners >= 0])
+
+
+class _WeightedTails(ExclusiveTails):
+    def __init__(self, quotas: Ints, ties: int, center: Floats) -> None:
+        super().__init__(quotas, ties)
+        self.center = Center(center, 0.0)
+
+    def add(self, state: Taken, block: Any) -> Taken:
+        x = np.full((block.size, block.x.width), np.nan)
+        for positions, tile in block.tiles(self.center):
+            x[positions] = tile[:, 1:-1]
+        return super().add(state, Block(block.start, Matrix.of(x)))

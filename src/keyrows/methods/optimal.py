@@ -1,0 +1,90 @@
+"""Nearly D-optimal rows, and a proof of how good any rows are."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from keyrows.arrays import Floats, Ints
+from keyrows.design.table import Table
+from keyrows.hashing import stream, uniforms
+from keyrows.methods.base import Chosen, Method
+from keyrows.methods.exchange import inverse_root, polish, relax
+from keyrows.methods.pool import Pool, draw_pool, pool_size
+from keyrows.methods.rank import lost, spanning
+from keyrows.methods.scores import Leverage
+from keyrows.methods.spread import Spread
+
+_ROUNDS = 12
+_TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Optimal(Method):
+    """The k rows that nearly maximise log det XₛᵀXₛ, by convex relaxation and exchanges."""
+
+    def choose(self, table: Table, k: int, seed: int) -> Chosen:
+        solved = Relaxation.solve(table, k, seed)
+        if k >= len(solved.rows):
+            return Chosen(solved.rows)
+        luck = uniforms(stream(seed, "ties"), solved.rows)
+        rounded = np.sort(np.lexsort((luck, -solved.weights))[:k])
+        chosen = polish(solved.z, spanning(solved.z, rounded, luck), solved.weights)
+        return Chosen(solved.rows[chosen])
+
+
+def efficiency(table: Table, rows: Ints, k: int, seed: int) -> float:
+    """A lower bound on (det XₛᵀXₛ / the most that any k rows reach)^(1/q). Repeats count once."""
+    chosen = table.take(np.unique(rows))
+    if len(chosen) >= table.counts.usable:
+        return 1.0
+    if lost(table, table.of(chosen)).any():
+        return 0.0
+    solved = Relaxation.solve(table, max(k, len(chosen)), seed)
+    z = solved.pool.whitened(chosen)
+    log_det = inverse_root(z, np.ones(len(z)))[1]
+    return min(float(np.exp((log_det - solved.bound) / z.shape[1])), 1.0)
+
+
+@dataclass(frozen=True)
+class Relaxation:
+    """The best weights in [0, 1] that sum to k. They are zero outside `rows`.
+
+    For any M, with T the sum of the k largest xᵀM⁻¹x over all rows, concavity shows that no k rows
+    exceed log det M + q log(T/q). That is `bound`, in the pool's whitened coordinates.
+    """
+
+    pool: Pool
+    rows: Ints
+    z: Floats
+    weights: Floats
+    bound: float
+
+    @classmethod
+    def solve(cls, table: Table, k: int, seed: int) -> Relaxation:
+        pool = draw_pool(table, pool_size(table, k, 4), seed)
+        assert pool.z is not None
+        start = Spread().draw(pool, k, seed)[0]  # of full rank, which every step preserves
+        rows, z, weights = pool.rows.index[start], pool.z[start], np.ones(len(start))
+        q, bound, size = z.shape[1], np.inf, pool_size(table, k, 10)
+        if len(start) < k or not q:
+            return cls(pool, rows, z, weights, bound)
+        root, log_det = np.eye(q), 0.0  # to begin with, M is the whole table's
+        for round_ in range(_ROUNDS):
+            gain = Leverage(pool.center, pool.sample.basis.whitener @ root)
+            leaders = table.top(gain, size, stream(seed, "ties"))
+            bound = min(
+                bound, log_det + q * np.log(np.partition(leaders.scores, -k)[-k:].sum() / q)
+            )
+            if round_ and bound - log_det <= q * _TOLERANCE:
+                break
+            new = np.setdiff1d(leaders.rows, rows)
+            if len(new):
+                order = np.argsort(np.concatenate([rows, new]))
+                rows = np.concatenate([rows, new])[order]
+                z = np.concatenate([z, pool.whitened(table.take(new))])[order]
+                weights = np.concatenate([weights, np.zeros(len(new))])[order]
+            relax(z, weights, k, _TOLERANCE / 2)
+            root, log_det = inverse_root(z, weights)
+        return cls(pool, rows, z, weights, float(bound))

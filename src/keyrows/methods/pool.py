@@ -1,0 +1,113 @@
+"""A probability sample that leans to far rows and misses no direction, in O(np).
+
+It is the first stage of spread, of optimal and of refinement.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from keyrows.arrays import Floats
+from keyrows.design.table import Table
+from keyrows.hashing import round_bits, stream
+from keyrows.methods.rank import gram_along, lost
+from keyrows.methods.scores import Distance, Leverage
+from keyrows.reductions.block import Rows
+from keyrows.reductions.sweep import Center
+
+_EVEN_SHARE = 0.3  # of the probability is spread evenly, which bounds the weights
+_THIN = 0.3  # a row of this leverage in the pool stands for a direction almost alone
+_ROWS_PER_DIRECTION = 40
+_POOL_CELLS = 4_000_000
+_ROUNDS = 4
+
+
+def pool_size(table: Table, k: int, ratio: float) -> int:
+    """`ratio` times k, or as little as 3k where the pool's own algebra would dominate."""
+    q = table.width + 1
+    return int(max(min(ratio * k, max(_POOL_CELLS // q, 3 * k)), 20 * q))
+
+
+@dataclass(frozen=True)
+class Pool:
+    rows: Rows
+    probability: Floats
+    sample: Table  # the rows, weighted so that their cross products estimate the table's
+    z: Floats | None = None  # √w (1, x), whitened by those cross products
+
+    @classmethod
+    def of(cls, table: Table, rows: Rows, probability: Floats, whiten: bool) -> Pool:
+        probability = np.minimum(round_bits(probability), 1.0)
+        # Without the response, so that select and fit do the very same arithmetic.
+        sample = table.of(Rows(rows.index, rows.x).weighted(rows.weights).weighted(1 / probability))
+        pool = cls(rows, probability, sample)
+        return replace(pool, z=pool.whitened(rows)) if whiten else pool
+
+    @property
+    def center(self) -> Floats:
+        return self.sample.origin.x
+
+    def whitened(self, rows: Rows) -> Floats:
+        whitener, block = self.sample.basis.whitener, rows.block()
+        z = np.empty((len(rows), whitener.shape[1]))
+
+        def fill(span: tuple[int, int]) -> None:
+            part = block.slice(*span)
+            part.known_usable = True
+            for positions, tile in part.tiles(Center(self.center, 0.0)):
+                first = span[0] + positions[0]
+                np.matmul(tile[:, :-1], whitener, out=z[first : first + len(tile)])
+
+        self.sample.engine.split(fill, len(rows), z.shape[1])
+        return z
+
+
+def draw_pool(table: Table, size: int, seed: int, whiten: bool = True) -> Pool:
+    """Rows with probabilities in proportion to 0.7 D/ΣD + 0.3/n, where D - 1 is SSDA's distance.
+
+    This is priority sampling (Duffield, Lund and Thorup 2007): keep the largest score/hash, and
+    the next largest is the scale of the probabilities, capped at 1 without iteration.
+    """
+    mean, precision = table.standard
+    mean_distance = 1 + np.count_nonzero(precision)
+    distance = Distance(mean, precision, 1 + mean_distance * _EVEN_SHARE / (1 - _EVEN_SHARE))
+    key = stream(seed, "pool")
+    leaders = table.top(distance, size + 1, key, np.positive)
+    if leaders.floor == -np.inf:
+        return Pool.of(table, table.take(leaders.rows), np.ones(len(leaders.rows)), whiten)
+
+    rows = table.take(np.delete(leaders.rows, leaders.scores.argmin()))
+    chances: list[tuple[Distance | Leverage, float]] = [(distance, leaders.floor)]
+    for _ in range(_ROUNDS):
+        probability = np.max([score(rows.block()) / scale for score, scale in chances], axis=0)
+        pool = Pool.of(table, rows, probability, whiten)
+        directions = _neglected(table, pool, thin_too=len(chances) == 1)
+        if not directions.shape[1]:
+            break
+        # The same hashes serve again, so a row's probability is the larger of its two.
+        score, scale = Leverage(pool.center, directions), 1 / _ROWS_PER_DIRECTION
+        more = table.top(score, 3 * _ROWS_PER_DIRECTION * directions.shape[1], key, np.positive)
+        new = np.setdiff1d(more.rows[more.scores > scale], rows.index)
+        chances.append((score, scale))
+        if len(new):
+            rows = Rows.join([rows, table.take(new)]).find(np.union1d(rows.index, new))
+    return pool
+
+
+def _neglected(table: Table, pool: Pool, thin_too: bool) -> Floats:
+    """The directions that the pool lacks or barely has, orthonormal on all rows."""
+    basis = pool.sample.basis
+    directions = basis.null[:, lost(table, pool.sample)]
+    if thin_too and pool.z is not None:
+        leverage = np.einsum("ij,ij->i", pool.z, pool.z) / pool.probability
+        thin = (leverage > _THIN) & (pool.probability < 0.5)
+        directions = np.hstack([directions, basis.whitener @ pool.z[thin].T])
+    if not directions.shape[1]:
+        return directions
+    gram = gram_along(table, pool.center, directions)
+    scale = np.sqrt(np.diag(gram))
+    values, vectors = np.linalg.eigh(gram / scale / scale[:, None])
+    real = values > 1e-12 * values[-1]
+    return directions / scale @ vectors[:, real] / np.sqrt(values[real])

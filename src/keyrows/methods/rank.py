@@ -1,0 +1,54 @@
+"""Rows that span less than the table does: how to tell, and how to mend it."""
+
+import numpy as np
+from scipy.linalg import lapack, qr
+
+from keyrows.arrays import Floats, Ints, Mask
+from keyrows.design.table import Table
+from keyrows.linalg import ALIASED, ROUNDING
+from keyrows.reductions.gram import Gram
+from keyrows.reductions.sweep import Center
+
+
+def gram_along(table: Table, center: Floats, directions: Floats) -> Floats:
+    """The cross products, over all rows, of √w (1, x - center) @ directions."""
+    return table.scan(Gram(Center(center, 0.0), np.pad(directions, ((0, 1), (0, 0)))))
+
+
+def lost(table: Table, sample: Table) -> Mask:
+    """Which of the sample's null vectors are not null on all rows. The rest are true aliases."""
+    basis, moments = sample.basis, table.moments
+    null, columns = basis.null, np.flatnonzero(basis.aliased)
+    squares = moments.variance if table.intercept else moments.variance + moments.mean**2
+    suspect = squares[columns] > 0
+    if suspect.any():
+        lengths = np.sqrt(np.diag(gram_along(table, sample.origin.x, null[:, suspect])))
+        # The margins allow for the error in a null vector that was found from few rows.
+        rounding = 10 * ROUNDING * np.abs(moments.mean) @ np.abs(null[1:, suspect])
+        least = 100 * ALIASED * np.sqrt(squares[columns[suspect]]) + rounding
+        suspect[suspect] = lengths > least * np.sqrt(moments.weight)
+    return suspect
+
+
+def lost_terms(table: Table, sample: Table) -> list[str]:
+    """The design columns that the table can estimate and the sample cannot."""
+    columns = np.flatnonzero(sample.basis.aliased)
+    return [table.design.names[j] for j in columns[lost(table, sample)]] if len(columns) else []
+
+
+def spanning(z: Floats, chosen: Ints, luck: Floats) -> Ints:
+    """As many positions as `chosen`, with the fewest swaps that span all the whitened rows z."""
+    unit = z[chosen] / np.maximum(np.linalg.norm(z[chosen], axis=1), 1e-300)[:, None]
+    gram = unit.T @ unit
+    root, failed = lapack.dpotrf(gram)
+    if not failed and np.diag(root).min() > 1e-5:
+        return chosen
+    values, vectors = np.linalg.eigh(gram)
+    null = vectors[:, values < 1e-10]
+    missing = null.shape[1]
+    if not missing:
+        return chosen
+    newcomers = qr((z @ null).T, mode="r", pivoting=True)[1][:missing]
+    spare = qr(unit.T, mode="r", pivoting=True)[1][z.shape[1] - missing :]
+    leaving = spare[np.argsort(luck[chosen[spare]])[:missing]]
+    return np.union1d(np.delete(chosen, leaving), newcomers)

@@ -1,0 +1,51 @@
+"""The default method: a well-spread probability sample that leans to high leverage."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from keyrows.arrays import Floats, Ints
+from keyrows.design.table import Table
+from keyrows.errors import OptionError
+from keyrows.hashing import round_bits, stream, uniforms
+from keyrows.methods.base import Chosen, Method
+from keyrows.methods.pivotal import capped, neighbour_order, pivotal
+from keyrows.methods.pool import Pool, draw_pool, pool_size
+from keyrows.methods.rank import spanning
+
+
+@dataclass(frozen=True)
+class Spread(Method):
+    """Aims at the fit to all rows, whether or not the linear model is true.
+
+    A pool of `pool` times k rows is drawn with probabilities π₁ that lean to far rows. From it, k
+    rows are drawn with π₂ ∝ h^`power` / π₁, where h estimates the leverage, in such a way that
+    rows that are alike are seldom both drawn or both passed over. The weights are 1/(π₁π₂).
+    """
+
+    pool: float = 15
+    power: float = 0.75
+    random = True
+
+    def __post_init__(self) -> None:
+        if not (self.pool >= 1 and 0 <= self.power <= 2):
+            raise OptionError("spread needs a pool of at least 1, and a power from 0 to 2.")
+
+    def choose(self, table: Table, k: int, seed: int) -> Chosen:
+        pool = draw_pool(table, pool_size(table, k, self.pool), seed)
+        positions, probability = self.draw(pool, k, seed)
+        return Chosen(pool.rows.index[positions], 1 / (pool.probability * probability)[positions])
+
+    def draw(self, pool: Pool, k: int, seed: int) -> tuple[Ints, Floats]:
+        """Positions in the pool that span it, and each pool row's probability."""
+        z = pool.z
+        assert z is not None
+        if k >= len(z):
+            return np.arange(len(z)), np.ones(len(z))
+        leverage = np.einsum("ij,ij->i", z, z)
+        # The floor gives a chance to a row of zeros, which a model with no intercept can have.
+        importance = (leverage + 1e-6 * leverage.mean() + 1e-300) ** self.power
+        probability = capped(round_bits(importance / pool.probability), k)
+        luck = uniforms(stream(seed, "pivotal"), pool.rows.index)
+        chosen = pivotal(probability, neighbour_order(z, probability), luck, k)
+        return spanning(z, chosen, luck), probability

@@ -1,0 +1,1 @@
+"""Mergeable reductions over blocks of rows, each beside its kernel."""

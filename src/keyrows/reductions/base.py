@@ -1,0 +1,50 @@
+"""The one idea that every method is built from."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Generic, TypeVar
+
+State = TypeVar("State")
+
+
+class Reduction(ABC, Generic[State]):
+    """Folds blocks into a state whose size does not grow with the rows.
+
+    A reduction is picklable and never changes; `add` and `merge` may change the state they get.
+    """
+
+    label = "Reading"
+    first_rows = 0  # if set, blocks start this small and double, so thresholds never lag far
+
+    @abstractmethod
+    def start(self) -> State: ...
+
+    @abstractmethod
+    def add(self, state: State, block: Any) -> State: ...
+
+    @abstractmethod
+    def merge(self, earlier: State, later: State) -> State: ...
+
+    def finish(self, state: State) -> State:
+        """Shed scratch space and spare rows before the state travels."""
+        return state
+
+
+class Together(Reduction[list[Any]]):
+    """Several reductions in one pass."""
+
+    def __init__(self, *parts: Reduction[Any]) -> None:
+        self.parts = parts
+        if parts:
+            self.label, self.first_rows = parts[0].label, parts[0].first_rows
+
+    def start(self) -> list[Any]:
+        return [part.start() for part in self.parts]
+
+    def add(self, state: list[Any], block: Any) -> list[Any]:
+        return [part.add(own, block) for part, own in zip(self.parts, state, strict=True)]
+
+    def merge(self, earlier: list[Any], later: list[Any]) -> list[Any]:
+        return [part.merge(a, b) for part, a, b in zip(self.parts, earlier, later, strict=True)]
+
+    def finish(self, state: list[Any]) -> list[Any]:
+        return [part.finish(own) for part, own in zip(self.parts, state, strict=True)]

@@ -1,0 +1,154 @@
+"""Numbers where they already lie, row-major or column by column, without a copy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from keyrows.arrays import Array, Floats, Ints
+from keyrows.jit import kernel, pointer
+from keyrows.sources.base import Column
+
+_ARROW_FLOATS = {pa.float64(): np.dtype(np.float64), pa.float32(): np.dtype(np.float32)}
+_FLOATS = tuple(_ARROW_FLOATS.values())
+
+
+@dataclass(frozen=True, slots=True)
+class Matrix:
+    """Cell (i, j) lies at `addresses[j] + i * step`.
+
+    Addresses, unlike arrays, give a data frame's separate columns and every kind of NumPy array
+    one compiled signature, and make a slice cost the same however many columns there are.
+    """
+
+    addresses: Ints
+    step: int
+    size: int
+    like: Array  # a row of zeros, which tells kernels the type of number
+    by_rows: bool  # whether each row is contiguous
+    owner: Any  # keeps the memory alive
+
+    @classmethod
+    def of(cls, array: Array) -> Matrix:
+        if not viewable(array):
+            array = array.astype(np.float64)
+        addresses = address(array) + array.strides[1] * np.arange(array.shape[1])
+        return cls._at(addresses, array.strides[0], len(array), array.dtype, array)
+
+    @classmethod
+    def view(cls, columns: Sequence[Column]) -> Matrix | None:
+        """The columns in place, or None unless they are floats that are all laid out alike."""
+        addresses, layouts = np.empty(len(columns), np.int64), set()
+        for j, column in enumerate(columns):
+            if isinstance(column, np.ndarray):
+                if not viewable(column):
+                    return None
+                addresses[j] = address(column)
+                layouts.add((column.strides[0], column.dtype))
+            else:
+                dtype = _ARROW_FLOATS.get(column.type)
+                if dtype is None or column.null_count or not len(column):
+                    return None
+                addresses[j] = column.buffers()[1].address + column.offset * dtype.itemsize
+                layouts.add((dtype.itemsize, dtype))
+        if len(layouts) != 1:
+            return None
+        step, dtype = layouts.pop()
+        return cls._at(addresses, step, len(columns[0]), dtype, columns)
+
+    @classmethod
+    def stack(cls, pieces: Sequence[Floats], size: int) -> Matrix:
+        """Side by side: each piece is a column, or an array with one column in each row."""
+        pieces = [np.require(piece, np.float64, "CA") for piece in pieces]
+        starts = [(address(piece), len(piece) if piece.ndim == 2 else 1) for piece in pieces]
+        addresses = [at + 8 * size * j for at, count in starts for j in range(count)]
+        return cls._at(np.array(addresses, np.int64), 8, size, np.dtype(np.float64), pieces)
+
+    @classmethod
+    def _at(cls, addresses: Ints, step: int, size: int, dtype: np.dtype, owner: Any) -> Matrix:
+        adjacent = bool((addresses[1:] - addresses[:-1] == dtype.itemsize).all())
+        by_rows = adjacent and step != dtype.itemsize and len(addresses) > 0
+        return cls(addresses, step, size, np.zeros(len(addresses), dtype), by_rows, owner)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Matrix.of, (self.take(np.arange(self.size)),)
+
+    @property
+    def width(self) -> int:
+        return len(self.addresses)
+
+    @property
+    def contiguous(self) -> bool:
+        return self.by_rows or self.step == self.like.itemsize or not self.width
+
+    def slice(self, start: int, stop: int) -> Matrix:
+        addresses = self.addresses + start * self.step
+        return Matrix(addresses, self.step, stop - start, self.like, self.by_rows, self.owner)
+
+    def select(self, columns: Ints) -> Matrix:
+        return self._at(self.addresses[columns], self.step, self.size, self.like.dtype, self.owner)
+
+    def take(self, positions: Ints, out: Floats | None = None) -> Floats:
+        """These rows as a row-major float64 array."""
+        if out is None:
+            out = np.empty((len(positions), self.width))
+        self.copy(positions, np.zeros(self.width), out, 0)
+        return out
+
+    def copy(self, positions: Ints, center: Floats, out: Floats, offset: int) -> None:
+        """Write these rows, less `center`, into `out` from column `offset` on."""
+        _copy(self.addresses, self.step, self.like, self.by_rows, positions, center, out, offset)
+
+    def first_gaps(self, positions: Ints) -> Ints:
+        """For each of these rows, its first column that is NaN, or -1."""
+        gaps = np.full(len(positions), -1)
+        _first_gaps(self.addresses, self.step, self.like, positions, gaps)
+        return gaps
+
+
+def viewable(array: Array) -> bool:
+    return array.dtype in _FLOATS and array.flags.aligned
+
+
+def address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+@kernel
+def _copy(
+    addresses: Ints,
+    step: int,
+    like: Array,
+    by_rows: bool,
+    positions: Ints,
+    center: Floats,
+    out: Floats,
+    offset: int,
+) -> None:
+    count, width = len(positions), len(addresses)
+    if by_rows:
+        for i in range(count):
+            row, target = pointer(addresses[0] + positions[i] * step, like), out[i, offset:]
+            for j in range(width):
+                target[j] = row[j] - center[j]
+        return
+    # Strips keep the rows being written in the first-level cache, across all the columns.
+    for first in range(0, count, 128):
+        strip, targets = positions[first : first + 128], out[first : first + 128]
+        for j in range(width):
+            base, shift, column = addresses[j], center[j], np.uint64(offset + j)
+            for i in range(len(strip)):
+                targets[i, column] = pointer(base + strip[i] * step, like)[0] - shift
+
+
+@kernel
+def _first_gaps(addresses: Ints, step: int, like: Array, positions: Ints, gaps: Ints) -> None:
+    for i in range(len(positions)):
+        for j in range(len(addresses)):
+            if np.isnan(pointer(addresses[j] + positions[i] * step, like)[0]):
+                gaps[i] = j
+                break

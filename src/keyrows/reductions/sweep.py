@@ -1,0 +1,225 @@
+"""The kernel that costs one read of memory: a score for each row, and sums for each column.
+
+It also validates, since a NaN or an infinity anywhere in a row reaches that row's score.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from keyrows.arrays import Array, Floats, Ints
+from keyrows.jit import fast_kernel, pointer
+from keyrows.reductions.matrix import Matrix, address
+
+# What a cell adds to its row's score, given two numbers a and b for each column:
+DISTANCE = 0  # b (x - a)²
+OUTSIDE = 1  # how far x lies outside [a, b]
+LINEAR = 2  # b (x - a). The score is a fitted value, and the sums are of residuals.
+
+_STRIP = 1024  # rows of a column-major strip: four columns of it fit the first-level cache
+
+
+@dataclass(frozen=True)
+class Center:
+    """A point near the data. Sums are taken about it, so that a large offset costs no digits."""
+
+    x: Floats
+    y: float
+
+
+@dataclass
+class Sums:
+    """Sums over usable rows, where t is y less its center and, if LINEAR, less the score."""
+
+    x: Floats  # Σ w (x - center), times t if LINEAR
+    xx: Floats  # Σ w (x - center)²
+    totals: Floats  # Σ 1, Σ w, Σ w², Σ w t, Σ w t²
+
+    @classmethod
+    def zeros(cls, width: int) -> "Sums":
+        return cls(np.zeros(width), np.zeros(width), np.zeros(5))
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(self.x + other.x, self.xx + other.xx, self.totals + other.totals)
+
+
+def sweep(
+    x: Matrix,
+    y: Floats | None,
+    weights: Floats | None,
+    rule: tuple[int, Floats, Floats],
+    center: Center | None,
+) -> tuple[Floats, Sums]:
+    """Scores, NaN for unusable rows, and sums; those of columns only if there is a `center`."""
+    mode, a, b = rule
+    scores, sums = np.empty(x.size), Sums.zeros(x.width)
+    shift, y_shift = (a, 0.0) if center is None else (center.x, center.y)
+    _kernel(mode, x.by_rows)(
+        x.addresses,
+        x.step,
+        x.like,
+        (a, b, shift),
+        (0 if y is None else address(y), 0 if weights is None else address(weights), y_shift),
+        center is not None,
+        scores,
+        (sums.x, sums.xx, sums.totals),
+    )
+    return scores, sums
+
+
+@fast_kernel
+def _cell(mode: int, x: float, a: float, b: float) -> float:
+    if mode == DISTANCE:
+        return (x - a) * (x - a) * b
+    if mode == LINEAR:
+        return (x - a) * b
+    nearest = a if x < a else x
+    return abs(x - (b if nearest > b else nearest))
+
+
+@fast_kernel
+def _judge(mode: int, score: float, i: int, sides: tuple, like: Floats) -> tuple:
+    """Row i's score, weight, t and factor in the column sums. If unusable: NaN and zeros."""
+    y, weights, y_shift = sides
+    w = pointer(weights, like)[i] if weights else 1.0
+    t = pointer(y, like)[i] - y_shift if y else 0.0
+    if mode == LINEAR:
+        t -= score
+    if w > 0 and abs(score) + t * t + w < np.inf:
+        return score, w, t, w * t if mode == LINEAR else w
+    return np.nan, 0.0, 0.0, 0.0
+
+
+@fast_kernel
+def _settle(mode: int, scores: Floats, first: int, sides: tuple, totals: Floats) -> None:
+    """Mark the unusable among these rows, and add the others to the totals."""
+    count = w1 = w2 = t1 = t2 = 0.0
+    for i in range(len(scores)):
+        scores[i], w, t, _ = _judge(mode, scores[i], first + i, sides, totals)
+        count += w > 0
+        w1, w2, t1, t2 = w1 + w, w2 + w * w, t1 + w * t, t2 + w * t * t
+    for at, total in enumerate((count, w1, w2, t1, t2)):
+        totals[at] += total
+
+
+@fast_kernel
+def _column_sums(column: Array, shift: float, factors: Floats) -> tuple[float, float]:
+    first = second = 0.0
+    for i in range(len(factors)):
+        d = column[i] - shift
+        d = d if factors[i] != 0 else 0.0
+        first += factors[i] * d
+        second += factors[i] * d * d
+    return first, second
+
+
+@cache
+def _kernel(mode: int, by_rows: bool) -> Callable[..., None]:
+    """The mode is a constant of the closure, so each is compiled apart, and only if it is used."""
+
+    def along_rows(
+        addresses: Ints,
+        step: int,
+        like: Array,
+        columns: tuple,
+        sides: tuple,
+        summing: bool,
+        scores: Floats,
+        sums: tuple,
+    ) -> None:
+        a, b, shift = columns
+        size, width, base, blank = len(scores), len(addresses), addresses[0], like.ctypes.data
+        first, second = np.zeros(width), np.zeros(width)  # local, so known to overlap nothing
+        # Four distant rows at a time: the processor fetches four streams ahead while it sums.
+        quarter = (size + 3) // 4
+        for i0 in range(quarter):
+            i1, i2, i3 = i0 + quarter, i0 + 2 * quarter, i0 + 3 * quarter
+            r0 = pointer(base + i0 * step, like)
+            r1 = pointer(base + min(i1, size - 1) * step, like)
+            r2 = pointer(base + min(i2, size - 1) * step, like)
+            r3 = pointer(base + min(i3, size - 1) * step, like)
+            s0 = s1 = s2 = s3 = 0.0
+            for j in range(width):
+                s0 += _cell(mode, r0[j], a[j], b[j])
+                s1 += _cell(mode, r1[j], a[j], b[j])
+                s2 += _cell(mode, r2[j], a[j], b[j])
+                s3 += _cell(mode, r3[j], a[j], b[j])
+            scores[i0] = s0
+            u0 = _judge(mode, s0, i0, sides, first)[3]
+            u1 = u2 = u3 = 0.0
+            if i1 < size:
+                scores[i1], u1 = s1, _judge(mode, s1, i1, sides, first)[3]
+            if i2 < size:
+                scores[i2], u2 = s2, _judge(mode, s2, i2, sides, first)[3]
+            if i3 < size:
+                scores[i3], u3 = s3, _judge(mode, s3, i3, sides, first)[3]
+            if not summing:
+                continue
+            zeros = pointer(blank, like)  # stands in for a row that may hold NaN
+            r0, r1 = r0 if u0 else zeros, r1 if u1 else zeros
+            r2, r3 = r2 if u2 else zeros, r3 if u3 else zeros
+            for j in range(width):
+                c = shift[j]
+                d0, d1, d2, d3 = r0[j] - c, r1[j] - c, r2[j] - c, r3[j] - c
+                e0, e1, e2, e3 = u0 * d0, u1 * d1, u2 * d2, u3 * d3
+                first[j] += e0 + e1 + e2 + e3
+                second[j] += e0 * d0 + e1 * d1 + e2 * d2 + e3 * d3
+        for j in range(width):
+            sums[0][j], sums[1][j] = first[j], second[j]
+        _settle(mode, scores, np.int64(0), sides, sums[2])
+
+    def along_columns(
+        addresses: Ints,
+        step: int,
+        like: Array,
+        columns: tuple,
+        sides: tuple,
+        summing: bool,
+        scores: Floats,
+        sums: tuple,
+    ) -> None:
+        a, b, shift = columns
+        width = len(addresses)
+        first, second, spare = np.empty(width), np.empty(width), np.empty(_STRIP)
+        # While strips are clean, sum each column as soon as it is scored, still in the cache.
+        hopeful = summing and mode != LINEAR
+        for start in range(0, len(scores), _STRIP):
+            strip, at = scores[start : start + _STRIP], start * step
+            factors = spare[: len(strip)]
+            for i in range(len(strip)):
+                strip[i], factors[i] = 0.0, _judge(mode, 0.0, start + i, sides, first)[3]
+            for j in range(0, width, 4):
+                if j + 4 <= width:
+                    c0, c1 = pointer(addresses[j] + at, like), pointer(addresses[j + 1] + at, like)
+                    c2 = pointer(addresses[j + 2] + at, like)
+                    c3 = pointer(addresses[j + 3] + at, like)
+                    a0, a1, a2, a3 = a[j], a[j + 1], a[j + 2], a[j + 3]
+                    b0, b1, b2, b3 = b[j], b[j + 1], b[j + 2], b[j + 3]
+                    for i in range(len(strip)):
+                        left = _cell(mode, c0[i], a0, b0) + _cell(mode, c1[i], a1, b1)
+                        strip[i] += left + _cell(mode, c2[i], a2, b2) + _cell(mode, c3[i], a3, b3)
+                for k in range(j, min(j + 4, width)):
+                    column, a0, b0 = pointer(addresses[k] + at, like), a[k], b[k]
+                    if j + 4 > width:
+                        for i in range(len(strip)):
+                            strip[i] += _cell(mode, column[i], a0, b0)
+                    if hopeful:
+                        first[k], second[k] = _column_sums(column, shift[k], factors)
+            surprises = 0
+            for i in range(len(strip)):
+                factor = _judge(mode, strip[i], start + i, sides, first)[3]
+                surprises += factor != factors[i]
+                factors[i] = factor
+            _settle(mode, strip, start, sides, sums[2])
+            if summing:
+                for k in range(width - 1, -1, -1):
+                    if surprises or not hopeful:
+                        column = pointer(addresses[k] + at, like)
+                        first[k], second[k] = _column_sums(column, shift[k], factors)
+                    sums[0][k] += first[k]
+                    sums[1][k] += second[k]
+                hopeful = mode != LINEAR and not surprises
+
+    return fast_kernel(along_rows if by_rows else along_columns)

@@ -1,0 +1,1 @@
+"""Least squares, covariance, refinement and the fit check."""

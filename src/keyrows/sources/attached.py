@@ -1,0 +1,117 @@
+"""A source with further columns that were given apart: the response, weights or clusters."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from keyrows.arrays import Ints
+from keyrows.errors import DataError
+from keyrows.sources.base import (
+    Batch,
+    Column,
+    Expect,
+    HeldPartition,
+    Partition,
+    Reading,
+    Source,
+    Workers,
+)
+from keyrows.sources.frames import from_pandas, type_of
+
+
+class _Both(Batch):
+    def __init__(self, main: Batch, extra: Batch) -> None:
+        super().__init__(ChainMap(extra.columns, main.columns), main.size)  # type: ignore[arg-type]
+        self.main, self.extra, self.matrix = main, extra, main.matrix
+
+    def slice(self, start: int, stop: int) -> Batch:
+        return _Both(self.main.slice(start, stop), self.extra.slice(start, stop))
+
+    def take(self, positions: Ints) -> Batch:
+        return _Both(self.main.take(positions), self.extra.take(positions))
+
+
+@dataclass(frozen=True)
+class _Beside:
+    main: Partition
+    extra: Batch
+
+    @property
+    def start(self) -> int:
+        return self.main.start
+
+    @property
+    def size(self) -> int:
+        return self.main.size
+
+    def batches(self) -> Iterator[Batch]:
+        done = 0
+        for batch in self.main.batches():
+            yield _Both(batch, self.extra.slice(done, done + batch.size))
+            done += batch.size
+
+
+class AttachedSource(Source):
+    """Rows that are picked from it hold the original columns alone."""
+
+    def __init__(self, source: Source, extras: Mapping[str, Any]) -> None:
+        self.source = source
+        self.extras = {name: as_column(name, values) for name, values in extras.items()}
+        self.names, self.named, self.paths = [*source.names, *extras], source.named, source.paths
+
+    def read(
+        self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None
+    ) -> Reading:
+        own = [name for name in columns if name not in self.extras] or self.source.names[:1]
+        reading = self.source.read(own, workers, expect)
+        for name, column in self.extras.items():
+            check_length(name, len(column), reading.size)
+        extra = Batch(self.extras, reading.size)
+        partitions: list[Partition] = []
+        for main in reading.partitions:
+            beside = extra.slice(main.start, main.start + main.size)
+            if isinstance(main, HeldPartition):
+                partitions.append(HeldPartition(main.start, _Both(main.batch, beside)))
+            else:
+                partitions.append(_Beside(main, beside))
+        types = {name: type_of(column) for name, column in self.extras.items()}
+        return Reading(reading.types | types, partitions)
+
+    def pick(self, rows: Ints, workers: Workers) -> pa.Table:
+        return self.source.pick(rows, workers)
+
+    def frame(self, rows: Ints, workers: Workers) -> pd.DataFrame:
+        return self.source.frame(rows, workers)
+
+
+def check_length(name: str, length: int, rows: int) -> None:
+    if length != rows:
+        raise DataError(f"Lengths differ: the data has {rows:,} rows, and {name} has {length:,}.")
+
+
+def as_column(name: str, values: Any) -> Column:
+    """One value for each row, from any kind of vector or one-column table."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(np.float64).filled(np.nan)
+    if not isinstance(values, pd.Series):
+        try:
+            values = np.asarray(values)
+        except ValueError as error:
+            raise DataError(f"{name} must hold one value for each row.") from error
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+        if values.ndim != 1:
+            raise DataError(f"{name} must hold one value for each row, not shape {values.shape}.")
+        if values.dtype.kind in "fiub":
+            return values
+        values = pd.Series(values)
+    return from_pandas(name, values)

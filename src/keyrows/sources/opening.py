@@ -1,0 +1,73 @@
+"""Finds the source for whatever the user calls data."""
+
+import os
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from keyrows.errors import DataError
+from keyrows.sources.arrays import ArraySource
+from keyrows.sources.attached import AttachedSource
+from keyrows.sources.base import Source
+from keyrows.sources.frames import ArrowSource, PandasSource, PolarsSource
+from keyrows.sources.text_format import TextFormat
+
+
+def open_source(data: Any, text: TextFormat | None = None, wanted: Collection[str] = ()) -> Source:
+    """`wanted` are columns that a formula names, by which a text file's header is found."""
+    library = type(data).__module__.partition(".")[0]
+    if isinstance(data, Source):
+        return data
+    if _is_path(data) or (isinstance(data, list | tuple) and data and all(map(_is_path, data))):
+        from keyrows.sources.files import open_files
+
+        return open_files(data, text or TextFormat(), wanted)
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return PandasSource(data.to_frame() if isinstance(data, pd.Series) else data)
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return ArrowSource(data if isinstance(data, pa.Table) else pa.Table.from_batches([data]))
+    if isinstance(data, Mapping):
+        try:
+            return PandasSource(pd.DataFrame(data, copy=False))
+        except ValueError as error:
+            raise DataError(f"These columns do not make a table: {error}") from error
+    if library == "polars" and hasattr(data, "collect"):
+        from keyrows.sources.lazy import LazyFrameSource
+
+        return LazyFrameSource(data)
+    if library == "polars" and hasattr(data, "columns"):
+        return PolarsSource(data)
+    if is_dask(data):
+        from keyrows.sources.dask import DaskSource
+
+        return DaskSource(data)
+    return ArraySource(data)
+
+
+def attach(source: Source, extras: Mapping[str, Any]) -> Source:
+    """The source with these further columns, each of which holds one value for each row."""
+    if not extras:
+        return source
+    if isinstance(source, PandasSource):
+        for name, values in extras.items():
+            if isinstance(values, pd.Series | pd.DataFrame) and _misaligned(values, source.data):
+                raise DataError(
+                    f"The data and {name} have different indexes, so their rows may not match. "
+                    "Align them, or pass plain arrays to match rows by position."
+                )
+    own = getattr(source, "attach", None)
+    return own(extras) if own else AttachedSource(source, extras)
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__")
+
+
+def _misaligned(values: Any, frame: pd.DataFrame) -> bool:
+    return len(values) == len(frame) and not values.index.equals(frame.index)
+
+
+def _is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
