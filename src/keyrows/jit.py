@@ -9,7 +9,10 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 from numba.extending import intrinsic
+
+from keyrows import progress
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -48,3 +51,18 @@ def _compile(function: Function, fastmath: bool | set[str]) -> Function:
     with suppress(RuntimeError):
         compiled.enable_caching()
     return compiled
+
+
+class _Announcer(event.Listener):
+    """Numba reports only true compilation, never a load from its cache."""
+
+    def on_start(self, happening: Any) -> None:
+        if happening.data["dispatcher"].py_func.__module__.startswith("keyrows."):
+            with progress.task(progress.COMPILING):
+                pass
+
+    def on_end(self, happening: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, contextmanager
 Advance = Callable[[float], None]
 Listener = Callable[[str, float | None], AbstractContextManager[Advance]]
 
+COMPILING = "Compiling kernels for this machine, which happens only once"
+
 _listeners: list[Listener] = []
 
 

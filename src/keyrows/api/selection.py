@@ -48,8 +48,24 @@ class Selection:
         return len(self.rows)
 
     def __repr__(self) -> str:
-        head = f"<Selection: {len(self):,} of {self.counts.read:,} rows, by {self.method}>"
-        return "\n".join([head, *self.notes])
+        return f"<Selection: {self.summary()}>"
+
+    def summary(self) -> str:
+        counts = self.counts
+        dropped = [f"Dropped: {counts.reasons}."] if counts.dropped else []
+        head = f"{self.method} chose {len(self):,} of {counts.read:,} rows."
+        return " ".join([head, *dropped, *self.notes])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "method": self.method,
+            "k": self.k,
+            "seed": self.seed,
+            "counts": {"read": self.counts.read, "dropped": self.counts.dropped, "used": len(self)},
+            "notes": list(self.notes),
+            "rows": self.rows.tolist(),
+            "weights": None if self.weights is None else self.weights.tolist(),
+        }
 
     def table(self) -> pd.DataFrame:
         """The rows with all their original columns."""

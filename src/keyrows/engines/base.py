@@ -47,6 +47,19 @@ class Engine(ABC):
         return self
 
 
+def even_runs(partitions: Sequence[Any], size: int, count: int) -> list[list[Any]]:
+    """Consecutive runs of about equal size. They are fixed, so that sums repeat to the bit."""
+    runs: list[list[Any]] = [[] for _ in range(count)]
+    share, done = max(1, -(-size // count)), 0
+    for partition in partitions:
+        while hasattr(partition, "slice") and partition.size > (room := share - done % share):
+            runs[done // share].append(partition.slice(0, room))
+            partition, done = partition.slice(room, partition.size), done + room
+        runs[min((done + partition.size // 2) // share, count - 1)].append(partition)
+        done += partition.size
+    return [run for run in runs if run] or [[]]
+
+
 def prepared(partitions: Sequence[Any], prepare: Prepare) -> Iterator[Any]:
     for partition in partitions:
         start = partition.start

@@ -10,7 +10,7 @@ from functools import cache, reduce
 from typing import Any
 
 from keyrows import progress
-from keyrows.engines.base import Engine, Prepare, fold, prepared
+from keyrows.engines.base import Engine, Prepare, even_runs, fold, prepared
 from keyrows.reductions.base import Reduction, State
 from keyrows.sources.base import Item, Result
 
@@ -40,7 +40,7 @@ class Threads(Engine):
                     yield block
                     advance(block.size)
 
-            runs = _even_runs(partitions, size, self.worth(size, width))
+            runs = even_runs(partitions, size, self.worth(size, width))
             states = self._share(lambda run, stopped: fold(reduction, blocks(run, stopped)), runs)
         return reduce(reduction.merge, states)
 
@@ -69,19 +69,6 @@ class Threads(Engine):
         for helper in helpers:
             helper.result()
         return results
-
-
-def _even_runs(partitions: Sequence[Any], size: int, count: int) -> list[list[Any]]:
-    """Consecutive runs of about equal size. They are fixed, so that sums repeat to the bit."""
-    runs: list[list[Any]] = [[] for _ in range(count)]
-    share, done = max(1, -(-size // count)), 0
-    for partition in partitions:
-        while hasattr(partition, "slice") and partition.size > (room := share - done % share):
-            runs[done // share].append(partition.slice(0, room))
-            partition, done = partition.slice(room, partition.size), done + room
-        runs[min((done + partition.size // 2) // share, count - 1)].append(partition)
-        done += partition.size
-    return [run for run in runs if run] or [[]]
 
 
 @cache

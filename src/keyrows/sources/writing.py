@@ -3,6 +3,7 @@
 import gzip
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -17,6 +18,7 @@ from keyrows.errors import DataError, FileError
 from keyrows.sources.cell_text import guard, typed
 from keyrows.sources.locations import extension
 
+STANDARD_OUTPUT = "-"  # as a path: CSV on stdout
 _SEPARATORS = {".csv": ",", ".csv.gz": ",", ".tsv": "\t", ".tsv.gz": "\t"}
 _EXTENSIONS = (*_SEPARATORS, ".parquet", ".arrow", ".feather", ".ipc")
 _CELLS_AT_ONCE = 1 << 19
@@ -24,6 +26,8 @@ _CELLS_AT_ONCE = 1 << 19
 
 def check_output(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> None:
     """Raise now what `write_tables` would raise about this path after the work is done."""
+    if path == STANDARD_OUTPUT:
+        return
     if extension(os.fspath(path)) not in _EXTENSIONS:
         raise FileError(
             f"Cannot tell which format to write from the name {os.fspath(path)!r}. "
@@ -75,6 +79,9 @@ def write_tables(
     **parquet_options: Any,
 ) -> None:
     """Write one or more tables with the same columns as one file, in the format of its name."""
+    if path == STANDARD_OUTPUT:
+        write_csv(sys.stdout.buffer, tables)
+        return
     check_output(path, inputs)
     ending = extension(os.fspath(path))
     with replacing(path, inputs) as file:

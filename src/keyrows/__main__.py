@@ -1,0 +1,3 @@
+from keyrows.cli import main
+
+main()

@@ -1,0 +1,68 @@
+"""The `keyrows` command. Heavy imports wait inside the commands, so that help is instant."""
+
+import os
+import signal
+import sys
+from typing import Annotated, Any
+
+import typer
+
+import keyrows
+from keyrows.cli import commands
+from keyrows.cli.output import complain, talking
+from keyrows.errors import KeyrowsError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (commands.select, commands.fit, commands.screen, commands.predict):
+    app.command(no_args_is_help=True)(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"keyrows {keyrows.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Linear regression on very tall tables, through their k most informative rows.
+
+    \b
+      keyrows fit sales.parquet -f "log(price) ~ . - id" -k 1000
+      keyrows select sites.csv -f "~ depth + region" -k 200 -o to_measure.csv
+    """
+
+
+def _terminate(number: int, frame: Any) -> None:
+    sys.exit(128 + number)  # as an exception, so that a half-written file is removed
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, _terminate)
+    try:
+        with talking():
+            try:
+                app(prog_name="keyrows")
+            finally:
+                sys.stdout.flush()
+    except KeyrowsError as error:
+        complain("error", error)
+        sys.exit(2)
+    except MemoryError:
+        complain("error", "Out of memory. Try a smaller k, fewer terms or fewer --threads.")
+        sys.exit(1)
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            complain("error", error)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try to flush again
+        sys.exit(1)

@@ -1,0 +1,205 @@
+"""select, fit, screen and predict. Each passes its flags to the function of the same name."""
+
+import json
+from typing import Annotated
+
+from typer import Argument, Option
+
+import keyrows as kr
+from keyrows.cli import options as o
+from keyrows.cli.output import draw, say, show
+
+Output = Annotated[
+    str | None,
+    Option(
+        "-o", "--output", help="A .csv, .tsv, .parquet or .arrow file. By default, CSV on stdout."
+    ),
+]
+
+
+def select(
+    data: o.Data,
+    k: Annotated[int, Option("-k", help="How many rows to choose.")],
+    formula: Annotated[
+        str | None,
+        Option("-f", "--formula", help='The predictors: "~ a + b", or "y ~ ." for all but y.'),
+    ] = None,
+    method: Annotated[str, Option(help=f"{o.METHOD_NAMES}.")] = "spread",
+    seed: o.Seed = 0,
+    output: Output = None,
+    as_json: o.Json = False,
+    main_effects: o.MainEffects = False,
+    efficiency: Annotated[
+        bool, Option("--efficiency", help="Also prove a lower bound on the D-efficiency.")
+    ] = False,
+    weights: o.Weights = None,
+    sampling_weights: o.SamplingWeights = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = "utf-8",
+    missing: o.Missing = None,
+    threads: o.Threads = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Choose the k most informative rows. No response is needed.
+
+    The rows come with their original columns, and _row, _method and _weight. Fill in the
+    responses and give that file to `keyrows fit`, which applies the weights.
+    """
+    from keyrows.sources.writing import STANDARD_OUTPUT, check_output
+
+    check_output(output or STANDARD_OUTPUT, data)
+    with o.reading(separator, decimal, encoding, missing, threads, scheduler) as options:
+        picked = kr.select(
+            data,
+            k,
+            formula=formula,
+            method=method,
+            seed=seed,
+            main_effects=main_effects,
+            weights=weights,
+            sampling_weights=sampling_weights,
+            **options,
+        )
+        bound = {"efficiency": picked.efficiency()} if efficiency else {}
+        if output or not as_json:
+            picked.write(output or STANDARD_OUTPUT)
+    if as_json:
+        print(json.dumps(picked.to_dict() | bound))
+    else:
+        proof = f" Their D-efficiency is at least {bound['efficiency']:.4f}." if bound else ""
+        say(f"{picked.summary()}{proof}")
+
+
+def fit(
+    data: o.Data,
+    formula: o.Formula,
+    k: Annotated[int | None, Option("-k", help="How many rows to fit on. By default, all.")] = None,
+    method: Annotated[str | None, Option(help=f"{o.METHOD_NAMES}.  [default: spread]")] = None,
+    seed: o.Seed = 0,
+    refine: Annotated[
+        bool, Option("--refine", help="Go on to the coefficients of all rows.")
+    ] = False,
+    screen: Annotated[bool, Option("--screen", help="First choose the variables.")] = False,
+    as_json: o.Json = False,
+    save: Annotated[str | None, Option(metavar="FILE", help="Write the model, as JSON.")] = None,
+    plot: Annotated[str | None, Option(metavar="FILE", help="Draw the coefficients.")] = None,
+    main_effects: o.MainEffects = False,
+    weights: o.Weights = None,
+    sampling_weights: o.SamplingWeights = None,
+    cov_type: Annotated[
+        str | None,
+        Option(help="classical, HC1, HC3 or cluster. By default, what suits the method."),
+    ] = None,
+    clusters: Annotated[
+        str | None, Option(metavar="COLUMN", help="Allow for errors that correlate within these.")
+    ] = None,
+    adjust_intercept: Annotated[
+        bool, Option(help="After ssda, iboss or optimal, pass through the means of all rows.")
+    ] = True,
+    check: Annotated[bool, Option(help="After those methods, test the fit on other rows.")] = True,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = "utf-8",
+    missing: o.Missing = None,
+    threads: o.Threads = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Fit a linear regression on k rows, or exactly on all of them."""
+    o.check_destinations(data, save, plot)
+    with o.reading(separator, decimal, encoding, missing, threads, scheduler) as options:
+        model = kr.fit(
+            data,
+            formula,
+            k,
+            method=method,
+            seed=seed,
+            refine=refine,
+            screen=screen,
+            main_effects=main_effects,
+            weights=weights,
+            sampling_weights=sampling_weights,
+            cov_type=cov_type,
+            clusters=clusters,
+            adjust_intercept=adjust_intercept,
+            check=check,
+            **options,
+        )
+    if save:
+        model.save(save)
+    draw(model, plot)
+    show(model, as_json)
+
+
+def screen(
+    data: o.Data,
+    formula: o.Formula,
+    g: Annotated[str, Option("-g", help="How many lassos vote, or auto.")] = "50",
+    subsample_size: Annotated[
+        int | None, Option(help="Rows for each. By default 1.1 a column, and at least 1,000.")
+    ] = None,
+    penalty: Annotated[str, Option(help="How a lasso chooses its penalty: bic or cv.")] = "bic",
+    keep: Annotated[
+        list[str] | None, Option(metavar="TERM", help="A term that must stay. Repeatable.")
+    ] = None,
+    confirm: Annotated[bool, Option(help="Test the votes on all rows.")] = True,
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
+    plot: Annotated[str | None, Option(metavar="FILE", help="Draw the votes.")] = None,
+    weights: o.Weights = None,
+    sampling_weights: o.SamplingWeights = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = "utf-8",
+    missing: o.Missing = None,
+    threads: o.Threads = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Choose variables by the votes of many small lassos."""
+    o.check_destinations(data, plot)
+    with o.reading(separator, decimal, encoding, missing, threads, scheduler) as options:
+        found = kr.screen(
+            data,
+            formula,
+            g=int(g) if g.isdecimal() else g,
+            subsample_size=subsample_size,
+            penalty=penalty,
+            keep=keep or (),
+            confirm=confirm,
+            seed=seed,
+            weights=weights,
+            sampling_weights=sampling_weights,
+            **options,
+        )
+    draw(found, plot)
+    show(found, as_json)
+
+
+def predict(
+    model: Annotated[str, Argument(metavar="MODEL", help="A file from `keyrows fit --save`.")],
+    data: o.Data,
+    output: Output = None,
+    interval: Annotated[str, Option(help="prediction, confidence or none.")] = "prediction",
+    alpha: Annotated[float, Option(help="One less the intervals' level.")] = 0.05,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Copy this to the output. Repeatable.")
+    ] = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = "utf-8",
+    missing: o.Missing = None,
+    threads: o.Threads = None,
+) -> None:
+    """Predict from a saved model: one row out for each row in."""
+    from keyrows.sources.writing import STANDARD_OUTPUT
+
+    o.check_destinations([model, *data], output)
+    with o.reading(separator, decimal, encoding, missing, threads) as options:
+        kr.load(model).predict_to(
+            output or STANDARD_OUTPUT,
+            data,
+            interval=None if interval == "none" else interval,
+            alpha=alpha,
+            keep=keep or (),
+            **options,
+        )

@@ -1,0 +1,102 @@
+"""The engine for Dask. Workers read their own partitions, and only states travel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from functools import partial, reduce
+from typing import Any
+from uuid import uuid4
+
+from keyrows import progress
+from keyrows.engines.base import Engine, Prepare, even_runs, fold, prepared
+from keyrows.engines.blas import serial_blas
+from keyrows.errors import OptionError
+from keyrows.extras import require
+from keyrows.reductions.base import Reduction, State
+from keyrows.sources.base import Item, Result
+
+_FAN_IN = 8
+_RUNS_PER_WORKER = 2  # few, since each costs a state; not one, so that a lost worker's is shared
+_RUN_CELLS = 1 << 30  # nor is more than this lost with a worker
+
+
+class Cluster(Engine):
+    """With no client, it uses whatever scheduler Dask is set to."""
+
+    local = False
+
+    def __init__(self, client: Any, nearby: Engine) -> None:
+        self._dask = require("dask", "dask")
+        if client is not None and not hasattr(client, "nthreads"):
+            raise OptionError(f"client must be a distributed.Client, not {client!r}.")
+        self._client, self._nearby = client, nearby
+        self.count = (client and sum(client.nthreads().values())) or nearby.count
+
+    @property
+    def nearby(self) -> Engine:
+        return self._nearby
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        return self._compute([self._task(function, item) for item in items])
+
+    def scan(
+        self, reduction: Reduction[State], partitions: Sequence[Any], prepare: Prepare, width: int
+    ) -> State:
+        size = sum(partition.size for partition in partitions)
+        if any(hasattr(partition, "task") for partition in partitions):
+            runs = [[partition] for partition in partitions]  # each runs where its data is
+        else:
+            count = max(_RUNS_PER_WORKER * self.count, size * width // _RUN_CELLS)
+            runs = even_runs(partitions, size, count)
+        level = [self._task(partial(_fold_run, reduction, prepare), run) for run in runs]
+        while len(level) > 1:
+            groups = (level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN))
+            level = [self._delayed(_Merge(reduction), *group) for group in groups]
+        with progress.task(reduction.label):
+            return self._compute(level)[0]
+
+    def _task(self, function: Callable[[Any], Any], item: Any) -> Any:
+        """A partition of a Dask collection has a `task`, whose result takes its place."""
+        several = type(item) in (list, tuple)
+        parts = list(item) if several else [item]
+        tasks = {at: part.task for at, part in enumerate(parts) if hasattr(part, "task")}
+        parts = [None if at in tasks else part for at, part in enumerate(parts)]
+        return self._delayed(_Call(function, parts, list(tasks), several), *tasks.values())
+
+    def _delayed(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        key = f"keyrows-{uuid4().hex}"
+        return self._dask.delayed(function, name=key, traverse=False)(
+            *arguments, dask_key_name=key + "-0"
+        )
+
+    def _compute(self, tasks: list[Any]) -> list[Any]:
+        return list(self._dask.compute(*tasks, scheduler=self._client))
+
+
+class _Call:
+    """Hides its arguments from Dask, which would otherwise take them apart."""
+
+    def __init__(
+        self, function: Callable[[Any], Any], parts: list[Any], holes: list[int], several: bool
+    ) -> None:
+        self.function, self.parts, self.holes, self.several = function, parts, holes, several
+
+    def __call__(self, *computed: Any) -> Any:
+        filled = dict(zip(self.holes, computed, strict=True))
+        parts = [filled.get(at, part) for at, part in enumerate(self.parts)]
+        with serial_blas():
+            return self.function(parts if self.several else parts[0])
+
+
+class _Merge:
+    def __init__(self, reduction: Reduction[Any]) -> None:
+        self.reduction = reduction
+
+    def __call__(self, first: Any, *rest: Any) -> Any:
+        # Merging may change its first state, which Dask needs again if a worker is lost.
+        return reduce(self.reduction.merge, rest, deepcopy(first))
+
+
+def _fold_run(reduction: Reduction[State], prepare: Prepare, run: Sequence[Any]) -> State:
+    return fold(reduction, prepared(run, prepare))
