@@ -1,0 +1,147 @@
+"""`compare`: true time against true error, with the exact fit in the race."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keyrows import progress
+from keyrows.api.problem import whole_number
+from keyrows.engines.blas import serial_blas
+from keyrows.errors import FormulaError, KeyrowsWarning, OptionError
+from keyrows.methods import METHODS, Method, Uniform, resolve
+from keyrows.sources.text_format import TextFormat
+from keyrows.studies.advice import EXACT
+from keyrows.studies.comparison_result import RUN_COLUMNS, Comparison
+from keyrows.studies.simulation import Simulation
+from keyrows.studies.trials import Job, Run, Trial, seed_of, simulated
+
+__all__ = ["Comparison", "compare"]
+
+Methods = str | Method | Iterable[str | Method] | Mapping[str, str | Method] | None
+
+
+@serial_blas()
+def compare(
+    data: Any,
+    formula: Any = None,
+    k: int | Iterable[int] = 1000,
+    *,
+    methods: Methods = None,
+    repeats: int = 10,
+    seed: int = 0,
+    precision: float = 0.01,
+    efficiency: bool = True,
+    main_effects: bool = False,
+    weights: Any = None,
+    sampling_weights: Any = None,
+    text: TextFormat | None = None,
+    threads: int | None = None,
+    client: Any = None,
+) -> Comparison:
+    """Time and score `fit` with each method and k, beside uniform sampling and the exact fit.
+
+    Args:
+        data: Whatever `fit` takes, and then errors are measured from the exact fit. Or a
+            `Simulation`: each repeat draws a new table, and errors are measured from the truth.
+        formula: Or the values of the response. A simulation's default is all its terms.
+        k: One number of rows, or several.
+        methods: Names or objects from `keyrows.methods`, or a dict of them by label. The default
+            is all.
+        repeats: Runs of each method at each k, with the seeds `seed`, `seed` + 1, and so on.
+        precision: The excess error for which the advice finds a k. 0.01 is 1%.
+        efficiency: False skips D-efficiency, which costs one run of "optimal" a table and k.
+
+    The other arguments are those of `fit`.
+    """
+    sizes, entrants = _sizes(k), _entrants(methods)
+    first = whole_number("seed", seed, None)
+    seeds = range(first, first + whole_number("repeats", repeats))
+    if not isinstance(precision, Real) or not 0 < precision < math.inf:
+        raise OptionError(f"precision must be a positive share, such as 0.01, not {precision!r}.")
+    options = {"weights": weights, "sampling_weights": sampling_weights, "text": text}
+    job = Job(data, formula, options | {"threads": threads, "client": client}, main_effects)
+    simulation = data if isinstance(data, Simulation) else None
+    if simulation:
+        job = replace(job, model=_formula_for(simulation, job))
+
+    runs: list[Run] = []
+    steps = len(seeds) * len(sizes) * len(entrants)
+    with warnings.catch_warnings(), progress.task("Comparing methods", steps) as advance:
+        warnings.simplefilter("ignore", KeyrowsWarning)  # the table and the notes say it once
+        for own_seed, trial in _trials(job, simulation, seeds, efficiency):
+            if own_seed == first:
+                for method in entrants.values():
+                    trial.job.on_sample(method, sizes[0], first)  # so that no time is a cold one
+            for size in sizes:
+                for label, method in entrants.items():
+                    run = trial.on_sample(method, size, own_seed)
+                    runs.append({"method": label, "k": size, "seed": own_seed, **run})
+                    advance(1)
+            run = trial.exact()
+            runs.append({"method": EXACT, "k": run["rows"], "seed": own_seed, **run})
+            fitted, notes, inputs = trial.exact_fit.formula, trial.notes, trial.exact_fit._inputs
+            del trial  # or two simulated tables would be held at once
+    frame = pd.DataFrame(runs, columns=RUN_COLUMNS)
+    return Comparison(frame, fitted, entrants, float(precision), simulation, notes, inputs)
+
+
+def table_of(simulation: Simulation, seed: int) -> Simulation:
+    """The table that `compare` draws for the runs of this seed."""
+    return replace(simulation, seed=seed_of(simulation.seed, seed))
+
+
+def _trials(
+    job: Job, simulation: Simulation | None, seeds: range, efficiency: bool
+) -> Iterator[tuple[int, Trial]]:
+    if simulation is None:
+        trial = Trial(job, seeds[0], efficiency)
+        yield from ((seed, trial) for seed in seeds)
+        return
+    for seed in seeds:
+        truth = table_of(simulation, seed)
+        with simulated(truth, job) as drawn:
+            yield seed, Trial(drawn, seed, efficiency, truth)
+        del drawn
+
+
+def _formula_for(simulation: Simulation, job: Job) -> str:
+    if job.options["weights"] is not None or job.options["sampling_weights"] is not None:
+        raise OptionError("A simulation has errors of equal variance, and takes no weights.")
+    if job.model is None:
+        products = list(simulation.true_coefficients)[1 + simulation.p :]
+        return " + ".join(["y ~ .", *products])
+    if not isinstance(job.model, str):
+        raise FormulaError(
+            "A simulation draws its own response. Give a formula or nothing, and k=."
+        )
+    return job.model
+
+
+def _sizes(k: Any) -> list[int]:
+    given = k if np.iterable(k) and not isinstance(k, str) else [k]
+    if not (sizes := sorted({whole_number("k", each) for each in given})):
+        raise OptionError("Give at least one k.")
+    return sizes
+
+
+def _entrants(methods: Any) -> dict[str, Method]:
+    """The methods by label, with uniform among them. The exact fit runs in any case."""
+    if methods is None:
+        return dict(METHODS)
+    if isinstance(methods, Mapping):
+        entrants = {str(label): resolve(method) for label, method in methods.items()}
+        if EXACT in entrants or entrants.get("uniform", Uniform()) != Uniform():
+            raise OptionError("The labels 'exact' and 'uniform' are kept for the two baselines.")
+    else:
+        given = methods if np.iterable(methods) and not isinstance(methods, str) else [methods]
+        resolved = [resolve(method) for method in given if method != EXACT]
+        entrants = {m.name if m == METHODS.get(m.name) else repr(m): m for m in resolved}
+    return entrants | {"uniform": Uniform()}

@@ -1,0 +1,130 @@
+"""The outcome of `compare`."""
+
+from __future__ import annotations
+
+import math
+import os
+import textwrap
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from keyrows.api.model_file import plain
+from keyrows.api.report import Report
+from keyrows.methods import Method
+from keyrows.sources.writing import write_tables
+from keyrows.studies.advice import EXACT, advise, percent
+from keyrows.studies.simulation import Simulation
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_ERRORS = ["excess_error", "prediction_error", "slope_error", "intercept_error"]
+_MEASURES = ["seconds", *_ERRORS, "coverage", "efficiency", "log_det"]
+_COUNTS = ["rows", "lost_rank", "failed_check"]
+RUN_COLUMNS = ["method", "k", "seed", *_MEASURES, *_COUNTS]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Methods side by side. The exact fit is the method "exact", whose k is all usable rows."""
+
+    runs: pd.DataFrame
+    """A row for each method, k and seed."""
+    formula: str
+    methods: dict[str, Method]
+    precision: float
+    simulation: Simulation | None
+    notes: list[str]
+    _inputs: tuple[str, ...] = ()
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each method and k. A column that ends in _se is a Monte Carlo error."""
+        return averaged(self.runs, ["method", "k"])
+
+    @property
+    def advice(self) -> str:
+        """The best method, the k that reaches the precision, and what the exact fit costs."""
+        return "\n".join(advise(self.table, self.methods, self.precision))
+
+    def summary(self) -> Report:
+        table, simulation = self.table, self.simulation
+        rows = f"{table.k.iloc[-1]:,}"
+        facts = {
+            "Formula": textwrap.shorten(self.formula, 180, placeholder=" ..."),
+            "Rows": f"{rows}, {simulation.distribution}, new each repeat" if simulation else rows,
+            "Errors": f"from the {'true model' if simulation else 'exact fit'}; "
+            f"means of {self.runs.seed.nunique():,} run(s) ± their standard errors",
+        }
+        header = ["", "k", "ms", "excess error", "slope error", "coverage", "D-eff.", "lost rank"]
+        ranked = table.assign(last=table.method == EXACT).sort_values(["last", "k", "excess_error"])
+        cells = [_cells(row) for row in ranked.itertuples()]
+        return Report(facts, header, cells, [*self.notes, *self.advice.splitlines()])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary as plain data, with None where a figure is not finite."""
+        result = {
+            "formula": self.formula,
+            "simulation": self.simulation and asdict(self.simulation),
+            "repeats": self.runs.seed.nunique(),
+            "precision": self.precision,
+            "table": self.table.to_dict("records"),
+            "advice": self.advice.splitlines(),
+            "notes": self.notes,
+        }
+        return plain(result)
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write the table as CSV, TSV, Parquet or Arrow, whole or not at all."""
+        write_tables(path, [pa.Table.from_pandas(self.table, preserve_index=False)], self._inputs)
+
+    def plot(self, measure: str = "excess_error") -> Figure:
+        """A column of the table against time, and against k."""
+        from keyrows.api import plots
+
+        return plots.race(self.table, measure)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def averaged(runs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """Means with their standard errors. For time it is the median, which one stall cannot move."""
+    groups = runs.replace({"log_det": {-np.inf: np.nan}}).groupby(list(by), sort=False)
+    means, errors = groups[[*_MEASURES, *_COUNTS]].mean(), groups[_MEASURES].sem()
+    means["seconds"] = groups.seconds.median()
+    errors["seconds"] *= math.sqrt(math.pi / 2)  # a median's, if times were normal
+    order = [name + ending for name in _MEASURES for ending in ("", "_se")]
+    return means.join(errors, rsuffix="_se")[[*order, *_COUNTS]].reset_index()
+
+
+def _cells(row: Any) -> list[str]:
+    def figure(name: str, show: Any) -> str:
+        value, error = getattr(row, name), getattr(row, f"{name}_se", np.nan)
+        if np.isnan(value):
+            return "-"
+        return (
+            f"{show(value)} ± {show(float(f'{error:.1g}'))}"
+            if error > 1e-9 * value
+            else show(value)
+        )
+
+    return [
+        row.method,
+        f"{row.k:,}",
+        f"{1000 * row.seconds:,.1f}",
+        figure("excess_error", percent),
+        figure("slope_error", "{:.3g}".format),
+        "-" if np.isnan(row.coverage) else f"{row.coverage:.0%}",
+        "-" if np.isnan(row.efficiency) else f"{row.efficiency:.3f}",
+        f"{row.lost_rank:.0%}" if row.lost_rank else "-",
+    ]

@@ -1,0 +1,136 @@
+"""How far a fit is from what it aims at: the fit to all rows, or a simulation's true model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import solve_triangular
+
+from keyrows.api.fit_result import Fit
+from keyrows.api.selection import Selection
+from keyrows.arrays import Floats
+from keyrows.design.table import Table
+from keyrows.linalg import Basis
+from keyrows.methods.optimal import Relaxation
+from keyrows.reductions.block import Rows
+
+_NO_RESIDUAL = 1e-14  # of the sum of squares: what is left is rounding
+_NULL = 1e-9  # of the largest singular value, in whitened coordinates
+
+
+class Target(ABC):
+    """Fits are handled as coefficients of (1, x - the table's origin), which keeps their digits."""
+
+    params: Floats
+    noise: float  # the mean squared error that even the target makes
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.origin = table, table.origin.x
+
+    @abstractmethod
+    def prediction_error(self, coefficients: Floats) -> float:
+        """The mean squared difference from the target's predictions."""
+
+    def coefficients(self, fit: Fit) -> Floats:
+        coefficients = fit.estimate.coefficients.copy()
+        coefficients[0] += (self.origin - fit.estimate.center) @ coefficients[1:]
+        return coefficients
+
+    def minimum_norm(self, rows: Rows, through_means: bool) -> Floats:
+        """A fit for rows that lack rank: the shortest, in the whole table's whitened basis."""
+        assert rows.y is not None
+        whitener = self.table.basis.whitener
+        root = np.ones(len(rows)) if rows.weights is None else np.sqrt(rows.weights)
+        z = whitener[0] + (rows.x - self.origin) @ whitener[1:]
+        coefficients = whitener @ np.linalg.lstsq(z * root[:, None], rows.y * root, rcond=_NULL)[0]
+        if through_means and self.table.intercept:
+            moments = self.table.moments
+            coefficients[0] = moments.y_mean - (moments.mean - self.origin) @ coefficients[1:]
+        return coefficients
+
+    def errors(self, coefficients: Floats) -> dict[str, float]:
+        slopes = (coefficients - self.params)[1:][self.table.basis.kept[1:]]
+        intercept = coefficients[0] - self.origin @ coefficients[1:] - self.params[0]
+        error = self.prediction_error(coefficients)
+        return {
+            "excess_error": error / self.noise if self.noise else np.nan,
+            "prediction_error": error,
+            "slope_error": slopes @ slopes,
+            "intercept_error": intercept**2,
+        }
+
+    def coverage(self, fit: Fit) -> float:
+        """The share of the slopes' 95% intervals that hold the target's slope."""
+        lower, upper = fit.conf_int().to_numpy()[self.table.intercept :].T
+        holds = ((lower <= self.params[1:]) & (self.params[1:] <= upper))[~np.isnan(lower)]
+        return holds.mean() if len(holds) else np.nan
+
+
+class ExactFit(Target):
+    """Errors are averaged over all rows, through their cross products and with no further pass."""
+
+    def __init__(self, table: Table, exact: Fit) -> None:
+        super().__init__(table)
+        basis = table.basis
+        self.params, self._own = exact.estimate.params, self.coefficients(exact)
+        perfect = basis.rss <= _NO_RESIDUAL * (basis.effects @ basis.effects)
+        self.noise = 0.0 if perfect else basis.rss / table.moments.weight
+
+    def prediction_error(self, coefficients: Floats) -> float:
+        basis = self.table.basis
+        gap = solve_triangular(basis.whitener[basis.kept], (coefficients - self._own)[basis.kept])
+        return gap @ gap / self.table.moments.weight
+
+
+class TrueModel(Target):
+    """Errors are averaged over `fresh` rows, whose response has no noise."""
+
+    def __init__(self, table: Table, truth: dict[str, float], noise: float, fresh: Rows) -> None:
+        super().__init__(table)
+        named = pd.Series(truth).rename(canonical)
+        names = ["Intercept", *map(canonical, table.design.names)]
+        self.params = named.reindex(names, fill_value=0.0).to_numpy()
+        self.noise, self._fresh = noise**2, replace(fresh, x=fresh.x - self.origin)
+
+    def prediction_error(self, coefficients: Floats) -> float:
+        gap = coefficients[0] + self._fresh.x @ coefficients[1:] - self._fresh.y
+        return gap @ gap / len(gap)
+
+
+def canonical(term: str) -> str:
+    """One name for a:b and b:a."""
+    return ":".join(sorted(term.split(":")))
+
+
+class Information:
+    """log det XₛᵀXₛ of chosen rows, and its distance from the most that any k rows can reach."""
+
+    def __init__(self, table: Table, seed: int, with_efficiency: bool) -> None:
+        self._table, self._seed, self._with_efficiency = table, seed, with_efficiency
+        self._bounds: dict[int, float] = {}
+
+    def of(self, selection: Selection, full_rank: bool) -> dict[str, float]:
+        table, rows = selection._table, np.unique(selection.rows)
+        own = log_det(table.of(table.take(rows)).basis) if full_rank else -np.inf
+        efficiency = self._efficiency(own, max(selection.k, len(rows)))
+        return {"rows": len(rows), "efficiency": efficiency, "log_det": own}
+
+    def _efficiency(self, own: float, k: int) -> float:
+        if not self._with_efficiency:
+            return np.nan
+        if k not in self._bounds:
+            self._bounds[k] = self._bound(k)
+        return min(np.exp((own - self._bounds[k]) / self._table.basis.rank), 1.0)
+
+    def _bound(self, k: int) -> float:
+        if k >= self._table.counts.usable:
+            return log_det(self._table.basis)
+        solved = Relaxation.solve(self._table, k, self._seed)
+        return solved.bound + log_det(solved.pool.sample.basis)  # undoes the pool's whitening
+
+
+def log_det(basis: Basis) -> float:
+    return -2 * float(np.log(np.diag(basis.whitener[basis.kept])).sum())

@@ -1,0 +1,138 @@
+"""Timed runs of `fit` on one table, each scored."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keyrows.api.fit_result import Fit
+from keyrows.api.fitting import fit
+from keyrows.api.problem import Problem
+from keyrows.api.selection import choose
+from keyrows.design.table import Table
+from keyrows.errors import FormulaError, RankError, listing
+from keyrows.methods import Method
+from keyrows.studies.scoring import ExactFit, Information, Target, TrueModel, canonical, log_det
+from keyrows.studies.simulation import Simulation
+
+Run = dict[str, Any]
+
+HELD_CELLS = 1 << 28  # a larger simulation goes to a temporary file
+_FRESH_ROWS = 5000  # the thesis's test set
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a user would pass to `fit`, apart from k, the method and the seed."""
+
+    data: Any
+    model: Any
+    options: dict[str, Any]
+    main_effects: bool
+
+    def problem(self) -> Problem:
+        return Problem.open(self.data, self.model, needs_response=True, **self.options)
+
+    def exact(self) -> tuple[Fit, float]:
+        start = time.perf_counter()
+        return fit(self.data, self.model, **self.options), time.perf_counter() - start
+
+    def on_sample(self, method: Method, k: int, seed: int) -> tuple[Fit | None, float]:
+        """The fit, or None if the rows lost rank, and the seconds that it took to find out."""
+        options = {"main_effects": self.main_effects, **self.options}
+        start = time.perf_counter()
+        try:
+            result = fit(self.data, self.model, k, method=method, seed=seed, **options)
+        except RankError:
+            result = None
+        return result, time.perf_counter() - start
+
+
+class Trial:
+    """One table, with all that its runs can share."""
+
+    def __init__(
+        self, job: Job, seed: int, efficiency: bool, truth: Simulation | None = None
+    ) -> None:
+        self.job, self.problem = job, job.problem()
+        self.exact_fit, table = job.exact()[0], self.problem.table  # which warms the exact fit
+        self.notes = list(self.exact_fit.notes)
+        self._information, self._truth = Information(table, seed, efficiency), truth
+        self._target = ExactFit(table, self.exact_fit) if truth is None else self._true(truth)
+
+    def exact(self) -> Run:
+        result, seconds = self.job.exact()
+        table, target = self.problem.table, self._target
+        return {
+            "seconds": seconds,
+            **target.errors(target.coefficients(result)),
+            "coverage": np.nan if self._truth is None else target.coverage(result),
+            "rows": result.nobs,
+            "log_det": log_det(table.basis),
+            "lost_rank": False,
+        }
+
+    def on_sample(self, method: Method, k: int, seed: int) -> Run:
+        result, seconds = self.job.on_sample(method, k, seed)
+        target = self._target
+        if result is None:
+            selection = choose(self.problem, k, method, seed, self.job.main_effects)
+            rows = self.problem.table.take(selection.rows).weighted(selection.weights)
+            adjusted = not (method.random or method.uses_response)  # as `fit` would have done
+            scores = target.errors(target.minimum_norm(rows, through_means=adjusted))
+        else:
+            assert result.selection is not None
+            selection = result.selection
+            scores = target.errors(target.coefficients(result))
+            scores["coverage"] = target.coverage(result)
+            scores["failed_check"] = float(result.check.failed) if result.check else np.nan
+        information = self._information.of(selection, full_rank=result is not None)
+        return {"seconds": seconds, **scores, **information, "lost_rank": result is None}
+
+    def _true(self, simulation: Simulation) -> Target:
+        table = self.problem.table
+        response = table.design.formula.response
+        if response is None or response.node != "y":
+            raise FormulaError("A simulation's true model is of y, so the formula must be too.")
+        fitted = set(map(canonical, table.design.names))
+        if absent := [term for term in simulation.true_terms if canonical(term) not in fitted]:
+            self.notes.append(
+                f"The formula lacks the true term(s) {listing(absent)}, so every error includes "
+                "the bias of leaving them out."
+            )
+        seed = seed_of(simulation.seed, "fresh")
+        fresh = _in_memory(replace(simulation, n=_FRESH_ROWS, noise=0.0, seed=seed), self.job)
+        coded = Table(table.design, fresh.problem().reading.partitions, table.engine.nearby)
+        rows = coded.take(np.arange(_FRESH_ROWS)).usable()
+        return TrueModel(table, simulation.true_coefficients, simulation.noise, rows)
+
+
+def seed_of(*parts: int | str) -> int:
+    """A seed that is unrelated to those of other parts."""
+    return int(np.random.SeedSequence(list(repr(parts).encode())).generate_state(1)[0])
+
+
+@contextmanager
+def simulated(simulation: Simulation, job: Job) -> Iterator[Job]:
+    """The job on a table that is drawn from the simulation, and lasts as long as the block."""
+    if simulation.n * simulation.p <= HELD_CELLS:
+        yield _in_memory(simulation, job)
+        return
+    with TemporaryDirectory(prefix="keyrows-") as folder:
+        simulation.write(path := Path(folder) / "simulated.parquet")
+        yield replace(job, data=path)
+
+
+def _in_memory(simulation: Simulation, job: Job) -> Job:
+    x, y = simulation.arrays()
+    frame = pd.DataFrame(x, columns=simulation.columns, copy=False)
+    frame["y"] = y
+    return replace(job, data=frame)
