@@ -61,7 +61,9 @@ def _best(ranked: pd.DataFrame) -> str:
         sentence += f" against uniform's {percent(error)}"
     margin = 2 * np.hypot(others.excess_error_se, best.excess_error_se)
     close = _names(others[(others.excess_error - best.excess_error).abs() <= margin])
-    return f"{sentence}. Within two standard errors of it: {close}." if close else f"{sentence}."
+    return (
+        f"{sentence}. Too close or too noisy to tell from it: {close}." if close else f"{sentence}."
+    )
 
 
 def _smallest_k(fair: pd.DataFrame, best_random: Any, exact: Any, precision: float) -> str:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -62,15 +63,16 @@ class Trial:
     def __init__(
         self, job: Job, seed: int, efficiency: bool, truth: Simulation | None = None
     ) -> None:
-        self.job, self.problem = job, job.problem()
-        self.exact_fit, table = job.exact()[0], self.problem.table  # which warms the exact fit
+        self.job, self.exact_fit = job, job.exact()[0]  # untimed, so it warms the timed one
+        assert self.exact_fit._table is not None
+        self._table = table = self.exact_fit._table
         self.notes = list(self.exact_fit.notes)
         self._information, self._truth = Information(table, seed, efficiency), truth
         self._target = ExactFit(table, self.exact_fit) if truth is None else self._true(truth)
 
     def exact(self) -> Run:
         result, seconds = self.job.exact()
-        table, target = self.problem.table, self._target
+        table, target = self._table, self._target
         return {
             "seconds": seconds,
             **target.errors(target.coefficients(result)),
@@ -84,8 +86,8 @@ class Trial:
         result, seconds = self.job.on_sample(method, k, seed)
         target = self._target
         if result is None:
-            selection = choose(self.problem, k, method, seed, self.job.main_effects)
-            rows = self.problem.table.take(selection.rows).weighted(selection.weights)
+            selection = choose(self._problem, k, method, seed, self.job.main_effects)
+            rows = selection._table.take(selection.rows).weighted(selection.weights)
             adjusted = not (method.random or method.uses_response)  # as `fit` would have done
             scores = target.errors(target.minimum_norm(rows, through_means=adjusted))
         else:
@@ -97,8 +99,12 @@ class Trial:
         information = self._information.of(selection, full_rank=result is not None)
         return {"seconds": seconds, **scores, **information, "lost_rank": result is None}
 
+    @cached_property
+    def _problem(self) -> Problem:
+        return self.job.problem()
+
     def _true(self, simulation: Simulation) -> Target:
-        table = self.problem.table
+        table = self._table
         response = table.design.formula.response
         if response is None or response.node != "y":
             raise FormulaError("A simulation's true model is of y, so the formula must be too.")

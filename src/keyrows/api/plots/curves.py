@@ -103,10 +103,13 @@ def _plain_ticks(axes: Axes, panel: Panel) -> None:
                 axis.set_major_locator(LogLocator(subs=list(steps), numticks=8))
             else:
                 axis.set_ticks(np.linspace(low, high, 5)[1:-1])
-            scale, unit = (100, "%") if name == "excess_error" else (1, "")
-            axis.set_major_formatter(lambda at, _, s=scale, u=unit: _number(at * s) + u)
+            axis.set_major_formatter(_percent if name == "excess_error" else _number)
             axis.set_minor_formatter(NullFormatter())
 
 
-def _number(value: float) -> str:
+def _percent(share: float, position: float) -> str:
+    return f"{_number(100 * share, position)}%"
+
+
+def _number(value: float, position: float) -> str:
     return f"{value:,.0f}" if 100 <= value <= 1e6 else f"{value:.3g}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -59,7 +59,7 @@ def _residuals(fit: Fit) -> Figure:
     figure, (axes,) = panels(1, 6.5, 4.2)
     sample, used = background(table), None if fit.method == "refine" else fit.selection
     label = f"{len(sample):,} random rows" if len(sample) < table.counts.usable else "all rows"
-    dots = {"linewidths": 0, "rasterized": True}
+    dots: dict[str, Any] = {"linewidths": 0, "rasterized": True}
     axes.scatter(*points(sample), s=6, color=GREY if used else BLUE, label=label, **dots)
     if used:
         label = f"the {len(used):,} rows that {used.method} chose"
