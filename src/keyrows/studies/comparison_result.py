@@ -104,7 +104,7 @@ def averaged(runs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     means["seconds"] = groups.seconds.median()
     errors["seconds"] *= math.sqrt(math.pi / 2)  # a median's, if times were normal
     order = [name + ending for name in _MEASURES for ending in ("", "_se")]
-    return means.join(errors, rsuffix="_se")[[*order, *_COUNTS]].reset_index()
+    return means.join(errors.add_suffix("_se"))[[*order, *_COUNTS]].reset_index()
 
 
 def _cells(row: Any) -> list[str]:

@@ -1,0 +1,59 @@
+import pandas as pd
+import pytest
+
+from keyrows.methods import METHODS
+from keyrows.studies.advice import advise
+
+ROWS = [
+    ("spread", 500, 0.010, 0.040),
+    ("uniform", 500, 0.005, 0.100),
+    ("spread", 1000, 0.020, 0.020),
+    ("slev", 1000, 0.020, 0.021),
+    ("uniform", 1000, 0.005, 0.050),
+    ("rbis", 1000, 0.010, 0.001),
+]
+
+
+def advice(precision=0.01, exact_seconds=1.0, exact_error=0.0, lost=()):
+    rows = [*ROWS, ("exact", 100_000, exact_seconds, exact_error)]
+    table = pd.DataFrame(rows, columns=["method", "k", "seconds", "excess_error"]).assign(
+        excess_error_se=0.001, failed_check=0.0, lost_rank=lambda t: 0.5 * t.method.isin(lost)
+    )
+    return advise(table, {row[0]: METHODS[row[0]] for row in ROWS}, precision)
+
+
+def test_the_best_method_is_never_a_biased_one_and_near_ties_are_named():
+    assert advice()[0] == (
+        "At k = 1,000, the best method is spread, with an excess error of 2% against uniform's 5%. "
+        "Too close or too noisy to tell from it: slev."
+    )
+
+
+def test_a_method_that_loses_rank_is_passed_over():
+    best, smallest, *_ = advice(0.045, lost=["spread"])
+    assert "keep rank most often is slev" in best
+    assert "is 1,000, with slev" in smallest
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"precision": 0.045}, "is 500, with spread"),
+        ({"precision": 0.03}, "is 1,000, with spread"),
+        ({"precision": 0.003}, "spread needs about 6,700 rows"),
+        ({"precision": 0.003, "exact_error": 0.0015}, "spread needs about 13,000 rows"),
+        ({"precision": 1e-5}, "nearly all the rows"),
+        ({"precision": 0.003, "exact_error": 0.004}, "even the exact fit has 0.4%"),
+        ({"lost": ["spread", "slev", "uniform"]}, "Try a larger one"),
+    ],
+)
+def test_the_smallest_k(options, words):
+    assert words in advice(**options)[1]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "words"),
+    [(0.015, "is cheaper"), (0.03, "little more"), (1.0, "50.0 times as long")],
+)
+def test_whether_the_exact_fit_is_cheaper(seconds, words):
+    assert words in advice(exact_seconds=seconds)[2]

@@ -1,0 +1,61 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import typer
+from typer.testing import CliRunner
+
+import keyrows as kr
+from keyrows.cli import studies
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    app = typer.Typer()
+    for command in (studies.compare, studies.simulate, studies.reproduce):
+        app.command()(command)
+    return lambda line: CliRunner().invoke(app, line, catch_exceptions=False).stdout
+
+
+def test_simulate_then_compare(run, tmp_path):
+    truth = run(
+        "simulate -n 900 -p 3 --distribution t5 --coefficients 2,-1 --false-variables 1 "
+        "--interaction 0:1 --noise 0 -o t.parquet --json"
+    )
+    table = pd.read_parquet("t.parquet")
+    np.testing.assert_allclose(table.y, 1 + 2 * table.x0 - table.x1 + table.x0 * table.x1)
+    assert json.loads(truth)["formula"] == "y ~ x0 + x1 + x0:x1"
+
+    shown = run(
+        "compare t.parquet -f 'y ~ .' -k 40 -k 80 --method ssda,lev --repeats 2 --seed 3 --json "
+        "-o out.csv --plot out.png"
+    )
+    expected = kr.compare(table, "y ~ .", [40, 80], methods=["ssda", "lev"], repeats=2, seed=3)
+    for result in (pd.DataFrame(json.loads(shown)["table"]), pd.read_csv("out.csv")):
+        np.testing.assert_allclose(result.slope_error, expected.table.slope_error)
+    assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_compare_on_a_simulation(run):
+    shown = run("compare -n 800 -p 2 --distribution t3 -k 30 --method iboss --repeats 2")
+    assert "800, t3, new each repeat" in shown
+    assert "the best method is" in shown
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("compare -n 100", "either data files"),
+        ("compare t.csv -n 100 -p 2", "either data files"),
+        ("compare absent.csv -f 'y ~ .' --plot out.txt", "kind of picture"),
+        ("simulate -n 9 -p 2 -o t.csv --coefficients 1,a", "takes numbers"),
+        ("simulate -n 9 -p 2 -o t.csv --interaction 0:1:1", "pairs of column numbers"),
+        ("reproduce paper -o out", "There is no study"),
+    ],
+)
+def test_bad_input_writes_nothing(run, tmp_path, line, message):
+    with pytest.raises(kr.KeyrowsError, match=message):
+        run(line)
+    assert not list(tmp_path.iterdir())
