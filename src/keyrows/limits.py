@@ -3,6 +3,9 @@
 DESIGN_COLUMNS = 5_000
 FACTOR_LEVELS = 5_000
 UNNAMED_FACTOR_LEVELS = 1_000  # for a text column that only `.` brings in
+NUMERAL_LEVELS = 20  # for a text column outside C() whose values look like numbers
 FORMULA_LENGTH = 200_000
 FORMULA_NESTING = 50
 POLYNOMIAL_DEGREE = 30
+SPLINE_COLUMNS = 200
+EXPANSION_STEPS = 3_000_000  # factors handled while a formula is multiplied out

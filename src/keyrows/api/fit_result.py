@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from keyrows.design.design import Design
 from keyrows.design.table import Table
 from keyrows.regression.check import Check
 from keyrows.regression.estimate import Estimate
+from keyrows.sources.text_format import TextFormat
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -92,6 +94,17 @@ class Fit:
         return self.estimate.rsquared
 
     @property
+    def rsquared_adj(self) -> float:
+        free = self.nobs - int(self.estimate.kept.sum())
+        total = self.nobs - self.design.formula.intercept
+        return 1 - (1 - self.rsquared) * total / free if free > 0 else np.nan
+
+    @property
+    def df_model(self) -> int:
+        """The coefficients that were estimated, apart from the intercept."""
+        return int(self.estimate.kept[1:].sum())
+
+    @property
     def cov_type(self) -> str:
         return self.estimate.cov_type
 
@@ -114,15 +127,14 @@ class Fit:
         formula, counts = self.formula, self.counts
         if len(formula) > _SHORT_FORMULA:
             formula = f"{formula[:_SHORT_FORMULA].rpartition(' + ')[0]} + ..."
-        dropped = f", {counts.read - counts.usable:,} dropped ({counts.reasons})" * bool(
-            counts.dropped
-        )
+        dropped = f", {counts.read - counts.usable:,} dropped ({counts.reasons})"
+        deviation = np.sqrt(self.scale)
         facts = {
             "Formula": formula,
             "Method": self.method,
-            "Rows": f"{counts.read:,} read{dropped}, {self.nobs:,} used",
+            "Rows": f"{counts.read:,} read{dropped if counts.dropped else ''}, {self.nobs:,} used",
             "Errors": f"{self.cov_type}, on {self.df_resid:,.0f} degrees of freedom",
-            "Fit": f"residual sd {np.sqrt(self.scale):.4g}, R² {self.rsquared:.4f} on the rows used",
+            "Fit": f"residual sd {deviation:.4g}, R² {self.rsquared:.4f} on the rows used",
         }
         if self.check and not self.check.failed:
             facts["Check"] = f"passed on other rows; excess error about {self.check.excess:.1%}"
@@ -152,15 +164,22 @@ class Fit:
         return model_file.plain(result)
 
     def predict(
-        self, data: Any, *, interval: str | None = None, alpha: float = 0.05, **options: Any
+        self,
+        data: Any,
+        *,
+        interval: str | None = None,
+        alpha: float = 0.05,
+        text: TextFormat | None = None,
+        threads: int | None = None,
+        client: Any = None,
     ) -> Any:
         """One prediction for each row, of the formula's left side; NaN where an input is missing.
 
         The result is a Series for pandas data and an array otherwise. With `interval`, which is
         "confidence" or "prediction", it is a data frame of prediction, lower and upper. The
-        `options` are `text`, `threads` and `client`, as for `fit`.
+        other arguments are those of `fit`.
         """
-        return prediction.predict(self, data, interval, alpha, **options)
+        return prediction.predict(self, data, interval, alpha, text, threads, client)
 
     def predict_to(
         self,
@@ -169,11 +188,12 @@ class Fit:
         *,
         interval: str | None = "prediction",
         alpha: float = 0.05,
-        keep: Any = (),
-        **options: Any,
+        keep: str | Sequence[str] = (),
+        text: TextFormat | None = None,
+        threads: int | None = None,
     ) -> None:
-        """Stream predictions to a file in bounded memory, after `_row` and the columns to `keep`."""
-        prediction.predict_to(self, path, data, interval, alpha, keep, **options)
+        """Write `_row`, the columns to `keep` and the predictions, in bounded memory."""
+        prediction.predict_to(self, path, data, interval, alpha, keep, text, threads)
 
     def plot(self, kind: str = "coefficients") -> Figure:
         """The "coefficients" with their intervals, or the "residuals" against the fitted values."""

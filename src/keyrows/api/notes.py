@@ -1,7 +1,7 @@
 """What a result has to say for itself."""
 
 from keyrows.design.table import Table
-from keyrows.errors import listing, warn
+from keyrows.errors import warn
 
 
 class Notes(list[str]):
@@ -12,16 +12,12 @@ class Notes(list[str]):
         warn(message)
 
     def on_rows(self, table: Table) -> None:
-        """Say if most rows, or all rows of some level, were dropped."""
+        """Say if most rows were dropped, and what is doubtful about the levels of factors."""
         counts = table.counts
         if counts.usable < counts.read / 2:
             self.doubt(
                 f"Only {counts.usable:,} of {counts.read:,} rows can be used: {counts.reasons}."
             )
-        for call, state in table.design.states.items():
-            if state.get("left_out"):
-                name = next(f.label for f in table.design.formula.factors if f.node == call)
-                self.doubt(
-                    f"Level(s) {listing(state['left_out'])} of {name} are left out, "
-                    "because all their rows were dropped."
-                )
+        for state in table.design.states.values():
+            for doubt in state.get("doubts", ()):
+                self.doubt(doubt)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +41,7 @@ _COLUMNS = ("prediction", "lower", "upper")
 
 
 def critical_value(df: float, alpha: float) -> float:
-    if not 0 < alpha < 1:
+    if not (isinstance(alpha, float | np.floating) and 0 < alpha < 1):
         raise OptionError(f"alpha must lie between 0 and 1, not {alpha!r}.")
     return float(stdtrit(df, 1 - alpha / 2))
 
@@ -99,12 +100,13 @@ class _Predictor:
         for factor in self.design.formula.factors:
             if isinstance(factor.node, Call) and factor.node.function == "C":
                 (code,), labels = evaluator.labels(factor.node.arguments[0])
-                if labels[code] not in (levels := self.design.states[factor.node]["levels"]):
+                levels = self.design.states[factor.node]["levels"]
+                if labels[code] not in levels and labels[code] not in (np.inf, -np.inf):
                     raise DataError(
                         f"{factor.label} has the level {labels[code]!r} in row {row} (counting "
                         f"from 0), which the fit never saw. It knows {listing(levels)}."
                     )
-        raise fault(self.design, tally)
+        raise fault(self.design, tally, all_rows=False)
 
     def read(self, fit: Fit, source: Source, engine: Engine, keep: Sequence[str] = ()) -> Reading:
         if not source.named and fit.array_width not in (None, len(source.names)):
@@ -132,9 +134,9 @@ def predict(
     data: Any,
     interval: str | None,
     alpha: float,
-    text: TextFormat | None = None,
-    threads: int | None = None,
-    client: Any = None,
+    text: TextFormat | None,
+    threads: int | None,
+    client: Any,
 ) -> Any:
     predictor, engine = _Predictor.of(fit, interval, alpha), engine_for(data, threads, client)
     source = open_source(data, text, predictor.design.formula.columns)
@@ -160,7 +162,7 @@ def predicted_tables(
     alpha: float,
     keep: Sequence[str],
     engine: Engine,
-) -> Iterator[pa.Table]:
+) -> Generator[pa.Table]:
     predictor = _Predictor.of(fit, interval, alpha)
     if taken := set(keep) & {ROW, *predictor.names}:
         raise OptionError(f"Cannot keep {listing(sorted(taken))}: the output has such a column.")
@@ -186,12 +188,16 @@ def predict_to(
     data: Any,
     interval: str | None,
     alpha: float,
-    keep: str | Sequence[str],
-    text: TextFormat | None = None,
-    threads: int | None = None,
+    keep: Any,
+    text: TextFormat | None,
+    threads: int | None,
 ) -> None:
-    source = open_source(data, text, replace(fit.design.formula, response=None).columns)
-    check_output(path, source.paths)
-    keep = [keep] if isinstance(keep, str) else list(keep)
+    keep = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]
+    if not all(isinstance(name, str) for name in keep):
+        raise OptionError(f"keep must be a column's name or a list of names, not {listing(keep)}.")
+    source = open_source(data, text, [*replace(fit.design.formula, response=None).columns, *keep])
+    inputs = [*source.paths, *fit._inputs]
+    check_output(path, inputs)
     tables = predicted_tables(fit, source, interval, alpha, keep, engine_for(data, threads, None))
-    write_tables(path, tables, source.paths)
+    with closing(tables):  # so that a failed write ends the progress display at once
+        write_tables(path, tables, inputs)

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import operator
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 from keyrows import limits
 from keyrows.design import values
 from keyrows.design.coding import too_wide
 from keyrows.design.design import Design
-from keyrows.design.expressions import Call, walk
+from keyrows.design.expressions import Call, is_text_test, walk
 from keyrows.design.learning import learn, typed
 from keyrows.design.parsing import parse, require_column
 from keyrows.design.table import Table
-from keyrows.design.terms import Formula
+from keyrows.design.terms import Formula, quoted
 from keyrows.engines.base import Engine
 from keyrows.engines.threads import Threads
-from keyrows.errors import DataError, FormulaError, OptionError
+from keyrows.errors import DataError, FormulaError, OptionError, listing
 from keyrows.sources.base import Expect, HeldPartition, Reading, Source
 from keyrows.sources.opening import attach, is_dask, open_source
 from keyrows.sources.text_format import TextFormat
@@ -29,11 +31,11 @@ ROW, METHOD, WEIGHT = "_row", "_method", "_weight"  # the columns that `select` 
 def whole_number(name: str, value: Any, least: int | None = 1) -> int:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if isinstance(value, bool) or not isinstance(value, Integral):
         raise OptionError(f"{name} must be a whole number, not {value!r}.")
-    if least is not None and value < least:
+    if least is not None and int(value) < least:
         raise OptionError(f"{name} must be at least {least}, not {value}.")
-    return operator.index(value)
+    return int(value)
 
 
 def engine_for(data: Any, threads: int | None, client: Any) -> Engine:
@@ -70,18 +72,12 @@ class Problem:
         client: Any = None,
     ) -> Problem:
         """`model` is a formula, the response's values, or None for every column of an array."""
+        _check_model(data, model, needs_response)
         engine = engine_for(data, threads, client)
         parsed = parse(model) if isinstance(model, str) else None
-        if needs_response and (model is None or (parsed and not parsed.response)):
-            raise FormulaError(
-                'Give a formula with a response, like "y ~ .", or the response itself.'
-            )
-        if not needs_response and not parsed and model is not None:
-            raise FormulaError(
-                f'A formula must be text, like "~ a + b", not {type(model).__name__}.'
-            )
         sides = {"weights": weights, "sampling_weights": sampling_weights, "clusters": clusters}
         named = [name for name in sides.values() if isinstance(name, str)]
+        reserved = {ROW, *named}  # what `.` leaves out
         if parsed:
             named += parsed.predictors + (parsed.response_columns if needs_response else [])
         source = open_source(data, text, named)
@@ -93,23 +89,21 @@ class Problem:
                 "A table with named columns needs a formula, so that rows are not chosen on the "
                 'response by accident. "y ~ ." uses all columns but y, and "~ ." uses all.'
             )
-
-        reserved = {name for name in sides.values() if isinstance(name, str)}
         if METHOD in known or {ROW, WEIGHT} <= known:
-            reserved |= {ROW, METHOD, WEIGHT}
+            reserved |= {METHOD, WEIGHT}
             if WEIGHT in known and sampling_weights is None:
                 sides["sampling_weights"] = WEIGHT
-        if not parsed and model is not None:
-            name = getattr(model, "name", None)
-            sides[response := name if isinstance(name, str) and name not in sides else "y"] = model
-        extras, columns = {}, {}
-        for role, given in sides.items():
-            name = given if isinstance(given, str) or given is None else role
-            if name is not given:
-                while name in known:
-                    name += "_"
-                extras[name] = given
-            columns[role] = name
+
+        extras: dict[str, Any] = {}
+
+        def column(given: Any, name: str) -> str | None:
+            """The column that holds what was given, which is attached if it is values."""
+            if given is None or isinstance(given, str):
+                return given
+            while name in known or name in extras:
+                name += "_"
+            extras[name] = given
+            return name
 
         if parsed:
             formula = parsed.expand(source.names, reserved)
@@ -117,17 +111,11 @@ class Problem:
             formula = formula if needs_response else replace(formula, response=None)
         else:
             free = tuple(name for name in source.names if name not in reserved)
-            formula = _every_column(free, None if model is None else columns[response], intercept)
+            formula = _every_column(free, column(model, _response_name(model, source)), intercept)
         if not formula.terms and not (needs_response and formula.intercept):
             raise FormulaError("The model has no terms.")
-        return cls(
-            attach(source, extras),
-            engine,
-            formula,
-            columns["weights"],
-            columns["sampling_weights"],
-            columns["clusters"],
-        )
+        precision, sampling, clusters = (column(given, role) for role, given in sides.items())
+        return cls(attach(source, extras), engine, formula, precision, sampling, clusters)
 
     @property
     def weights(self) -> tuple[str, ...]:
@@ -150,9 +138,9 @@ class Problem:
         engine = self.engine.nearby if held else self.engine
         formula = typed(self.formula, reading)
         states = learn(formula, self.weights, reading, engine)
-        return Table(
-            Design(formula, states, self.weights, self.clusters), reading.partitions, engine
-        )
+        design = Design(formula, states, self.weights, self.clusters)
+        _require_distinct(["Intercept"] * formula.intercept + design.names)
+        return Table(design, reading.partitions, engine)
 
     def table_with(self, **changes: Any) -> Table:
         """The same rows and levels under a design that differs in these fields."""
@@ -171,6 +159,40 @@ class Problem:
         return None
 
 
+def _check_model(data: Any, model: Any, needs_response: bool) -> None:
+    is_formula = isinstance(model, str) and "~" in model
+    could_be_table = isinstance(model, str | Path | dict) or hasattr(type(model), "columns")
+    swapped = isinstance(data, str) and "~" in data[1:] and could_be_table and not is_formula
+    if swapped:
+        raise OptionError('The data comes first and the formula second: kr.fit(data, "y ~ x").')
+    if needs_response and (model is None or (isinstance(model, str) and not parse(model).response)):
+        raise FormulaError('Give a formula with a response, like "y ~ .", or the response itself.')
+    if not needs_response and not isinstance(model, str | None):
+        raise FormulaError(f'A formula must be text, like "~ a + b", not {type(model).__name__}.')
+
+
+def _response_name(values: Any, source: Source) -> str:
+    name = getattr(values, "name", None)
+    if not (isinstance(name, str) and name):
+        return "y"
+    if source.named and name in source.names:
+        raise FormulaError(
+            f"The response is called {name!r}, and so is a column of the data, which would then "
+            f'predict itself. Drop that column, or give the formula "{quoted(name)} ~ .". If the '
+            "two are unrelated, rename one."
+        )
+    return name
+
+
+def _require_distinct(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise FormulaError(
+            f"More than one coefficient would be called {listing(repeated)}. "
+            "Rename the column, or leave it out."
+        )
+
+
 def _first_batch(partition: Any) -> Any:
     return next(partition.batches()).slice(0, 100)
 
@@ -185,7 +207,7 @@ def expectations(formula: Formula) -> dict[str, Expect]:
             if isinstance(part, Call) and isinstance(column := part.arguments[0], str):
                 if part.function == "C":
                     expect[column] = Expect.LABEL
-                elif isinstance(getattr(part.arguments[-1], "value", None), str):
+                elif is_text_test(part):
                     expect[column] = Expect.TEXT
     return expect
 

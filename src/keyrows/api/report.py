@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from html import escape
 
 _WIDTH = 100
+# Controls, marks that reverse the direction of text, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Report(str):
@@ -38,7 +40,7 @@ class Report(str):
 
 def printable(text: str) -> str:
     """With control characters spelt out, so that a name cannot steer a terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+    return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def _text(

@@ -46,10 +46,12 @@ def missing(columns: Sequence[str]) -> str:
     return f"missing {' or '.join(columns)}"
 
 
-def fault(design: Design, tally: Tally) -> DataError:
+def fault(design: Design, tally: Tally, all_rows: bool = True) -> DataError:
+    """The error for the first row at fault. A tally of only some rows cannot give a count."""
     reason = min(tally.faults, key=lambda reason: (tally.first_fault[reason], reason))
     count, first = tally.faults[reason], tally.first_fault[reason]
     where = f"in {count:,} row{'s' * (count > 1)}; the first is row {first} (counting from 0)"
+    where = where if all_rows else f"in row {first} (counting from 0)"
     inputs = " or ".join(_inputs(design, reason))
     if reason == census.NEGATIVE_WEIGHT:
         return DataError(f"The weight {inputs} is negative {where}.")

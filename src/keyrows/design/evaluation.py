@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from keyrows.arrays import Array, Floats, Mask
 from keyrows.design import values
@@ -19,8 +20,13 @@ from keyrows.design.expressions import (
     Constant,
     Node,
     columns_of,
+    is_call,
+    is_text_test,
+    walk,
 )
+from keyrows.design.mistakes import numerals_as_text
 from keyrows.design.transforms import transform_of
+from keyrows.errors import DataError
 from keyrows.sources.base import Batch
 
 States = Mapping[Call, Any]
@@ -34,10 +40,11 @@ class Evaluator:
     def numbers(self, node: Node) -> Floats:
         """One column, or one in each row of the result."""
         if isinstance(node, str):
-            return values.numbers(node, self.batch.columns[node])
+            return self._column(node)
         with np.errstate(all="ignore"):
             result = self._compute(node)
-        if np.isnan(result).any():
+        # where() can hide a missing input, but the row is dropped all the same.
+        if np.isnan(result).any() or any(is_call(part, "where") for part in walk(node)):
             result = np.where(np.isnan(result), np.inf, result)
             if (missing := self.gaps(columns_of(node))) is not None:
                 result[..., missing] = np.nan
@@ -46,6 +53,8 @@ class Evaluator:
     def labels(self, node: Node) -> tuple[Array, list[Any]]:
         if node not in self._labels:
             column = self.batch.columns[node] if isinstance(node, str) else self.numbers(node)
+            if not isinstance(column, np.ndarray) and not _can_label(_value_type(column)):
+                raise DataError(f"Column {node!r} holds {column.type}, which makes no levels.")
             self._labels[node] = values.labels(column)
         return self._labels[node]
 
@@ -60,6 +69,21 @@ class Evaluator:
                 missing = own if missing is None else missing | own
         return missing
 
+    def _column(self, name: str) -> Floats:
+        column = self.batch.columns[name]
+        text = not isinstance(column, np.ndarray) and values.is_label(_value_type(column))
+        if not text:
+            return values.numbers(name, column)
+        if found := [label for label in self.labels(name)[1] if label]:
+            raise DataError(f"{numerals_as_text(name, found)} It must hold numbers here.")
+        return np.full(len(column), np.nan)
+
+    def _matches(self, name: str, text: str, equal: bool) -> Floats:
+        codes, labels = self.labels(name)
+        if any(not isinstance(label, str | None) for label in labels):
+            raise DataError(f"Column {name!r} is not text, so write {text!r} without quotes.")
+        return np.array([*((label == text) == equal for label in labels), np.nan])[codes]
+
     def _compute(self, node: Node) -> Any:
         if isinstance(node, str):
             return self.numbers(node)
@@ -68,10 +92,8 @@ class Evaluator:
         function, (first, *rest), _ = node
         if function in DATE_PARTS:
             return values.date_part(function, str(first), self.batch.columns[str(first)])
-        if rest and isinstance(rest[0], Constant) and isinstance(rest[0].value, str):
-            codes, labels = self.labels(first)
-            matches = [(label == rest[0].value) == (function == "equal") for label in labels]
-            return np.array([*matches, np.nan])[codes]
+        if is_text_test(node):
+            return self._matches(str(first), str(rest[0][0]), function == "equal")
         arguments = [self._compute(argument) for argument in node.arguments]
         if function in LEARNED:
             return transform_of(node).apply(arguments[0], self.states[node])
@@ -82,3 +104,12 @@ class Evaluator:
             for argument in arguments[: 1 if function == "where" else None]:
                 result = np.where(np.isnan(argument), np.nan, result)
         return result
+
+
+def _value_type(column: pa.Array) -> pa.DataType:
+    kind = column.type
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def _can_label(kind: pa.DataType) -> bool:
+    return values.is_number(kind) or values.is_label(kind) or pa.types.is_temporal(kind)

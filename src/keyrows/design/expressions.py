@@ -35,6 +35,17 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
     "clip": (np.clip, 3),
     "where": (np.where, 3),
 }
+TESTS: dict[type, str] = {
+    ast.BitAnd: "logical_and",
+    ast.BitOr: "logical_or",
+    ast.Invert: "logical_not",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+}
 OPERATORS: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "subtract",
@@ -45,15 +56,7 @@ OPERATORS: dict[type, str] = {
     ast.Pow: "power",
     ast.USub: "negative",
     ast.UAdd: "positive",
-    ast.BitAnd: "logical_and",
-    ast.BitOr: "logical_or",
-    ast.Invert: "logical_not",
-    ast.Lt: "less",
-    ast.LtE: "less_equal",
-    ast.Gt: "greater",
-    ast.GtE: "greater_equal",
-    ast.Eq: "equal",
-    ast.NotEq: "not_equal",
+    **TESTS,
 }
 DATE_PARTS = ("days", "year", "month", "weekday")
 _CUBIC = ("df", "knots", "lower_bound", "upper_bound", "constraints", "extrapolation")
@@ -68,7 +71,23 @@ LEARNED: dict[str, tuple[str, ...]] = {
     "cc": _CUBIC,
 }
 CONTRASTS = ("treatment", "sum", "helmert", "diff", "poly")
-_SEVERAL_COLUMNS = ("C", "poly", "bs", "cr", "cc")
+SEVERAL_COLUMNS = ("C", "poly", "bs", "cr", "cc")
+_NESTED_STEPS = 4 * limits.FORMULA_NESTING
+# What to write in place of a function that R or patsy has.
+_EQUIVALENTS = {
+    "factor": "C(x)",
+    "as.factor": "C(x)",
+    "relevel": 'C(x, contr.treatment("reference"))',
+    "ns": 'cr(x, df=4, constraints="center")',
+    "standardize": "scale(x, ddof=0)",
+    "ifelse": "where(test, a, b)",
+    "ln": "log(x)",
+    "offset": "I(y - x) as the response",
+}
+
+
+def too_deep() -> LimitError:
+    return LimitError(f"An expression may nest up to {_NESTED_STEPS} operations.")
 
 
 def parse_expression(code: str, real_names: Mapping[str, str]) -> Node:
@@ -90,6 +109,12 @@ def columns_of(node: Node) -> list[str]:
     return list(dict.fromkeys(part for part in walk(node) if isinstance(part, str)))
 
 
+def is_text_test(node: Node) -> bool:
+    """Whether this compares a column with quoted text."""
+    last = node.arguments[-1] if isinstance(node, Call) else None
+    return isinstance(last, Constant) and isinstance(last.value, str)
+
+
 def is_call(node: Node, *functions: str) -> bool:
     return isinstance(node, Call) and node.function in functions
 
@@ -99,8 +124,8 @@ class _Builder:
         self.real_names = real_names
 
     def build(self, tree: ast.expr, depth: int) -> Node:
-        if depth > 4 * limits.FORMULA_NESTING:
-            raise LimitError(f"An expression may hold {4 * limits.FORMULA_NESTING} nested steps.")
+        if depth > _NESTED_STEPS:
+            raise too_deep()
         match tree:
             case ast.Constant(value=int() | float() as value):
                 return Constant(float(value))
@@ -108,6 +133,10 @@ class _Builder:
                 return self.real_names.get(name, name)
             case ast.BinOp(op=ast.BitXor()):
                 raise FormulaError("Inside a function, write a power as ** and not as ^.")
+            case ast.BoolOp() | ast.UnaryOp(ast.Not()) | ast.Compare(ops=[_, _, *_]):
+                raise FormulaError(
+                    f"Join tests with &, | and ~, as in (a > 0) & (a < 1), not as {_show(tree)}."
+                )
             case ast.BinOp(left, operator, right) if type(operator) in OPERATORS:
                 return self._call(OPERATORS[type(operator)], [left, right], depth)
             case ast.UnaryOp(operator, operand) if type(operator) in OPERATORS:
@@ -127,7 +156,7 @@ class _Builder:
     def _call(self, function: str, trees: list[ast.expr], depth: int, options: tuple = ()) -> Call:
         arguments = tuple(self.build(tree, depth + 1) for tree in trees)
         for argument, tree in zip(arguments, trees, strict=True):
-            if is_call(argument, *_SEVERAL_COLUMNS):
+            if is_call(argument, *SEVERAL_COLUMNS):
                 raise FormulaError(f"{_show(tree)} makes several columns, so it must stand alone.")
         return Call(function, arguments, options)
 
@@ -135,15 +164,12 @@ class _Builder:
         name = (_dotted(tree.func) or "").removeprefix("np.").removeprefix("numpy.")
         arguments = tree.args
         if name in LEARNED and arguments:
-            return self._call(name, arguments[:1], depth, _options(name, tree))
+            call = self._call(name, arguments[:1], depth, _options(name, tree))
+            if not columns_of(call):
+                raise FormulaError(f"{_show(tree)} uses no column.")
+            return call
         if name not in (*FUNCTIONS, *DATE_PARTS, *LEARNED, "I", "Q"):
-            if name.rpartition(".")[2] in ("mean", "std", "var", "sum", "min", "max", "median"):
-                raise FormulaError(
-                    f"{_show(tree)} is not allowed: a formula works row by row. "
-                    "center(x) and scale(x) use the mean and deviation of the whole table."
-                )
-            known = suggestion(name, [*LEARNED, *FUNCTIONS, *DATE_PARTS, "I", "Q"])
-            raise FormulaError(f"{_show(tree.func)} is not a function that is allowed. {known}")
+            raise _unknown_function(name, tree)
         count = FUNCTIONS[name][1] if name in FUNCTIONS else 1
         if len(arguments) != count or tree.keywords:
             raise FormulaError(f"{name}() takes {count} argument(s), unlike {_show(tree)}.")
@@ -155,6 +181,17 @@ class _Builder:
         if name in DATE_PARTS and not isinstance(call.arguments[0], str):
             raise FormulaError(f"{name}() takes a column of dates, unlike {_show(tree)}.")
         return call
+
+
+def _unknown_function(name: str, tree: ast.Call) -> FormulaError:
+    if name.rpartition(".")[2] in ("mean", "std", "sd", "var", "sum", "min", "max", "median"):
+        return FormulaError(
+            f"{_show(tree)} is not allowed: a formula works row by row. "
+            "center(x) and scale(x) use the mean and deviation of the whole table."
+        )
+    known = suggestion(name, [*LEARNED, *FUNCTIONS, *DATE_PARTS, "I", "Q"])
+    advice = f"Write {_EQUIVALENTS[name]}." if name in _EQUIVALENTS else known
+    return FormulaError(f"{_show(tree.func)} is not a function that is allowed. {advice}")
 
 
 def _options(name: str, tree: ast.Call) -> tuple[tuple[str, Any], ...]:

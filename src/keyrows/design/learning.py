@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from keyrows.design import values
 from keyrows.design.evaluation import Evaluator, States
-from keyrows.design.expressions import LEARNED, Call, is_call, walk
-from keyrows.design.levels import Levels, date_error
-from keyrows.design.terms import Formula
+from keyrows.design.expressions import LEARNED, SEVERAL_COLUMNS, Call, is_call, walk
+from keyrows.design.levels import Levels
+from keyrows.design.mistakes import date_error
+from keyrows.design.terms import Factor, Formula
 from keyrows.design.transforms import transform_of
 from keyrows.engines.base import Engine
 from keyrows.errors import DataError, FormulaError
@@ -25,7 +26,7 @@ _ROWS = 1 << 17  # at a time, so that an ID column is refused after a bounded am
 
 def typed(formula: Formula, reading: Reading) -> Formula:
     """Give text columns their levels, and refuse columns that are neither text nor numbers."""
-    if formula.response and is_call(formula.response.node, "C", "poly", "bs", "cr", "cc"):
+    if formula.response and is_call(formula.response.node, *SEVERAL_COLUMNS):
         raise FormulaError(f"The response must be one column, unlike {formula.response.label}.")
     odd = {kind for kind in set(reading.types.values()) if not values.is_number(kind)}
     if not odd:
@@ -33,20 +34,20 @@ def typed(formula: Formula, reading: Reading) -> Formula:
     text = set()
     for factor in formula.factors:
         if isinstance(factor.node, str) and (kind := reading.types[factor.node]) in odd:
-            if pa.types.is_temporal(kind):
+            if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
                 raise date_error(factor)
             if not values.is_label(kind):
                 raise DataError(
                     f"Column {factor.label!r} holds {kind}, which is neither numbers nor text. "
-                    f'Leave it out with ". - {factor.code}".'
+                    f'Convert it, or leave it out with ". - {factor.code}".'
                 )
             text.add(factor.node)
     return formula.with_levels(text)
 
 
-def learned_calls(formula: Formula) -> dict[Call, Any]:
+def learned_calls(formula: Formula) -> dict[Call, Factor]:
     """Each call that has a state, inner ones first, with the factor that it is part of."""
-    calls: dict[Call, Any] = {}
+    calls: dict[Call, Factor] = {}
     for factor in [formula.response, *formula.factors]:
         if factor and isinstance(factor.node, Call):
             for node in walk(factor.node):
@@ -57,7 +58,8 @@ def learned_calls(formula: Formula) -> dict[Call, Any]:
 
 def learn(formula: Formula, weights: Sequence[str], reading: Reading, engine: Engine) -> States:
     """One pass, and one more for each level at which transforms nest. None if there are none."""
-    pending, states = learned_calls(formula), {}
+    pending = learned_calls(formula)
+    states: dict[Call, Any] = {}
     while pending:
         ready = [call for call in pending if not any(n in pending for n in walk(call.arguments[0]))]
         learners = {call: _learner(call, pending[call], formula, reading) for call in ready}
@@ -66,23 +68,23 @@ def learn(formula: Formula, weights: Sequence[str], reading: Reading, engine: En
         for call, learner in learners.items():
             label = pending.pop(call).label
             if call not in summaries:
-                raise DataError(f"No row has a usable value for {label}.")
+                raise DataError(
+                    f"No row can be used for {label}: each has a missing value in some column, "
+                    "or the expression is undefined there."
+                )
             try:
                 states[call] = learner.conclude(summaries[call])
             except DataError as error:
                 if isinstance(learner, Levels):
                     raise
-                raise DataError(f"Cannot compute {label}: {error}.") from error
+                raise DataError(f"Cannot compute {label}: {str(error).rstrip('.')}.") from error
     return states
 
 
-def _learner(call: Call, factor: Any, formula: Formula, reading: Reading) -> Any:
-    if call.function != "C":
-        return transform_of(call)
-    column = call.arguments[0]
-    bare = factor.label == column
-    kind = reading.types[column] if isinstance(column, str) else None
-    return Levels(factor, kind, bare, bare and column in formula.unnamed, dict(call.options))
+def _learner(call: Call, factor: Factor, formula: Formula, reading: Reading) -> Any:
+    if call.function == "C":
+        return Levels(call, factor, formula, reading.types)
+    return transform_of(call)
 
 
 def _pieces(batch: Batch, start: int) -> Iterator[HeldPartition]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import re
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,10 +12,11 @@ import pyarrow as pa
 
 from keyrows import limits
 from keyrows.arrays import Array, Mask
-from keyrows.design.terms import Factor
+from keyrows.design import mistakes
+from keyrows.design.expressions import TESTS, Call, columns_of, is_call
+from keyrows.design.terms import Factor, Formula
 from keyrows.errors import DataError, FormulaError, LimitError, listing
 
-_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([ T].*)?")
 _FEWEST_IDS = 10  # fewer distinct values than this are never taken for IDs
 
 
@@ -25,13 +27,22 @@ class Seen:
     rows: int = 0
 
 
-@dataclass(frozen=True)
 class Levels:
-    factor: Factor
-    kind: pa.DataType | None  # of the column, if the factor is one
-    bare: bool  # it is a text column outside C()
-    unnamed: bool  # and only `.` brought it in
-    options: dict[str, Any]
+    """Learns the state of one C(): its levels, and any doubts about them."""
+
+    def __init__(
+        self, call: Call, factor: Factor, formula: Formula, types: Mapping[str, pa.DataType]
+    ) -> None:
+        self.factor, self.node = factor, call.arguments[0]
+        self.given = dict(call.options).get("levels")
+        if not isinstance(self.given, tuple | None):
+            raise FormulaError(f"levels must be a list in {factor.label}.")
+        kinds = [types[name] for name in columns_of(self.node)]
+        self.floating = any(map(pa.types.is_floating, kinds))
+        self.categorical = isinstance(self.node, str) and pa.types.is_dictionary(kinds[0])
+        self.ordered = self.categorical and kinds[0].ordered
+        self.bare = factor.label == self.node  # a text column outside C()
+        self.unnamed = self.bare and self.node in formula.unnamed  # only `.` brought it in
 
     def summarise(self, codes: Array, values: list[Any], usable: Mask | None) -> Seen:
         # The last slot takes the missing, whose code is -1.
@@ -41,55 +52,81 @@ class Levels:
             anywhere[codes[~usable]] = True
         found = np.flatnonzero((anywhere | in_use)[:-1])
         seen = Seen({values[code]: bool(in_use[code]) for code in found}, rows=len(codes))
-        if getattr(self.kind, "ordered", False):
+        for undefined in (math.inf, -math.inf):  # no level, so the census reports its rows
+            seen.used.pop(undefined, None)
+        if self.ordered:
             seen.declared = dict.fromkeys(values)
-        sample = list(seen.used)[:20]
-        if self.bare and sample and all(isinstance(v, str) and _DATE.fullmatch(v) for v in sample):
-            raise date_error(self.factor)
-        return self._checked(seen)
+        if self.bare and mistakes.look_like_dates(seen.used):
+            raise mistakes.date_error(self.factor)
+        return self._within_limits(seen)
 
     def merge(self, a: Seen, b: Seen) -> Seen:
         for value, used in b.used.items():
             a.used[value] = used or a.used.get(value, False)
-        return self._checked(Seen(a.used, a.declared | b.declared, a.rows + b.rows))
-
-    def _checked(self, seen: Seen) -> Seen:
-        if self.unnamed and len(seen.used) > limits.UNNAMED_FACTOR_LEVELS:
-            raise self._id_error(f"over {limits.UNNAMED_FACTOR_LEVELS:,} distinct values")
-        if len(seen.used) > limits.FACTOR_LEVELS:
-            raise LimitError(
-                f"{self.factor.label!r} has more levels than the limit of "
-                f"{limits.FACTOR_LEVELS:,}. Leave it out, or group its values."
-            )
-        return seen
+        return self._within_limits(Seen(a.used, a.declared | b.declared, a.rows + b.rows))
 
     def conclude(self, seen: Seen) -> dict[str, Any]:
+        self._refuse_numerals(seen)
         if self.unnamed and len(seen.used) >= max(_FEWEST_IDS, seen.rows / 2):
-            raise self._id_error(f"{len(seen.used):,} distinct values in {seen.rows:,} rows")
-        levels = [value for value, used in seen.used.items() if used]
+            evidence = f"{len(seen.used):,} distinct values in {seen.rows:,} rows"
+            raise mistakes.id_error(self.factor, evidence)
+        found = [value for value, used in seen.used.items() if used]
         # Only an ordered type has an order that every container keeps.
-        order = self.options.get("levels") or list(seen.declared) or sorted(levels)
-        if not isinstance(order, list | tuple):
-            raise FormulaError(f"levels must be a list in {self.factor.label}.")
-        if stray := sorted(set(levels) - set(order)):
+        order = self.given or list(seen.declared) or sorted(found)
+        if stray := sorted(set(found) - set(order)):
             raise DataError(f"{self.factor.label} does not list the level(s) {listing(stray)}.")
-        levels = [value for value in dict.fromkeys(order) if seen.used.get(value)]
-        if self.kind is not None and pa.types.is_floating(self.kind):
-            levels = [float(value) for value in levels]  # some batches may hold integers
-        left_out = sorted(value for value, used in seen.used.items() if not used)
-        return {"levels": levels, "left_out": left_out}
+        levels = self._in_own_type([v for v in dict.fromkeys(order) if seen.used.get(v)])
+        return {"levels": levels, "doubts": self._doubts(levels, seen)}
 
-    def _id_error(self, evidence: str) -> DataError:
-        code = self.factor.code
-        return DataError(
-            f"Column {self.factor.label!r} is text with {evidence}, like an ID. "
-            f'Leave it out with ". - {code}", or name it to use it as a factor: ". + {code}".'
+    def _within_limits(self, seen: Seen) -> Seen:
+        most = limits.UNNAMED_FACTOR_LEVELS if self.unnamed else limits.FACTOR_LEVELS
+        if len(seen.used) <= most:
+            return seen
+        self._refuse_numerals(seen)
+        if self.unnamed:
+            raise mistakes.id_error(self.factor, f"over {most:,} distinct values")
+        raise LimitError(
+            f"{self.factor.label!r} has more levels than the limit of {most:,}. "
+            "Leave it out, or group its values."
         )
 
+    def _refuse_numerals(self, seen: Seen) -> None:
+        # A categorical type shows that labels were meant, unless there are very many.
+        most = limits.UNNAMED_FACTOR_LEVELS if self.categorical else limits.NUMERAL_LEVELS
+        if self.bare and len(seen.used) > most and mistakes.look_like_numbers(seen.used):
+            advice = mistakes.numerals_advice(self.factor, seen.used)
+            leave = f' If it is an ID, leave it out with ". - {self.factor.code}".'
+            raise DataError(advice + leave * self.unnamed)
 
-def date_error(factor: Factor) -> DataError:
-    code = factor.code
-    return DataError(
-        f'Column {factor.label!r} holds dates or times. Leave it out with ". - {code}", and to '
-        f"use it add days({code}) for a trend, or C(month({code})) or C({code}) for a factor."
-    )
+    def _in_own_type(self, levels: list[Any]) -> list[Any]:
+        """Expressions are computed as floats, and files may differ in a column's type."""
+        if is_call(self.node, *TESTS.values()):
+            return [bool(level) for level in levels]
+        if self.floating:
+            return [float(level) for level in levels]
+        if isinstance(self.node, Call) and all(float(level).is_integer() for level in levels):
+            return [int(level) for level in levels]
+        return levels
+
+    def _doubts(self, levels: list[Any], seen: Seen) -> list[str]:
+        name, doubts = self.factor.label, []
+        if left_out := sorted(value for value, used in seen.used.items() if not used):
+            doubts.append(
+                f"Level(s) {listing(self._in_own_type(left_out))} of {name} are left out, "
+                "because all their rows were dropped."
+            )
+        if not self.given and (groups := mistakes.lookalikes(levels)):
+            doubts.append(mistakes.lookalike_doubt(name, groups))
+        if self.bare and not self.categorical and mistakes.look_like_numbers(levels):
+            advice = mistakes.numerals_advice(self.factor, levels)
+            doubts.append(f"{name} is fitted as a factor with {len(levels)} levels. {advice}")
+        return doubts
+
+
+def restore_levels(state: Any) -> dict[str, Any]:
+    """The state as a model file holds it. Raises ValueError if no fit could have given it."""
+    levels = state["levels"]
+    simple = isinstance(levels, list) and all(isinstance(v, str | int | float) for v in levels)
+    if not (simple and 0 < len(levels) == len(set(levels))):
+        raise ValueError("a factor's levels are not distinct texts or numbers")
+    return {"levels": levels}

@@ -1,22 +1,26 @@
-"""Reads a formula. formulaic builds the tree; it is expanded here, where its size is watched."""
+"""Reads a formula's text. formulaic builds the tree, and nothing in it is ever run."""
 
 from __future__ import annotations
 
 import ast
 import keyword
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
 from keyrows import limits
-from keyrows.design.expressions import columns_of, parse_expression
-from keyrows.design.terms import Factor, Formula, Term
+from keyrows.design.expansion import Expansion, symbol_of
+from keyrows.design.expressions import columns_of, parse_expression, too_deep
+from keyrows.design.terms import BARE_NAME, Factor, Formula, quoted
 from keyrows.errors import FormulaError, KeyrowsError, LimitError, suggestion
 
-_QUOTED = re.compile(r"""`([^`]*)`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
-_STAND_IN = re.compile(r"_keyrows_[0-9a-f]*_")
-_Terms = dict[frozenset[Factor], Term]  # an ordered set, in which a:b is b:a
+# A closing quote is optional, or else each unclosed one would be scanned to the end.
+_QUOTED = re.compile(r"""`(?P<ticked>[^`]*)`|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?""", re.DOTALL)
+_NAME_OR_TEXT = re.compile(rf"{_QUOTED.pattern}|(?<![\w.])(?P<bare>{BARE_NAME})", re.DOTALL)
+_STAND_IN = re.compile(r"_keyrows_\d+_")
+_SYNTAX_WORDS = {"True", "False", "None", "and", "or", "not", "in", "is", "if", "else", "for"}
 
 
 class Parsed:
@@ -28,11 +32,14 @@ class Parsed:
 
         self.text = text
         self._real_names: dict[str, str] = {}
+        self._stand_ins: dict[str, str] = {}  # by the spelling that each replaces
         self._factors: dict[str, Factor] = {}
         _check_size(text)
+        readable = _NAME_OR_TEXT.sub(self._stand_in, text)
+        self._spellings = {stand_in: spelling for spelling, stand_in in self._stand_ins.items()}
         try:
-            tree = DefaultFormulaParser().get_ast(_QUOTED.sub(self._stand_in, text))
-            sides = list(tree.args) if _symbol(tree) == "~" else [tree]
+            tree = DefaultFormulaParser().get_ast(readable)
+            sides = list(tree.args) if symbol_of(tree) == "~" else [tree]
             self._right = sides.pop()
             self.response = self._response(sides[0]) if sides else None
             for token in _tokens(self._right):
@@ -40,7 +47,9 @@ class Parsed:
                     self._factor(token)
         except KeyrowsError as error:
             raise type(error)(self._restore(str(error))) from None
-        except (FormulaicError, SyntaxError, ValueError, OverflowError, RecursionError) as error:
+        except (RecursionError, MemoryError):  # how Python's parser says that it is too deep
+            raise too_deep() from None
+        except (FormulaicError, SyntaxError, ValueError, OverflowError) as error:
             reason = self._restore(str(getattr(error, "msg", error)).splitlines()[0])
             raise FormulaError(
                 f"Cannot read the formula {text[:200]!r}: {reason.rstrip('.')}. "
@@ -57,7 +66,7 @@ class Parsed:
             require_column(name, known, names)
         left_out = {*reserved, *self.response_columns}
         free = [name for name in names if name not in left_out]
-        found = self._expand(self._right, free)
+        found = Expansion(self._factor, free).terms(self._right)
         terms = sorted((term for term in found.values() if term), key=len)
         if self.response is not None and (self.response,) in terms:
             raise FormulaError(f"The response {self.response.label!r} is also among the terms.")
@@ -65,19 +74,19 @@ class Parsed:
         return Formula(self.response, tuple(terms), frozenset() in found, unnamed)
 
     def _stand_in(self, match: re.Match[str]) -> str:
-        """Swap a backticked name for one that every parser takes."""
-        name = match[1]
-        if name is None or (name.isidentifier() and not keyword.iskeyword(name)):
-            return name or match[0]
-        stand_in = f"_keyrows_{name.encode(errors='replace').hex()}_"
-        self._real_names[stand_in] = name
+        """Swap a name that Python or formulaic might misread for one that both take."""
+        name, bare = match["ticked"], match["bare"]
+        if name is None and (bare is None or _reads_as_python(bare)):
+            return match[0]
+        stand_in = self._stand_ins.setdefault(match[0], f"_keyrows_{len(self._stand_ins)}_")
+        self._real_names[stand_in] = bare if name is None else name
         return stand_in
 
     def _restore(self, text: str) -> str:
-        return _STAND_IN.sub(lambda match: f"`{self._real_names.get(match[0], '')}`", text)
+        return _STAND_IN.sub(lambda match: self._spellings.get(match[0], match[0]), text)
 
     def _response(self, tree: Any) -> Factor:
-        if _symbol(tree) or tree.kind.value == "value":
+        if symbol_of(tree) or tree.kind.value == "value":
             raise FormulaError("The left of ~ must be one response. For a sum, write I(a + b).")
         factor = self._factor(tree)
         del self._factors[tree.token]
@@ -87,43 +96,19 @@ class Parsed:
         text = token.token
         if text not in self._factors:
             if token.kind.value == "name":
-                factor = Factor.column(self._real_names.get(text, text))
+                self._factors[text] = Factor.column(self._real_names.get(text, text))
             else:
-                node, label = parse_expression(text, self._real_names), self._restore(text)
-                whole_call = isinstance(ast.parse(text, mode="eval").body, ast.Call)
-                factor = Factor(label, label if whole_call else f"{{{label}}}", node)
-                if not columns_of(node):
-                    raise FormulaError(f"{label} uses no column.")
-            self._factors[text] = factor
+                self._factors[text] = self._expression(text)
         return self._factors[text]
 
-    def _expand(self, tree: Any, free: Sequence[str]) -> _Terms:
-        # A long sum is a deep tree, so walk down its left side without recursion.
-        steps = []
-        while _symbol(tree) and len(tree.args) == 2:
-            steps.append((_symbol(tree), tree.args[1]))
-            tree = tree.args[0]
-        terms = self._operand(tree, free)
-        for symbol, operand in reversed(steps):
-            if symbol in ("**", "^"):
-                terms = _power(terms, operand)
-            else:
-                terms = _combine(symbol, terms, self._expand(operand, free))
-        return terms
-
-    def _operand(self, tree: Any, free: Sequence[str]) -> _Terms:
-        symbol = _symbol(tree)
-        if symbol == ".":
-            return _unique((Factor.column(name),) for name in free)
-        if symbol:
-            return self._expand(tree.args[0], free) if symbol == "+" else {}
-        if tree.kind.value != "value":
-            return _unique([(self._factor(tree),)])
-        if tree.token != "1":
-            raise FormulaError(
-                f"{tree.token} is not a term. Put arithmetic in I(), and an odd name in backticks."
-            )
-        return _unique([()])
+    def _expression(self, text: str) -> Factor:
+        node, label = parse_expression(text, self._real_names), self._restore(text)
+        if not columns_of(node):
+            raise FormulaError(f"{label} uses no column.")
+        if isinstance(node, str) and label == quoted(node):
+            return Factor.column(node)
+        whole_call = isinstance(ast.parse(text, mode="eval").body, ast.Call)
+        return Factor(label, label if whole_call else f"{{{label}}}", node)
 
 
 @lru_cache(maxsize=64)
@@ -136,52 +121,12 @@ def require_column(name: str, known: Collection[str], names: Sequence[str]) -> N
         raise FormulaError(f"There is no column {name!r}. {suggestion(name, names)}")
 
 
-def _combine(symbol: str, left: _Terms, right: _Terms) -> _Terms:
-    if symbol == "+":
-        for key, term in right.items():
-            left.setdefault(key, term)
-        return _within_limit(left)
-    if symbol == "-":
-        for key in right:
-            left.pop(key, None)
-        return left
-    if symbol == ":":
-        return _cross(left, right)
-    if symbol == "*":
-        crossed = _cross(left, right)
-        return _combine("+", _combine("+", left, right), crossed)
-    if symbol in ("/", "in"):
-        outer, inner = (left, right) if symbol == "/" else (right, left)
-        common = _unique([tuple(factor for term in outer.values() for factor in term)])
-        return _combine("+", outer, _cross(common, inner))
-    raise FormulaError(f"The operator {symbol} has no meaning in a linear model.")
-
-
-def _power(terms: _Terms, exponent: Any) -> _Terms:
-    if _symbol(exponent) or not exponent.token.isdecimal() or int(exponent.token) < 1:
-        raise FormulaError("Terms can be raised only to a whole number. For a power, use I(x**p).")
-    result = terms
-    for _ in range(min(int(exponent.token), len(terms)) - 1):
-        result = _cross(result, terms)
-    return result
-
-
-def _cross(left: _Terms, right: _Terms) -> _Terms:
-    return _unique(a + b for a in left.values() for b in right.values())
-
-
-def _unique(terms: Iterable[Term]) -> _Terms:
-    found: _Terms = {}
-    for term in terms:
-        found.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
-        _within_limit(found)
-    return found
-
-
-def _within_limit(terms: _Terms) -> _Terms:
-    if len(terms) > limits.DESIGN_COLUMNS:
-        raise LimitError(f"The formula has more terms than the limit of {limits.DESIGN_COLUMNS:,}.")
-    return terms
+def _reads_as_python(name: str) -> bool:
+    """Not so `yield`, `x.1`, or a name with the micro sign, which Python turns into a mu."""
+    return name in _SYNTAX_WORDS or (
+        unicodedata.is_normalized("NFKC", name)
+        and all(part.isidentifier() and not keyword.iskeyword(part) for part in name.split("."))
+    )
 
 
 def _check_size(text: str) -> None:
@@ -194,15 +139,11 @@ def _check_size(text: str) -> None:
             raise LimitError(f"A formula may nest brackets up to {limits.FORMULA_NESTING} deep.")
 
 
-def _symbol(tree: Any) -> str:
-    return tree.operator.symbol if hasattr(tree, "operator") else ""
-
-
 def _tokens(tree: Any) -> Iterable[Any]:
     stack = [tree]
     while stack:
         tree = stack.pop()
-        if _symbol(tree):
+        if symbol_of(tree):
             stack.extend(reversed(tree.args))
         else:
             yield tree

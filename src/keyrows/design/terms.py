@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 from keyrows.design.expressions import Call, Node, columns_of
 
+BARE_NAME = r"[^\W\d][\w.]*"  # what needs no backticks
+_BARE_NAME = re.compile(BARE_NAME)
+
 
 class Factor(NamedTuple):
     label: str  # as in the names of coefficients
@@ -26,7 +29,7 @@ Term = tuple[Factor, ...]
 
 def quoted(name: str) -> str:
     """A column's name as it must be written in a formula."""
-    if name.isidentifier() or re.fullmatch(r"[A-Za-z][\w.]*", name):
+    if _BARE_NAME.fullmatch(name):
         return name
     return f"Q({name!r})" if "`" in name else f"`{name}`"
 
@@ -41,6 +44,7 @@ class Formula:
     terms: tuple[Term, ...]
     intercept: bool = True
     unnamed: frozenset[str] = frozenset()  # columns that only `.` brought in
+    text_columns: frozenset[str] = frozenset()  # those that have levels without a C()
 
     @classmethod
     def of_columns(cls, columns: Sequence[str], response: str | None, intercept: bool) -> Formula:
@@ -72,7 +76,8 @@ class Formula:
             text = isinstance(factor.node, str) and factor.node in text_columns
             return factor._replace(node=Call("C", (factor.node,))) if text else factor
 
-        return self.with_terms(tuple(map(coded, term)) for term in self.terms)
+        terms = tuple(tuple(map(coded, term)) for term in self.terms)
+        return replace(self, terms=terms, text_columns=frozenset(text_columns))
 
     def with_terms(self, terms: Iterable[Term]) -> Formula:
         return replace(self, terms=tuple(terms))

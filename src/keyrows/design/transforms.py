@@ -47,6 +47,13 @@ class Polynomial:
             raise DataError(f"it needs more than {self.degree} distinct value(s)")
         return {"centers": (origin + centers).tolist(), "lengths": lengths.tolist()}
 
+    def restore(self, state: Any) -> dict[str, Any]:
+        """The state as a model file holds it. Raises ValueError if no fit could have given it."""
+        centers, lengths = _finite(state["centers"], 1), _finite(state["lengths"], 1)
+        if not self.raw and not (len(centers) == len(lengths) > self.degree and min(lengths) > 0):
+            raise ValueError("a polynomial's state does not suit its degree")
+        return {"centers": centers, "lengths": lengths}
+
     def fields(self, state: Any) -> list[str] | None:
         return [str(j + (not self.raw)) for j in range(self.degree)]
 
@@ -93,6 +100,11 @@ class Scale(Polynomial):
         scale = np.sqrt(squares / (weights.sum() - self.ddof)) if self.scale is True else self.scale
         return {"center": float(center), "scale": float(scale or 1)}
 
+    def restore(self, state: Any) -> dict[str, Any]:
+        if not state["scale"]:
+            raise ValueError("a scale is zero")
+        return {key: _finite(state[key], 0) for key in ("center", "scale")}
+
     def fields(self, state: Any) -> list[str] | None:
         return None
 
@@ -105,7 +117,11 @@ class Spline:
 
     def __init__(self, kind: str, **options: Any) -> None:
         self.kind, self.options = kind, options
-        _whole("df", options.get("df") or 1, 1, limits.DESIGN_COLUMNS)
+        _whole("df", options.get("df") or 1, 1, limits.SPLINE_COLUMNS)
+        knots = options.get("knots") or ()
+        if not isinstance(knots, tuple) or not all(isinstance(k, int | float) for k in knots):
+            raise FormulaError(f"The knots of {kind}() must be a list of numbers.")
+        _whole("The number of knots", len(knots), 0, limits.SPLINE_COLUMNS)
         _whole("degree", options.get("degree", 3), 0, limits.POLYNOMIAL_DEGREE)
 
     def summarise(self, x: Floats, rows: Ints) -> Any:
@@ -127,6 +143,18 @@ class Spline:
         self._basis(np.sort(x), state, {"lower_bound": float(low), "upper_bound": float(high)})
         return {key: np.asarray(value).tolist() for key, value in state.items()}
 
+    def restore(self, state: Any) -> dict[str, Any]:
+        # formulaic would learn whatever is absent here from the rows to be predicted.
+        own = {key: _finite(state[key], 0) for key in ("lower_bound", "upper_bound")}
+        own["knots"] = _finite(state["knots"], 1)
+        if len(own["knots"]) > limits.SPLINE_COLUMNS + 2 * (limits.POLYNOMIAL_DEGREE + 1):
+            raise ValueError("a spline has too many knots")
+        if self.kind != "bs":
+            own["cyclic"] = self.kind == "cc"
+            constraints = state["constraints"]
+            own["constraints"] = None if constraints is None else _finite(constraints, 2)
+        return own
+
     def fields(self, state: Any) -> list[str] | None:
         return [str(field) for field in self._basis(np.array([state["lower_bound"]]), state, {})]
 
@@ -144,7 +172,7 @@ class Spline:
         options = {"extrapolation": "extend"} | bounds | self.options
         try:
             return dict(TRANSFORMS[self.kind](x, **options, _state=state))
-        except (ValueError, TypeError, np.linalg.LinAlgError) as error:
+        except (ValueError, TypeError, IndexError) as error:
             raise DataError(f"{self.kind}() failed: {error}") from error
 
 
@@ -153,6 +181,13 @@ def transform_of(call: Call) -> Polynomial | Spline:
     if call.function in ("center", "scale"):
         return Scale(**({"scale": False} if call.function == "center" else options))
     return Polynomial(**options) if call.function == "poly" else Spline(call.function, **options)
+
+
+def _finite(stored: Any, dimensions: int) -> Any:
+    numbers = np.array(stored, np.float64)
+    if numbers.ndim != dimensions or not np.isfinite(numbers).all():
+        raise ValueError("a transform's state is not made of finite numbers")
+    return numbers.tolist()
 
 
 def _whole(name: str, value: Any, least: int, most: int) -> int:

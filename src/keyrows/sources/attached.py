@@ -101,7 +101,7 @@ def as_column(name: str, values: Any) -> Column:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     if not isinstance(values, pd.Series):
         try:
             values = np.asarray(values)

@@ -28,15 +28,21 @@ def distinct_names(labels: Sequence[Any]) -> list[str]:
 
 
 def from_pandas(name: str, series: Any) -> Column:
-    values = series.values
-    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
-        return values
+    kind = series.dtype
+    if isinstance(kind, np.dtype) and kind.kind in "fiub":
+        return series.values
+    if isinstance(kind, pd.SparseDtype):
+        return from_pandas(name, series.sparse.to_dense())
+    labels = kind.categories.dtype if isinstance(kind, pd.CategoricalDtype) else kind
+    if isinstance(labels, pd.IntervalDtype | pd.PeriodDtype):  # as from pd.cut and to_period
+        series = series.astype("category").cat.rename_categories(str)
     try:
         column = pa.array(series, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError) as error:
-        raise DataError(
-            f"Column {name!r} mixes kinds of value, or holds odd ones: {error}"
-        ) from error
+        if labels != np.dtype(object):
+            raise DataError(f"Column {name!r} holds {kind}, not real numbers or text.") from error
+        # Numbers among words, as spreadsheets give: the rules for text then name the strays.
+        column = pa.array(series.astype("string"))
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -23,7 +24,11 @@ class LazyFrameSource(Source):
         self._frame = frame
         with _running():
             self._empty = pl.DataFrame(schema=frame.collect_schema()).to_arrow()
+            plan = frame.explain(optimized=False)
         self.names = self._empty.column_names
+        # Polars tells which files it reads only in the plan, and of a long list only the first.
+        scans = re.findall(r"SCAN \[(.*)\]", plan)
+        self.paths = [path for scan in scans for path in {scan, *scan.split(", ")}]
 
     def read(
         self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None

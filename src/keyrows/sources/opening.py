@@ -4,10 +4,11 @@ import os
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keyrows.errors import DataError
+from keyrows.errors import DataError, OptionError
 from keyrows.sources.arrays import ArraySource
 from keyrows.sources.attached import AttachedSource
 from keyrows.sources.base import Source
@@ -17,7 +18,8 @@ from keyrows.sources.text_format import TextFormat
 
 def open_source(data: Any, text: TextFormat | None = None, wanted: Collection[str] = ()) -> Source:
     """`wanted` are columns that a formula names, by which a text file's header is found."""
-    library = type(data).__module__.partition(".")[0]
+    if not isinstance(text, TextFormat | None):
+        raise OptionError(f'text must be like kr.TextFormat(separator=";"), not {text!r}.')
     if isinstance(data, Source):
         return data
     if _is_path(data) or (isinstance(data, list | tuple) and data and all(map(_is_path, data))):
@@ -28,22 +30,46 @@ def open_source(data: Any, text: TextFormat | None = None, wanted: Collection[st
         return PandasSource(data.to_frame() if isinstance(data, pd.Series) else data)
     if isinstance(data, pa.Table | pa.RecordBatch):
         return ArrowSource(data if isinstance(data, pa.Table) else pa.Table.from_batches([data]))
-    if isinstance(data, Mapping):
-        try:
-            return PandasSource(pd.DataFrame(data, copy=False))
-        except ValueError as error:
-            raise DataError(f"These columns do not make a table: {error}") from error
-    if library == "polars" and hasattr(data, "collect"):
-        from keyrows.sources.lazy import LazyFrameSource
-
-        return LazyFrameSource(data)
-    if library == "polars" and hasattr(data, "columns"):
-        return PolarsSource(data)
+    if _has_named_fields(data):
+        return PandasSource(_as_frame(data))
+    if type(data).__module__.startswith("polars.") and hasattr(data, "collect_schema"):
+        return _open_polars(data)
     if is_dask(data):
         from keyrows.sources.dask import DaskSource
 
         return DaskSource(data)
-    return ArraySource(data)
+    source = ArraySource(data)
+    if isinstance(data, np.memmap) and data.filename:
+        source.paths = [os.fspath(data.filename)]
+    return source
+
+
+def _has_named_fields(data: Any) -> bool:
+    """A dict of columns, a list of dicts or a structured array."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
+    return isinstance(data[0] if isinstance(data, list) and data else data, Mapping)
+
+
+def _as_frame(data: Any) -> pd.DataFrame:
+    one_row = isinstance(data, Mapping) and all(map(pd.api.types.is_scalar, data.values()))
+    try:
+        return pd.DataFrame([data] if one_row else data, copy=False)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise DataError(f"These columns do not make a table: {error}") from error
+
+
+def _open_polars(data: Any) -> Source:
+    import polars as pl
+
+    from keyrows.sources.lazy import LazyFrameSource
+
+    too_wide_for_arrow = dict.fromkeys((pl.Int128, pl.UInt128), pl.Decimal(38, 0))
+    if isinstance(data, pl.LazyFrame):
+        return LazyFrameSource(data.cast(too_wide_for_arrow))  # type: ignore[arg-type]
+    if any(type(kind) in too_wide_for_arrow for kind in data.dtypes):
+        data = data.cast(too_wide_for_arrow)
+    return PolarsSource(data)
 
 
 def attach(source: Source, extras: Mapping[str, Any]) -> Source:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from keyrows.errors import DataError, FileError
+from keyrows.errors import DataError, FileError, OptionError
 from keyrows.sources.cell_text import guard, typed
 from keyrows.sources.locations import extension
 
@@ -24,8 +24,14 @@ _EXTENSIONS = (*_SEPARATORS, ".parquet", ".arrow", ".feather", ".ipc")
 _CELLS_AT_ONCE = 1 << 19
 
 
+def require_path(path: object) -> None:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise OptionError(f"Give the path of a file, not {path!r:.60}.")
+
+
 def check_output(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> None:
     """Raise now what `write_tables` would raise about this path after the work is done."""
+    require_path(path)
     if path == STANDARD_OUTPUT:
         return
     if extension(os.fspath(path)) not in _EXTENSIONS:
@@ -38,6 +44,7 @@ def check_output(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> No
 
 def destination(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> Path:
     """The file that a path of any extension leads to, if it may be written."""
+    require_path(path)
     with _writing(path):
         if "://" in os.fspath(path):
             raise OSError("outputs go to local files, not to URLs")

@@ -1,0 +1,82 @@
+"""Text columns that were probably not meant as the factors that they would make."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from itertools import islice
+from typing import Any
+
+from keyrows.design.terms import Factor
+from keyrows.errors import DataError, listing
+
+_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([ T].*)?")
+_NUMERAL = re.compile(r"[-+−$€£¥₹\s]*[.,]?\d[\d.,\s]*(?:[eE][-+]?\d+)?[%$€£¥₹]?")
+_PLAIN_NUMBER = re.compile(r"\s*[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?\s*")
+_INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]")
+_DATES_TRIED = 20
+
+
+def look_like_dates(labels: Iterable[Any]) -> bool:
+    sample = list(islice(labels, _DATES_TRIED))
+    return bool(sample) and all(isinstance(v, str) and _DATE.fullmatch(v) for v in sample)
+
+
+def look_like_numbers(labels: Collection[Any]) -> bool:
+    numerals = sum(isinstance(v, str) and bool(_NUMERAL.fullmatch(v)) for v in labels)
+    return 2 * numerals > len(labels)
+
+
+def lookalikes(labels: Iterable[Any]) -> list[list[str]]:
+    """Groups of labels that differ only in case, spaces or Unicode form."""
+    groups = defaultdict(list)
+    for label in labels:
+        if isinstance(label, str):
+            folded = unicodedata.normalize("NFKC", _INVISIBLE.sub("", label)).casefold()
+            groups[" ".join(folded.split())].append(label)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def lookalike_doubt(name: str, groups: list[list[str]]) -> str:
+    # Escapes are the only way to show how two forms of one letter differ.
+    shown = "; ".join(" and ".join(map(ascii, group[:4])) for group in groups[:4])
+    more = f", and {len(groups) - 4:,} more" if len(groups) > 4 else ""
+    return (
+        f"Levels of {name} that differ only in case, spaces or Unicode form are fitted apart: "
+        f"{shown}{more}. If they mean the same, spell them alike."
+    )
+
+
+def numerals_as_text(name: str, labels: Iterable[str]) -> str:
+    """Why a column is not numeric, with the values that would stop its conversion."""
+    ordered = sorted(labels)
+    if strays := [label for label in ordered if not _PLAIN_NUMBER.fullmatch(label)]:
+        evidence = f"and holds {listing([stray[:40] for stray in strays], 3)}"
+    else:
+        evidence = f"though its values, such as {ordered[0][:40]!r}, look like numbers"
+    return f"Column {name!r} is stored as text, {evidence}."
+
+
+def numerals_advice(factor: Factor, labels: Iterable[str]) -> str:
+    return (
+        f"{numerals_as_text(factor.label, labels)} For a slope, convert it to numbers. "
+        f"If its numbers are labels, write C({factor.code})."
+    )
+
+
+def id_error(factor: Factor, evidence: str) -> DataError:
+    code = factor.code
+    return DataError(
+        f"Column {factor.label!r} is text with {evidence}, like an ID. "
+        f'Leave it out with ". - {code}", or name it to use it as a factor: ". + {code}".'
+    )
+
+
+def date_error(factor: Factor) -> DataError:
+    code = factor.code
+    return DataError(
+        f'Column {factor.label!r} holds dates or times. Leave it out with ". - {code}", and to '
+        f"use it add days({code}) for a trend, or C(month({code})) or C({code}) for a factor."
+    )
