@@ -192,9 +192,11 @@ def test_no_noise_leaves_nothing_to_advise(frame):
 
 
 def test_k_beyond_the_rows_is_the_exact_fit(frame):
-    table = kr.compare(frame[:50], "y ~ a", k=80, methods="ssda", repeats=1).table
-    assert table.excess_error.max() < 1e-20
-    assert table.efficiency[0] == pytest.approx(1)
+    result = kr.compare(frame[:50], "y ~ a", k=80, methods="ssda", repeats=1)
+    assert result.table.excess_error.max() < 1e-20
+    assert result.table.efficiency[0] == pytest.approx(1)
+    assert "every fit is the exact one" in result.advice
+    assert kr.compare(frame[:50], "y ~ a", k=[10, 80], repeats=1).advice.startswith("At k = 10,")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,9 @@ EXACT = "exact"
 
 def advise(table: pd.DataFrame, methods: dict[str, Method], precision: float) -> list[str]:
     exact = table[table.method == EXACT].iloc[0]
-    sampled = table[table.method != EXACT]
+    sampled = table[table.k < exact.k]
+    if sampled.empty:
+        return [f"Every k is at least the {exact.k:,} usable rows, so every fit is the exact one."]
     if sampled.excess_error.isna().all():
         return ["The model leaves no error, so any rows of full rank give the exact fit."]
     biased = [label for label, method in methods.items() if method.uses_response]
@@ -35,7 +37,9 @@ def advise(table: pd.DataFrame, methods: dict[str, Method], precision: float) ->
             f"The fit check failed for {failed}: the model is not true at the extremes."
         )
     if biased:
-        sentences.append(f"Not ranked: {', '.join(biased)}, whose use of the response is a bias.")
+        sentences.append(
+            f"Not ranked, because choosing on the response is biased: {', '.join(biased)}."
+        )
     return sentences
 
 

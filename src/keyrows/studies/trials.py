@@ -108,17 +108,18 @@ class Trial:
         response = table.design.formula.response
         if response is None or response.node != "y":
             raise FormulaError("A simulation's true model is of y, so the formula must be too.")
-        fitted = set(map(canonical, table.design.names))
-        if absent := [term for term in simulation.true_terms if canonical(term) not in fitted]:
+        truth = simulation.true_coefficients
+        fitted = set(map(canonical, self.exact_fit.params.index))
+        if absent := [term for term in truth if truth[term] and canonical(term) not in fitted]:
             self.notes.append(
-                f"The formula lacks the true term(s) {listing(absent)}, so every error includes "
-                "the bias of leaving them out."
+                f"The formula lacks the true term(s) {listing(absent)}. The errors include any "
+                "bias from that, and a term that is not in the true model has a true slope of 0."
             )
         seed = seed_of(simulation.seed, "fresh")
         fresh = _in_memory(replace(simulation, n=_FRESH_ROWS, noise=0.0, seed=seed), self.job)
         coded = Table(table.design, fresh.problem().reading.partitions, table.engine.nearby)
         rows = coded.take(np.arange(_FRESH_ROWS)).usable()
-        return TrueModel(table, simulation.true_coefficients, simulation.noise, rows)
+        return TrueModel(table, truth, simulation.noise, rows)
 
 
 def seed_of(*parts: int | str) -> int:

@@ -29,7 +29,8 @@ _LABELS = {
     "lost_rank": "share of runs that lost rank",
     "rows": "distinct rows",
 }
-_LINEAR = ("coverage", "efficiency", "log_det", "log_det_ratio", "lost_rank", "failed_check")
+_SHARES = ("coverage", "efficiency", "lost_rank", "failed_check")
+_LINEAR = (*_SHARES, "log_det", "log_det_ratio")
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ def _draw(axes: Axes, panel: Panel, style: dict[str, tuple[str, str]]) -> None:
             axes.vlines(shown[x], lower, shown[y] + error, color=color, linewidth=0.8)
     axes.set(xscale="log", yscale="log" if logarithmic else "linear", title=literal(panel.title))
     axes.set(xlabel=_LABELS.get(x, x), ylabel=_LABELS.get(y, y))
+    if y in _SHARES:
+        axes.set_ylim(-0.03, 1.03)
     axes.grid(color="#ececec")
     _plain_ticks(axes, panel)
 
@@ -112,4 +115,7 @@ def _percent(share: float, position: float) -> str:
 
 
 def _number(value: float, position: float) -> str:
-    return f"{value:,.0f}" if 100 <= value <= 1e6 else f"{value:.3g}"
+    for unit, letter in ((1e6, "M"), (1e3, "k")):
+        if unit <= value < 1000 * unit:
+            return f"{value / unit:.3g}{letter}"
+    return f"{value:.3g}"

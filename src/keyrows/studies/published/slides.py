@@ -59,7 +59,13 @@ def study(full: bool, seed: int) -> Study:
             lambda _: plots.chosen_rows(_pictured(seed)),
         ),
         figure("Initial simulation", "Every method, at p = 50 and k = 200.", initial, _SHOWN[:2]),
-        figure("Simulation 1", f"n = {n:,} and k = 1.5p.", by_p, _SHOWN, "p"),
+        figure(
+            "Simulation 1",
+            f"n = {n:,}, k = 1.5p. Whole rows a tail give some methods 2p.",
+            by_p,
+            _SHOWN,
+            "p",
+        ),
     ]
     for number, distribution in enumerate(("normal", "t1", "t5"), 2):
         experiment = Experiment(f"by-k-{distribution}", by_k, {"distribution": [distribution]})
