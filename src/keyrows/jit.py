@@ -34,8 +34,8 @@ def inline(function: Function) -> Function:
 
 @intrinsic
 def pointer(context: Any, address: Any, like: Any) -> tuple[Any, Callable[..., Any]]:
-    """In a kernel, `pointer(address, like)[i]` reads numbers of the same type as array `like`."""
-    result = numba.types.CPointer(like.dtype)
+    """In a kernel, `pointer(address, like)[i]` reads numbers of the type of `like`, array or number."""
+    result = numba.types.CPointer(getattr(like, "dtype", like))
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(result))

@@ -11,6 +11,7 @@ from keyrows.arrays import Floats, Mask
 ALIASED = 1e-10  # the share of a column that must remain after the earlier ones
 DOUBTFUL = 1e-6
 ROUNDING = 4 * np.finfo(float).eps
+_FACTOR_ERROR = 1e-13  # of a column's length: less than this is lost in the factoring itself
 # Normal equations lose as many digits as the largest variance inflation factor has.
 _MOST_INFLATION = 1e6
 
@@ -53,7 +54,7 @@ def decompose(gram: Callable[[Floats | None], Floats], center: Floats, intercept
     spread = np.sqrt(np.maximum(spread, np.finfo(float).tiny))
     # What is no larger than the rounding of the values themselves is not information.
     noise = ROUNDING * np.sqrt(squares[0]) * np.abs(np.concatenate([[0.0], center]))
-    least = np.maximum(ALIASED * spread, noise)
+    least = np.maximum(ALIASED * spread, noise + _FACTOR_ERROR * np.sqrt(squares))
 
     own = products[:-1, :-1] if kept.all() else products[:-1, :-1][np.ix_(kept, kept)]
     root, failed = lapack.dpotrf(own.T) if kept.any() else (own, 0)
@@ -79,14 +80,10 @@ def decompose(gram: Callable[[Floats | None], Floats], center: Floats, intercept
     return _basis(kept, root, inverse, null, spread, triangle[:rank, -1], rss, 0.0)
 
 
-def decompose_rows(rows: Floats, center: Floats, intercept: bool) -> Basis:
-    """The same for (Z, y) in memory."""
-
-    def gram(transform: Floats | None) -> Floats:
-        turned = rows if transform is None else rows @ transform
-        return turned.T @ turned
-
-    return decompose(gram, center, intercept)
+def cross_products(rows: Floats, transform: Floats | None) -> Floats:
+    """What `decompose` asks for, where the rows are in memory."""
+    turned = rows if transform is None else rows @ transform
+    return turned.T @ turned
 
 
 def _basis(

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import keyrows
-from keyrows.cli import commands
+from keyrows.cli import commands, studies
 from keyrows.cli.output import complain, talking
 from keyrows.errors import KeyrowsError
 
@@ -19,7 +19,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (commands.select, commands.fit, commands.screen, commands.predict):
+_JOBS = (commands.select, commands.fit, commands.screen, commands.predict)
+for command in (*_JOBS, studies.compare, studies.simulate, studies.reproduce):
     app.command(no_args_is_help=True)(command)
 
 

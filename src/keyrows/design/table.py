@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints
+from keyrows.arrays import Floats, Ints, contains, distinct
 from keyrows.design.accounts import RowCounts, account
 from keyrows.design.design import Design
 from keyrows.engines.base import Engine, prepared
@@ -21,7 +21,7 @@ from keyrows.reductions.census import Census, Moments
 from keyrows.reductions.gather import Collect, Gather
 from keyrows.reductions.gram import Gram
 from keyrows.reductions.sweep import Center
-from keyrows.reductions.top import Leaders, Top
+from keyrows.reductions.top import NO_LOTTERY, Leaders, Top
 from keyrows.sources.base import HeldPartition, shares
 
 HELD_CELLS = 6_000_000  # a design that needs no more new numbers than this is computed only once
@@ -98,7 +98,7 @@ class Table:
         score: Callable[[Block], Floats],
         size: int,
         key: int,
-        lottery: Callable[[Floats], Floats] | None = None,
+        lottery: int = NO_LOTTERY,
     ) -> Leaders:
         """The rows of highest score, which can then be taken without another pass."""
         leaders = self.scan(Top(score, size, key, not self.indexed, lottery))
@@ -108,7 +108,7 @@ class Table:
     def request(self, rows: Ints) -> None:
         """Say that these rows will be taken, so that the next scan can fetch them as it goes."""
         if not self.indexed and len(rows):
-            self._requests.append(np.unique(rows))
+            self._requests.append(distinct(rows))
 
     def fetch_requested(self) -> None:
         self.scan(Together())
@@ -116,12 +116,12 @@ class Table:
     def keep(self, pieces: Sequence[Rows]) -> None:
         """Remember rows that a scan brought back, in case they are taken."""
         if pieces:
-            self._kept = [Rows.join(pieces), *self._kept[:3]]
+            self._kept = [Rows.join(pieces).sorted(), *self._kept[:3]]
 
     def take(self, rows: Ints) -> Rows:
         """Copies of these rows, which are in ascending order and may repeat."""
         for kept in self._kept:
-            if len(kept) and np.isin(rows, kept.index).all():
+            if contains(kept.index, rows).all():
                 return kept.find(rows)
         if not self.indexed:
             holders = [partition for partition, _ in shares(self._partitions, rows)]

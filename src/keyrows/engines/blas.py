@@ -9,8 +9,7 @@ from typing import Any
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
-_lock = threading.Lock()
-_limits: list[Any] = []  # one for each call under way; the first remembers the user's setting
+_owner = threading.Lock()
 
 
 @cache
@@ -20,11 +19,12 @@ def _controller() -> Any:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    with _lock:
-        _limits.append(None if _limits else _controller().limit(limits=1))
-    try:
+    """The limit is process-wide and only the thread that set it can lift it: one call owns it."""
+    if not _owner.acquire(blocking=False):
         yield
+        return
+    try:
+        with _controller().limit(limits=1):
+            yield
     finally:
-        with _lock:
-            if (limit := _limits.pop()) is not None:
-                limit.restore_original_limits()
+        _owner.release()

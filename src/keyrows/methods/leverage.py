@@ -3,6 +3,7 @@
 from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,13 +11,13 @@ from keyrows.arrays import Floats, Ints
 from keyrows.design.table import Table
 from keyrows.errors import OptionError
 from keyrows.hashing import round_bits, stream, uniforms
-from keyrows.linalg import decompose_rows
+from keyrows.linalg import cross_products, decompose
 from keyrows.methods.base import Chosen, Method
 from keyrows.methods.scores import Leverage, equal
 from keyrows.reductions.base import Together
 from keyrows.reductions.block import Block
 from keyrows.reductions.gram import Sketch
-from keyrows.reductions.top import SCORE_BITS, Leaders, Top
+from keyrows.reductions.top import ARRIVAL, SCORE_BITS, Leaders, Top
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class SLev(Method):
         parts: list[tuple[Callable[[Block], Floats], int]]
         parts = [(leverage, by_leverage), (equal, k - by_leverage)]
         tops = [
-            Top(score, max(count, 1), stream(seed, f"draw {at}"), not table.indexed, _waiting_time)
+            Top(score, max(count, 1), stream(seed, f"draw {at}"), not table.indexed, ARRIVAL)
             for at, (score, count) in enumerate(parts)
         ]
         found = table.scan(Together(*tops))
@@ -86,16 +87,12 @@ class BFSLev(SLev):
         if height < q or self.directions < 1:
             raise OptionError(f"bfslev needs at least {q} sketch_rows here, and one direction.")
         sketch = table.scan(Sketch(origin, height, stream(seed, "sketch"), self.dense))
-        whitener = decompose_rows(sketch, origin.x, table.intercept).whitener
+        whitener = decompose(partial(cross_products, sketch), origin.x, table.intercept).whitener
         rank = whitener.shape[1]
         if rank <= self.directions:  # nothing to save by projecting
             return Leverage(origin.x, whitener)
         signs = uniforms(stream(seed, "directions"), np.arange(rank * self.directions)) < 0.5
         return Leverage(origin.x, whitener @ (2.0 * signs.reshape(rank, -1) - 1))
-
-
-def _waiting_time(hashes: Floats) -> Floats:
-    return -np.log(hashes)
 
 
 def _with_replacement(leaders: Leaders, count: int, key: int) -> Ints:
@@ -106,7 +103,7 @@ def _with_replacement(leaders: Leaders, count: int, key: int) -> Ints:
     """
     order = np.argsort(-round_bits(leaders.scores, SCORE_BITS), kind="stable")
     rows = leaders.rows[order]
-    shares = leaders.scores[order] * _waiting_time(uniforms(key, rows)) / leaders.total
+    shares = leaders.scores[order] * -np.log(uniforms(key, rows)) / leaders.total
     reach, met, drawn = np.cumsum(shares).tolist(), 0, []
     for hash_ in uniforms(stream(key, "repeats"), np.arange(count)).tolist():
         at = min(bisect(reach, hash_, hi=met), len(rows) - 1)

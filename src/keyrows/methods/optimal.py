@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints
+from keyrows.arrays import Floats, Ints, contains
 from keyrows.design.table import Table
 from keyrows.hashing import stream, uniforms
 from keyrows.methods.base import Chosen, Method
@@ -79,7 +79,7 @@ class Relaxation:
             )
             if round_ and bound - log_det <= q * _TOLERANCE:
                 break
-            new = np.setdiff1d(leaders.rows, rows)
+            new = leaders.rows[~contains(rows, leaders.rows)]
             if len(new):
                 order = np.argsort(np.concatenate([rows, new]))
                 rows = np.concatenate([rows, new])[order]

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from keyrows.arrays import Floats
+from keyrows.arrays import Floats, contains
 from keyrows.design.table import Table
 from keyrows.hashing import round_bits, stream
 from keyrows.methods.rank import gram_along, lost
 from keyrows.methods.scores import Distance, Leverage
 from keyrows.reductions.block import Rows
 from keyrows.reductions.sweep import Center
+from keyrows.reductions.top import PRIORITY
 
 _EVEN_SHARE = 0.3  # of the probability is spread evenly, which bounds the weights
 _THIN = 0.3  # a row of this leverage in the pool stands for a direction almost alone
@@ -74,7 +75,7 @@ def draw_pool(table: Table, size: int, seed: int, whiten: bool = True) -> Pool:
     mean_distance = 1 + np.count_nonzero(precision)
     distance = Distance(mean, precision, 1 + mean_distance * _EVEN_SHARE / (1 - _EVEN_SHARE))
     key = stream(seed, "pool")
-    leaders = table.top(distance, size + 1, key, np.positive)
+    leaders = table.top(distance, size + 1, key, PRIORITY)
     if leaders.floor == -np.inf:
         return Pool.of(table, table.take(leaders.rows), np.ones(len(leaders.rows)), whiten)
 
@@ -88,11 +89,11 @@ def draw_pool(table: Table, size: int, seed: int, whiten: bool = True) -> Pool:
             break
         # The same hashes serve again, so a row's probability is the larger of its two.
         score, scale = Leverage(pool.center, directions), 1 / _ROWS_PER_DIRECTION
-        more = table.top(score, 3 * _ROWS_PER_DIRECTION * directions.shape[1], key, np.positive)
-        new = np.setdiff1d(more.rows[more.scores > scale], rows.index)
+        more = table.top(score, 3 * _ROWS_PER_DIRECTION * directions.shape[1], key, PRIORITY)
+        new = more.rows[(more.scores > scale) & ~contains(rows.index, more.rows)]
         chances.append((score, scale))
         if len(new):
-            rows = Rows.join([rows, table.take(new)]).find(np.union1d(rows.index, new))
+            rows = Rows.join([rows, table.take(new)]).sorted()
     return pool
 
 

@@ -13,6 +13,8 @@ from keyrows.methods.pivotal import capped, neighbour_order, pivotal
 from keyrows.methods.pool import Pool, draw_pool, pool_size
 from keyrows.methods.rank import spanning
 
+_ROWS_PER_DIRECTION = 6
+
 
 @dataclass(frozen=True)
 class Spread(Method):
@@ -24,7 +26,7 @@ class Spread(Method):
     """
 
     pool: float = 15
-    power: float = 0.75
+    power: float = 0.65
     random = True
 
     def __post_init__(self) -> None:
@@ -45,7 +47,10 @@ class Spread(Method):
         leverage = np.einsum("ij,ij->i", z, z)
         # The floor gives a chance to a row of zeros, which a model with no intercept can have.
         importance = (leverage + 1e-6 * leverage.mean() + 1e-300) ** self.power
-        probability = capped(round_bits(importance / pool.probability), k)
+        probability = capped(importance / pool.probability, k)
+        # Leverage sums to 1 along a direction, so this gives even the rarest level several rows.
+        least = min(_ROWS_PER_DIRECTION, k / (2 * max(z.shape[1], 1))) * leverage / pool.probability
+        probability = capped(round_bits(np.maximum(probability, least)), k)
         luck = uniforms(stream(seed, "pivotal"), pool.rows.index)
         chosen = pivotal(probability, neighbour_order(z, probability), luck, k)
         return spanning(z, chosen, luck), probability

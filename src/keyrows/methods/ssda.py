@@ -40,7 +40,7 @@ def _in_one_pass(table: Table, k: int, ties: int) -> Ints | None:
     rough = table.pilot()
     if rough is None:
         return None
-    spare = 10_000 if table.indexed else 4_000  # from a file, spare rows travel whole
+    spare = 1000 + 20 * table.width  # the more columns, the closer together the scores lie
     leaders = table.top(Distance(rough.mean, rough.precision), 3 * k + spare, ties)
     exact = table.moments
     if len(leaders.rows) <= k:

@@ -91,13 +91,16 @@ class Block:
         space = np.empty((min(height, len(usable)), width))
         for first in range(0, len(usable), height):
             positions = usable[first : first + height]
-            tile = space[: len(positions)]
-            self.x.copy(positions, center.x, tile, 1)
-            tile[:, 0] = 1.0
-            tile[:, -1] = 0.0 if self.y is None else self.y[positions] - np.float64(center.y)
-            if self.weights is not None:
-                tile *= np.sqrt(self.weights[positions], dtype=np.float64)[:, None]
-            yield positions, tile
+            yield positions, self.tile(positions, center, space[: len(positions)])
+
+    def tile(self, positions: Ints, center: Center, out: Floats | None = None) -> Floats:
+        tile = np.empty((len(positions), self.x.width + 2)) if out is None else out
+        self.x.copy(positions, center.x, tile, 1)
+        tile[:, 0] = 1.0
+        tile[:, -1] = 0.0 if self.y is None else self.y[positions] - np.float64(center.y)
+        if self.weights is not None:
+            tile *= np.sqrt(self.weights[positions], dtype=np.float64)[:, None]
+        return tile
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,11 +135,14 @@ class Rows:
         return Rows(self.index[positions], self.x.take(positions, axis=0), *sides)
 
     def find(self, rows: Ints) -> Rows:
-        """The rows with these numbers, which must all be here."""
+        """The rows with these numbers, which must all be among the ascending ones here."""
         if np.array_equal(rows, self.index):
             return self
-        order = np.argsort(self.index)
-        return self.take(order[np.searchsorted(self.index, rows, sorter=order)])
+        return self.take(np.searchsorted(self.index, rows))
+
+    def sorted(self) -> Rows:
+        ascending = (self.index[1:] >= self.index[:-1]).all()
+        return self if ascending else self.take(np.argsort(self.index))
 
     def weighted(self, factors: Floats | None) -> Rows:
         if factors is None:

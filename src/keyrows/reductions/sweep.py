@@ -80,16 +80,16 @@ def _cell(mode: int, x: float, a: float, b: float) -> float:
 
 
 @fast_kernel
-def _judge(mode: int, score: float, i: int, sides: tuple, like: Floats) -> tuple:
+def _judge(mode: int, score: float, i: int, sides: tuple) -> tuple:
     """Row i's score, weight, t and factor in the column sums. If unusable: NaN and zeros."""
     y, weights, y_shift = sides
-    w = pointer(weights, like)[i] if weights else 1.0
-    t = pointer(y, like)[i] - y_shift if y else 0.0
+    w = pointer(weights, y_shift)[i] if weights else 1.0
+    t = pointer(y, y_shift)[i] - y_shift if y else 0.0
     if mode == LINEAR:
         t -= score
-    if w > 0 and abs(score) + t * t + w < np.inf:
-        return score, w, t, w * t if mode == LINEAR else w
-    return np.nan, 0.0, 0.0, 0.0
+    usable = (w > 0) & (abs(score) + t * t + w < np.inf)  # no branches, so that loops vectorise
+    w, t = w if usable else 0.0, t if usable else 0.0
+    return score if usable else np.nan, w, t, w * t if mode == LINEAR else w
 
 
 @fast_kernel
@@ -97,8 +97,8 @@ def _settle(mode: int, scores: Floats, first: int, sides: tuple, totals: Floats)
     """Mark the unusable among these rows, and add the others to the totals."""
     count = w1 = w2 = t1 = t2 = 0.0
     for i in range(len(scores)):
-        scores[i], w, t, _ = _judge(mode, scores[i], first + i, sides, totals)
-        count += w > 0
+        scores[i], w, t, _ = _judge(mode, scores[i], first + i, sides)
+        count += 1.0 if w > 0 else 0.0
         w1, w2, t1, t2 = w1 + w, w2 + w * w, t1 + w * t, t2 + w * t * t
     for at, total in enumerate((count, w1, w2, t1, t2)):
         totals[at] += total
@@ -134,29 +134,28 @@ def _kernel(mode: int, by_rows: bool) -> Callable[..., None]:
         first, second = np.zeros(width), np.zeros(width)  # local, so known to overlap nothing
         # Four distant rows at a time: the processor fetches four streams ahead while it sums.
         quarter = (size + 3) // 4
-        for i0 in range(quarter):
-            i1, i2, i3 = i0 + quarter, i0 + 2 * quarter, i0 + 3 * quarter
-            r0 = pointer(base + i0 * step, like)
-            r1 = pointer(base + min(i1, size - 1) * step, like)
-            r2 = pointer(base + min(i2, size - 1) * step, like)
-            r3 = pointer(base + min(i3, size - 1) * step, like)
+        for at in range(quarter):
+            # Past the end, the first row stands in, and is not summed again.
+            i0 = np.uint64(at)
+            i1 = np.uint64(at + quarter if at + quarter < size else at)
+            i2 = np.uint64(at + 2 * quarter if at + 2 * quarter < size else at)
+            i3 = np.uint64(at + 3 * quarter if at + 3 * quarter < size else at)
+            r0, r1 = pointer(base + at * step, like), pointer(base + np.int64(i1) * step, like)
+            r2 = pointer(base + np.int64(i2) * step, like)
+            r3 = pointer(base + np.int64(i3) * step, like)
             s0 = s1 = s2 = s3 = 0.0
             for j in range(width):
                 s0 += _cell(mode, r0[j], a[j], b[j])
                 s1 += _cell(mode, r1[j], a[j], b[j])
                 s2 += _cell(mode, r2[j], a[j], b[j])
                 s3 += _cell(mode, r3[j], a[j], b[j])
-            scores[i0] = s0
-            u0 = _judge(mode, s0, i0, sides, first)[3]
-            u1 = u2 = u3 = 0.0
-            if i1 < size:
-                scores[i1], u1 = s1, _judge(mode, s1, i1, sides, first)[3]
-            if i2 < size:
-                scores[i2], u2 = s2, _judge(mode, s2, i2, sides, first)[3]
-            if i3 < size:
-                scores[i3], u3 = s3, _judge(mode, s3, i3, sides, first)[3]
+            scores[i3], scores[i2], scores[i1], scores[i0] = s3, s2, s1, s0
             if not summing:
                 continue
+            u0 = _judge(mode, s0, i0, sides)[3]
+            u1 = _judge(mode, s1, i1, sides)[3] if i1 != i0 else 0.0
+            u2 = _judge(mode, s2, i2, sides)[3] if i2 != i0 else 0.0
+            u3 = _judge(mode, s3, i3, sides)[3] if i3 != i0 else 0.0
             zeros = pointer(blank, like)  # stands in for a row that may hold NaN
             r0, r1 = r0 if u0 else zeros, r1 if u1 else zeros
             r2, r3 = r2 if u2 else zeros, r3 if u3 else zeros
@@ -189,7 +188,9 @@ def _kernel(mode: int, by_rows: bool) -> Callable[..., None]:
             strip, at = scores[start : start + _STRIP], start * step
             factors = spare[: len(strip)]
             for i in range(len(strip)):
-                strip[i], factors[i] = 0.0, _judge(mode, 0.0, start + i, sides, first)[3]
+                strip[i] = 0.0
+            for i in range(len(strip) if hopeful else 0):
+                factors[i] = _judge(mode, 0.0, start + i, sides)[3]
             for j in range(0, width, 4):
                 if j + 4 <= width:
                     c0, c1 = pointer(addresses[j] + at, like), pointer(addresses[j + 1] + at, like)
@@ -208,8 +209,8 @@ def _kernel(mode: int, by_rows: bool) -> Callable[..., None]:
                     if hopeful:
                         first[k], second[k] = _column_sums(column, shift[k], factors)
             surprises = 0
-            for i in range(len(strip)):
-                factor = _judge(mode, strip[i], start + i, sides, first)[3]
+            for i in range(len(strip) if summing else 0):
+                factor = _judge(mode, strip[i], start + i, sides)[3]
                 surprises += factor != factors[i]
                 factors[i] = factor
             _settle(mode, strip, start, sides, sums[2])

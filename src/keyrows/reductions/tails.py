@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints, Mask
+from keyrows.arrays import Floats, Ints, Mask, contains
 from keyrows.hashing import uniform
 from keyrows.jit import kernel
 from keyrows.reductions.base import Reduction
@@ -74,7 +74,8 @@ class ExclusiveTails(Reduction[Taken]):
             stride = 1 + int(np.sqrt(len(positions) / self.quotas.max()))
             scouts = positions[::stride]
             self._offer(state, block.take(scouts))
-            positions = np.setdiff1d(self._contenders(state, block), scouts, assume_unique=True)
+            positions = self._contenders(state, block)
+            positions = positions[~contains(scouts, positions)]
         self._offer(state, block.take(positions))
         state.seen += block.size
         return state

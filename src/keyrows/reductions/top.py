@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints
+from keyrows.arrays import Floats, Ints, contains
 from keyrows.hashing import round_bits, uniform, uniforms
 from keyrows.jit import kernel
 from keyrows.reductions.base import Reduction
@@ -15,6 +15,7 @@ from keyrows.reductions.block import Block, Rows
 # Scores are compared at this many bits: far above the noise of summation, and far below the
 # gaps between rows that differ.
 SCORE_BITS = 32
+NO_LOTTERY, PRIORITY, ARRIVAL = 0, 1, 2
 
 
 @dataclass
@@ -29,11 +30,11 @@ class Leaders:
     total: float = 0.0  # of all rows' scores before any lottery; taken only if there is one
 
 
-@dataclass(frozen=True)
+@dataclass
 class Top(Reduction[Leaders]):
     """The `size` rows of highest `score(block)`, never NaN. The smaller hash wins a tie.
 
-    A `lottery` first divides each score by a function of the row's hash, which turns the highest
+    A `lottery` first divides each score by the row's hash u, or by -log u, which turns the highest
     scores into a sample with probabilities that follow the scores.
     """
 
@@ -41,23 +42,24 @@ class Top(Reduction[Leaders]):
     size: int
     ties: int
     carry: bool
-    lottery: Callable[[Floats], Floats] | None = None
+    lottery: int = NO_LOTTERY
     label = "Choosing rows"
+
+    def __post_init__(self) -> None:
+        self.first_rows = max(4 * self.size, 8192)
 
     def start(self) -> Leaders:
         return Leaders(np.empty(0, np.int64), np.empty(0))
 
     def add(self, state: Leaders, block: Block) -> Leaders:
         scores = self.score(block)
-        if self.lottery is not None:
-            state.total += scores.sum(where=block.check())
-            scores /= self.lottery(uniforms(self.ties, np.arange(block.size) + block.start))
         positions = np.empty(len(scores), np.int64)
-        count = _entering(scores, block.start, self.ties, state.floor, state.floor_hash, positions)
-        positions = positions[:count]
+        bar = (*_rounding_to(state.floor), state.floor_hash)
+        count, total = _entering(scores, block.start, self.ties, self.lottery, bar, positions)
+        positions, state.total = positions[:count], state.total + total
         state.rows = np.concatenate([state.rows, positions + block.start])
         state.scores = np.concatenate([state.scores, scores[positions]])
-        if len(state.rows) > 1.5 * self.size:
+        if len(state.rows) > 2 * self.size:
             self._trim(state)
             positions = state.rows[np.searchsorted(state.rows, block.start) :] - block.start
         if self.carry and len(positions):
@@ -83,7 +85,7 @@ class Top(Reduction[Leaders]):
         chosen, state.floor, state.floor_hash = best(state.scores, state.rows, self.size, self.ties)
         state.rows, state.scores = state.rows[chosen], state.scores[chosen]
         if state.values:
-            kept = (np.flatnonzero(np.isin(held.index, state.rows)) for held in state.values)
+            kept = (np.flatnonzero(contains(state.rows, held.index)) for held in state.values)
             pieces = [held.take(own) for held, own in zip(state.values, kept, strict=True)]
             state.values = [Rows.join(pieces)]
 
@@ -97,29 +99,38 @@ def best(scores: Floats, rows: Ints, size: int, ties: int) -> tuple[Ints, float,
     chosen = scores >= high
     tied = np.flatnonzero((scores >= low) & ~chosen)
     hashes = uniforms(ties, rows[tied])
-    winners = np.argsort(hashes)[: size - np.count_nonzero(chosen)]
+    last = size - np.count_nonzero(chosen) - 1
+    winners = np.argpartition(hashes, last)[: last + 1]
     chosen[tied[winners]] = True
-    return np.flatnonzero(chosen), floor, float(hashes[winners[-1]]) if len(winners) else 0.0
+    return np.flatnonzero(chosen), floor, float(hashes[winners[-1]])
 
 
-@kernel
 def _rounding_to(floor: float) -> tuple[float, float]:
     """The half-open range of the scores that tie with a rounded one."""
-    if not 0 < floor < np.inf:
-        return floor, np.nextafter(floor, np.inf)
+    if not 0 < floor < math.inf:
+        return floor, math.nextafter(floor, math.inf)
     half = 2.0 ** -(SCORE_BITS + 1)
-    below = math.ldexp(half, math.frexp(np.nextafter(floor, 0.0))[1])
+    below = math.ldexp(half, math.frexp(math.nextafter(floor, 0.0))[1])
     return floor - below, floor + math.ldexp(half, math.frexp(floor)[1])
 
 
 @kernel
 def _entering(
-    scores: Floats, start: int, ties: int, floor: float, floor_hash: float, positions: Ints
-) -> int:
-    low, high = _rounding_to(floor)
-    count = 0
+    scores: Floats, start: int, key: int, lottery: int, bar: tuple, positions: Ints
+) -> tuple[int, float]:
+    """Find the rows that pass the bar, and give them their scores after the lottery."""
+    low, high, tie_hash = bar
+    count, total = 0, 0.0
     for i in range(len(scores)):
-        if scores[i] >= low and (scores[i] >= high or uniform(ties, start + i) <= floor_hash):
+        score = scores[i]
+        if lottery and score >= 0:
+            total += score
+            u = uniform(key, start + i)
+            # 1 - u is at most -log u, and spares most rows the logarithm.
+            if score < 0.99 * low * (u if lottery == PRIORITY else 1 - u):
+                continue
+            score = scores[i] = score / (u if lottery == PRIORITY else -math.log(u))
+        if score >= low and (score >= high or uniform(key, start + i) <= tie_hash):
             positions[count] = i
             count += 1
-    return count
+    return count, total

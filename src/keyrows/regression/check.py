@@ -5,14 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtrc
 
-from keyrows.arrays import Ints
+from keyrows.arrays import Floats, Ints, contains, distinct
 from keyrows.design.table import Table
 from keyrows.hashing import draw_rows, stream
-from keyrows.linalg import decompose_rows
+from keyrows.linalg import Basis, cross_products, decompose
+from keyrows.reductions.block import Rows
+from keyrows.reductions.sweep import Center
 from keyrows.regression.estimate import Estimate
 
-_ROWS, _CELLS = 4000, 400_000
-_COLUMNS = 64  # more would cost as much as the selection
+_ROWS = 4000
+_CELLS = 120_000  # or a 500th of the table: the check must cost little beside the selection
+_COLUMNS = 64
 _LEVEL, _MATTERS = 0.01, 0.05
 
 
@@ -29,8 +32,8 @@ class Check:
 
 
 def check_rows(table: Table, seed: int) -> Ints:
-    count = min(_ROWS, _CELLS // (table.width + 1))
-    return np.unique(draw_rows(stream(seed, "check"), max(count, 6 * _COLUMNS), table.size))
+    count = min(_ROWS, max(_CELLS // (table.width + 1), table.size // 500, 8 * _COLUMNS))
+    return distinct(draw_rows(stream(seed, "check"), count, table.size))
 
 
 def check_fit(table: Table, estimate: Estimate, used: Ints, candidates: Ints) -> Check | None:
@@ -39,32 +42,53 @@ def check_fit(table: Table, estimate: Estimate, used: Ints, candidates: Ints) ->
     That noise has two independent parts, the new rows' errors and the error of the estimate. A
     wide design is checked on its first columns and on the fitted values. None if rows are too few.
     """
-    others = np.setdiff1d(candidates, used, assume_unique=False)
+    others = candidates[~contains(used, candidates)]
     if not len(others) or not np.isfinite(estimate.scale):
         return None
-    rows = table.take(others).usable()
-    assert rows.y is not None
-    z = np.empty((len(rows), table.width + 1))
-    z[:, 0] = 1.0
-    np.subtract(rows.x, estimate.center, out=z[:, 1:])
-    fitted = z @ estimate.coefficients
-    probes = z if table.width <= _COLUMNS else np.column_stack([z[:, :_COLUMNS], fitted])
-    probes = np.column_stack([probes, rows.y - fitted])
-    if rows.weights is not None:
-        probes *= np.sqrt(rows.weights)[:, None]
-        z *= np.sqrt(rows.weights)[:, None]
-    if len(rows) < 3 * probes.shape[1]:
+    z, fitted = _with_residuals(table.take(others), estimate)
+    probes = _probes(z, fitted)
+    if len(z) < 3 * probes.shape[1]:
         return None
-    basis = decompose_rows(probes, np.zeros(probes.shape[1] - 2), table.intercept)
-    df = len(rows) - basis.rank
-    noise = basis.rss / df
+    products = probes.T @ z
+    basis = _regress(probes, products if probes is z else None, table.intercept)
+    df = len(z) - basis.rank
+    noise, explained = basis.rss / df, basis.effects @ basis.effects
     # An exact relation leaves only rounding, which is no evidence of anything.
-    if not basis.rank or basis.effects @ basis.effects <= 1e-20 * (rows.y @ rows.y):
+    if explained <= 1e-20 * (fitted @ fitted):
         return Check(0.0, 1.0)
 
-    reach = basis.whitener.T @ (probes[:, :-1].T @ z)
+    reach = basis.whitener.T @ products[:-1, :-1]
     covariance = reach @ estimate.covariance @ reach.T + noise * np.eye(basis.rank)
     statistic = basis.effects @ np.linalg.solve(covariance, basis.effects) / basis.rank
-    pvalue = fdtrc(basis.rank, min(df, estimate.df), statistic)
-    excess = (basis.effects @ basis.effects - basis.rank * noise) / max(len(rows) * noise, 1e-300)
-    return Check(max(float(excess), 0.0), float(pvalue))
+    pvalue = float(fdtrc(basis.rank, min(df, estimate.df), statistic))
+
+    weight = 1.0
+    if pvalue < _LEVEL:  # the figure will be reported, so let it speak for the chosen rows too
+        weight = (table.counts.usable - len(used)) / len(z)
+        chosen = _probes(*_with_residuals(table.take(used), estimate))
+        basis = _regress(np.vstack([probes * np.sqrt(weight), chosen]), None, table.intercept)
+    by_chance = basis.rank * noise * weight
+    excess = (basis.effects @ basis.effects - by_chance) / max(basis.rss + by_chance, 1e-300)
+    return Check(max(float(excess), 0.0), pvalue)
+
+
+def _with_residuals(rows: Rows, estimate: Estimate) -> tuple[Floats, Floats]:
+    """√w (1, x - center, residual) for the usable rows, and √w times their fitted values."""
+    block = rows.block()
+    z = block.tile(block.usable(), Center(estimate.center, 0.0))
+    fitted = z[:, :-1] @ estimate.coefficients
+    z[:, -1] -= fitted
+    return z, fitted
+
+
+def _probes(z: Floats, fitted: Floats) -> Floats:
+    if z.shape[1] <= 2 * _COLUMNS:
+        return z
+    return np.column_stack([z[:, :_COLUMNS], fitted, z[:, -1]])
+
+
+def _regress(probes: Floats, products: Floats | None, intercept: bool) -> Basis:
+    def gram(turn: Floats | None) -> Floats:
+        return cross_products(probes, turn) if products is None or turn is not None else products
+
+    return decompose(gram, np.zeros(probes.shape[1] - 2), intercept)

@@ -60,9 +60,12 @@ def confirm(table: Table, voted: Mask, forced: Mask) -> Mask:
     names = [term_name(term) for term in table.design.formula.terms]
     order = np.lexsort((names, -round_bits(strength, 20), ~forced))
 
+    # Where the columns could fit every row, any model near that size would look significant.
+    most = max(rows // 2, int(widths[forced].sum())) if table.width >= rows else table.width
+
     for _ in range(_ROUNDS):
         columns = np.concatenate([members[t] for t in order if chosen[t]] + [np.zeros(0, np.int64)])
-        columns = _without_idle(matrix, columns, term_of, forced, rows, level)
+        columns = _without_idle(matrix, columns[:most], term_of, forced, rows, level)
         chosen = forced | np.isin(np.arange(len(voted)), term_of[columns])
         if chosen.tobytes() in tried:
             break
@@ -94,11 +97,9 @@ def _partial_out(matrix: Floats, columns: Ints) -> tuple[Ints, Floats]:
 
 def _pvalues(gains: Floats, widths: Ints, rss: Floats | float, df: Ints | int) -> Floats:
     """Of F tests. An exact fit leaves rounding, which must not pass for a tiny variance."""
-    df = np.maximum(df, 1)
+    testable, df = (widths > 0) & (gains > 1e-13) & (df > 0), np.maximum(df, 1)
     statistic = gains / np.maximum(widths, 1) / (np.maximum(rss, 1e-12) / df)
-    return np.where(
-        (widths > 0) & (gains > 1e-13), fdtrc(np.maximum(widths, 1), df, statistic), 1.0
-    )
+    return np.where(testable, fdtrc(np.maximum(widths, 1), df, statistic), 1.0)
 
 
 def _without_idle(

@@ -1,0 +1,30 @@
+"""Prints benchmark tables as Markdown: `python benchmarks/run.py [NAME ...]`.
+
+A name is a section, a group (speed, files, accuracy) or "all". The default is main_job.
+"""
+
+import sys
+import warnings
+
+import accuracy
+import file_speed
+import memory_speed
+
+import keyrows as kr
+
+GROUPS = {
+    "speed": memory_speed.SECTIONS,
+    "files": file_speed.SECTIONS,
+    "accuracy": accuracy.SECTIONS,
+}
+GROUPS["all"] = [section for group in GROUPS.values() for section in group]
+CHOICES = GROUPS | {section.__name__: [section] for section in GROUPS["all"]}
+
+if __name__ == "__main__":
+    names = sys.argv[1:] or ["main_job"]
+    if not set(names) <= set(CHOICES):
+        sys.exit(f"Choose from: {' '.join(CHOICES)}")
+    warnings.simplefilter("ignore", kr.KeyrowsWarning)
+    for name in names:
+        for section in CHOICES[name]:
+            section()

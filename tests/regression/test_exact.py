@@ -1,0 +1,114 @@
+import json
+
+import numpy as np
+import obvious
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+
+import keyrows as kr
+
+POLYNOMIALS = {"Norris": 1, "Pontius": 2, "Filip": 10} | {f"Wampler{i}": 5 for i in range(1, 6)}
+
+
+@pytest.mark.filterwarnings("ignore:Nearly a combination")
+@pytest.mark.parametrize("block", [7, 10_000])
+@pytest.mark.parametrize("name", [*POLYNOMIALS, "Longley", "NoInt1", "NoInt2"])
+def test_nist_certified_values(shared, small_blocks, name, block):
+    small_blocks(block)
+    certified = json.loads((shared / "nist" / "certified.json").read_text())[name]
+    data = np.loadtxt(shared / "nist" / f"{name}.dat", skiprows=60)
+    y, X = data[:, 0], data[:, 1:]
+    if name in POLYNOMIALS:
+        X = X ** np.arange(1, POLYNOMIALS[name] + 1)
+    fit = kr.fit(X, y, intercept=not name.startswith("NoInt"))
+    tolerance = 1e-5 if name == "Wampler5" else 1e-6
+    assert_allclose(fit.params, np.array(certified["coef"], float), rtol=tolerance)
+    errors = np.array(certified["se"], float)
+    assert_allclose(fit.bse, errors, rtol=tolerance, atol=0 if errors.any() else 1e-8)
+    assert fit.rsquared == pytest.approx(float(certified["r2"]), rel=1e-7)
+
+
+@pytest.fixture
+def frame():
+    rng = np.random.default_rng(0)
+    X, y = kr.simulate(3000, 4, "t5", seed=1, mean=3)
+    groups = rng.integers(0, 40, 3000)
+    y += rng.normal(size=40)[groups] + X[:, 0] * rng.normal(size=3000)
+    extra = {"y": y, "w": rng.lognormal(0, 2, 3000), "g": [f"g{g}" for g in groups]}
+    return pd.DataFrame(X).add_prefix("x").assign(**extra)
+
+
+@pytest.mark.parametrize("method", [None, "spread", "slev", "iboss"])
+@pytest.mark.parametrize("weights", [None, "weights", "sampling_weights"])
+@pytest.mark.parametrize("cov_type", ["classical", "HC1", "HC3", "cluster"])
+def test_errors_match_statsmodels(small_blocks, frame, method, weights, cov_type):
+    small_blocks(333)
+    options = {weights: "w"} if weights else {}
+    options |= {"clusters": "g"} if cov_type == "cluster" else {}
+    options |= {"k": 400, "method": method, "adjust_intercept": False} if method else {}
+    fit = kr.fit(frame, "y ~ x0 + x1 + x2 + x3", cov_type=cov_type, check=False, **options)
+
+    used = frame.iloc[fit.selection.rows] if method else frame
+    w = used["w"].to_numpy() if weights else np.ones(len(used))
+    if method and fit.selection.weights is not None:
+        w = w * fit.selection.weights
+    model = sm.WLS(used["y"].to_numpy(), obvious.with_ones(used.filter(like="x")), weights=w)
+    groups = {"groups": pd.factorize(used["g"])[0]} if cov_type == "cluster" else None
+    expected = model.fit(
+        cov_type=cov_type.replace("classical", "nonrobust"), cov_kwds=groups, use_t=True
+    )
+    assert_allclose(fit.params, expected.params, rtol=1e-8)
+    assert_allclose(fit.cov_params(), expected.cov_params(), rtol=1e-8, atol=1e-14)
+    assert_allclose(fit.conf_int(), expected.conf_int(), rtol=1e-8)
+    assert_allclose(fit.pvalues, expected.pvalues, rtol=1e-6, atol=1e-100)
+    assert fit.rsquared == pytest.approx(expected.rsquared, rel=1e-9)
+
+
+def test_default_errors_suit_the_method(frame):
+    def kind(**options):
+        return kr.fit(frame, "y ~ x0 + x1", check=False, **options).cov_type
+
+    assert kind() == kind(weights="w") == kind(k=100, method="ssda") == "classical"
+    assert kind(k=100) == kind(k=100, method="uniform") == kind(sampling_weights="w") == "HC3"
+    assert kind(clusters="g") == "cluster"
+
+
+def test_the_adjusted_intercept_and_its_variance():
+    X, y = kr.simulate(5000, 3, seed=2, mean=2)
+    fit = kr.fit(X, y, 90, method="ssda")
+    rows = fit.selection.rows
+    plain = sm.OLS(y[rows], obvious.with_ones(X[rows])).fit()
+    mean, V = X.mean(axis=0), plain.cov_params()[1:, 1:]
+    assert_allclose(fit.params, [y.mean() - mean @ plain.params[1:], *plain.params[1:]])
+    assert_allclose(fit.cov_params().iloc[0], [plain.scale / 5000 + mean @ V @ mean, *(-V @ mean)])
+    assert_allclose(fit.cov_params().iloc[1:, 1:], V)
+
+
+def test_sampling_weights_do_not_inflate_the_residual_variance():
+    X, y = kr.simulate(40_000, 3, seed=3)
+    w = np.random.default_rng(3).uniform(1, 4, 40_000)
+    assert kr.fit(X, y, 3000).scale == pytest.approx(9, rel=0.1)
+    assert kr.fit(X, y, sampling_weights=w * 50).scale == pytest.approx(9, rel=0.05)
+    noisy = 1 + X.sum(axis=1) + (y - 1 - X.sum(axis=1)) / np.sqrt(w)
+    assert kr.fit(X, noisy, 3000, weights=w).scale == pytest.approx(9, rel=0.1)
+
+
+@pytest.mark.parametrize("closeness", [1e-2, 1e-3, 1e-5, 1e-8])
+def test_nearly_collinear_columns_keep_their_digits(closeness, recwarn):
+    X, y = kr.simulate(4000, 4, seed=4)
+    X[:, 3] = X[:, 0] + closeness * X[:, 3]
+    q, r = np.linalg.qr(obvious.with_ones(X))
+    assert_allclose(kr.fit(X, y).params, np.linalg.solve(r, q.T @ y), rtol=1e-13 / closeness)
+    assert bool(recwarn) == (closeness < 1e-6)
+
+
+@pytest.mark.parametrize("method", ["spread", "uniform", "slev", "ssda", "iboss", "optimal"])
+def test_intervals_cover_under_a_true_model(method):
+    covered = []
+    for seed in range(150):
+        X, y = kr.simulate(2000, 4, ("normal", "lognormal", "t2")[seed % 3], seed, mean=1)
+        limits = kr.fit(X, y, 100, method=method, seed=seed, check=False).conf_int()
+        covered.append((limits[0] <= 1) & (limits[1] >= 1))
+    assert 0.92 <= np.mean(covered) <= 0.98

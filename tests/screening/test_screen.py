@@ -1,0 +1,121 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+
+import keyrows as kr
+from keyrows.screening import voting
+
+
+def simulated(*arguments, **options):
+    simulation = kr.Simulation(*arguments, **options)
+    return *simulation.arrays(), simulation.true_terms
+
+
+@pytest.mark.parametrize("distribution", ["normal", "t2"])
+@pytest.mark.parametrize("covariance", ["independent", "equicorrelated", "autoregressive"])
+def test_the_dense_settings_of_the_thesis(distribution, covariance):
+    options = {"covariance": covariance, "correlation": 0.8, "false_variables": 100}
+    X, y, truth = simulated(30_000, 150, distribution, 1, **options)
+    found = kr.screen(X, y)
+    assert found.selected == truth
+    assert found.added == found.dropped == []
+
+
+@pytest.mark.parametrize("p", [30, 230])  # all cross products at once, and a few at a time
+def test_confirmation_mends_what_the_votes_get_wrong(p):
+    X, y, _ = simulated(20_000, p, seed=2, false_variables=p)
+    assert kr.screen(X, y).selected == []
+    X, y, truth = simulated(20_000, p, seed=2)
+    assert kr.screen(X, y).selected == truth
+    X, y, truth = simulated(
+        20_000, p, seed=2, false_variables=p - 10, coefficients=np.linspace(1, 0.25, 10)
+    )
+    found = kr.screen(X, y)
+    assert found.selected == truth
+    assert found.added
+    assert set(kr.screen(X, y, confirm=False).selected) == set(truth) - set(found.added) | set(
+        found.dropped
+    )
+
+
+def test_the_confirmed_model_is_a_fixed_point_of_f_tests():
+    X, y, _ = simulated(3000, 25, seed=3, coefficients=np.linspace(0, 0.6, 25))
+    frame = pd.DataFrame(X).add_prefix("x")
+    chosen = kr.screen(X, y).selected
+    for name in frame:
+        pvalue = sm.OLS(y, sm.add_constant(frame[list({*chosen, name})])).fit().pvalues[name]
+        assert (pvalue < 0.01 / 25) == (name in chosen)
+
+
+@pytest.fixture
+def frame():
+    rng = np.random.default_rng(4)
+    X, y, _ = simulated(20_000, 8, seed=4, false_variables=6)
+    factors = {name: rng.choice(list("abcdefgh"), 20_000) for name in ("real", "idle")}
+    y += 0.8 * (factors["real"] == "a")
+    X[rng.random(20_000) < 0.3, 7] = np.nan
+    return pd.DataFrame(X).add_prefix("x").assign(**factors, constant=1.0, y=y)
+
+
+def test_a_factor_is_one_term_and_kept_terms_stay(frame):
+    found = kr.screen(frame, "y ~ .", keep=["x5"])
+    assert found.selected == ["x0", "x1", "x5", "real"]
+    assert found.formula == "y ~ x0 + x1 + x5 + real"
+    assert list(found.votes.index) == list(frame.columns[:-1])
+    with pytest.raises(kr.OptionError, match="'real'"):
+        kr.screen(frame, "y ~ .", keep="reel")
+
+
+def test_a_file_gives_the_same_votes(small_blocks, frame, tmp_path):
+    expected = kr.screen(frame, "y ~ .", g=12)
+    frame.to_parquet(tmp_path / "t.parquet", row_group_size=3000)
+    small_blocks(999)
+    found = kr.screen(tmp_path / "t.parquet", "y ~ .", g=12, threads=3)
+    assert found.votes.equals(expected.votes)
+    assert found.selected == expected.selected
+
+
+def test_the_whole_pipeline(frame):
+    fit = kr.fit(frame, "y ~ .", 500, screen=True)
+    assert_allclose(fit.params, kr.fit(frame, "y ~ x0 + x1 + real", 500).params)
+    assert fit.screening.selected == ["x0", "x1", "real"]
+    assert "p-values follow" in fit.summary()
+    X, y, _ = simulated(5000, 6, seed=5, false_variables=6)
+    assert list(kr.fit(X, y, 100, screen=True).params.index) == ["Intercept"]
+    X, y, _ = simulated(5000, 6, seed=5, false_variables=4, covariance="autoregressive")
+    assert_allclose(
+        kr.fit(X, y, screen=True).predict(X), kr.fit(X[:, [0, 5]], y).predict(X[:, [0, 5]])
+    )
+
+
+def test_g_can_follow_the_number_of_terms():
+    X, y, truth = simulated(10_000, 60, seed=6, false_variables=35)
+    found = kr.screen(X, y, g="auto", penalty="cv")
+    assert found.g == len(kr.screen(X, y, g=10, penalty="cv", confirm=False).selected) >= 25
+    assert found.selected == truth
+
+
+def test_a_lasso_that_does_not_converge_is_reported(monkeypatch):
+    vote = voting.lasso_vote
+    monkeypatch.setattr(voting, "lasso_vote", lambda *a: vote(*a)._replace(converged=False))
+    with pytest.warns(kr.KeyrowsWarning, match="5 of the 5 lassos did not converge"):
+        assert kr.screen(*kr.simulate(2000, 3), g=5).unconverged == 5
+
+
+def test_an_infinity_in_a_subsample_is_an_error():
+    X, y = kr.simulate(2000, 3)
+    X[5, 1] = np.inf
+    with pytest.raises(kr.DataError, match="x1 is infinite"):
+        kr.screen(X, y, confirm=False)
+
+
+def test_constant_and_collinear_columns_in_any_order_and_units(tables):
+    frame = pd.read_parquet(tables["blogfeedback"][0])
+    found = kr.screen(frame, "log1p(comments) ~ .")
+    assert 5 < len(found.selected) < 100
+    rng = np.random.default_rng(7)
+    other = frame[rng.permutation(frame.columns)] * 10 ** rng.uniform(-4, 4, 281)
+    again = kr.screen(other.assign(comments=frame["comments"]), "log1p(comments) ~ .")
+    assert set(again.selected) == set(found.selected)

@@ -1,0 +1,120 @@
+import io
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import keyrows as kr
+from keyrows import cli, progress
+from keyrows.cli import output
+
+DIAMONDS = Path(__file__).parents[1] / "examples" / "diamonds.parquet"
+FORMULA = "log(price) ~ log(carat) + cut"
+
+
+@pytest.fixture
+def run(monkeypatch, capfd, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+    def command(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["keyrows", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        captured = capfd.readouterr()
+        assert stop.value.code == status, captured.err
+        return captured
+
+    return command
+
+
+def test_fit_prints_what_python_finds(run):
+    printed = json.loads(run("fit", DIAMONDS, "-f", FORMULA, "-k", 500, "--seed", 2, "--json").out)
+    expected = kr.fit(DIAMONDS, FORMULA, 500, seed=2)
+    table = pd.DataFrame(printed["coefficients"]).T
+    assert list(table.index) == list(expected.params.index)
+    assert_allclose(table[["estimate", "std_error"]].T, [expected.params, expected.bse])
+    assert printed["rows"] == {"read": 53_940, "dropped": {}, "used": 500}
+    assert run("fit", DIAMONDS, "-f", FORMULA).out.strip() == kr.fit(DIAMONDS, FORMULA).summary()
+
+
+def test_warnings_go_to_stderr_as_one_line(run):
+    done = run("fit", DIAMONDS, "-f", "log(price) ~ .", "-k", 1000, "--method", "ssda", "--json")
+    assert json.loads(done.out)["check"]["failed"]
+    assert "keyrows: warning: The fit check failed" in done.err
+
+
+def test_select_then_fit_then_predict(run):
+    chosen = ("select", DIAMONDS, "-f", FORMULA, "-k", 300)
+    run(*chosen, "-o", "picked.csv")
+    assert run(*chosen).out == Path("picked.csv").read_text()
+    expected = kr.fit(DIAMONDS, FORMULA, 300)
+    assert json.loads(run(*chosen, "--json").out)["rows"] == expected.selection.rows.tolist()
+
+    run("fit", "picked.csv", "-f", FORMULA, "--save", "model.json")
+    assert_allclose(kr.load("model.json").bse, expected.bse)
+    predicted = pd.read_csv(
+        io.StringIO(run("predict", "model.json", DIAMONDS, "--keep", "cut").out)
+    )
+    assert list(predicted) == ["_row", "cut", "prediction", "lower", "upper"]
+    assert_allclose(predicted.iloc[:, 2:], expected.predict(DIAMONDS, interval="prediction"))
+
+
+def test_screen_and_text_options(run):
+    X, y = kr.simulate(3000, 4, false_variables=2)
+    frame = pd.DataFrame(X, columns=["größe", "b", "c", "d"]).assign(y=y)
+    frame.loc[:9, "b"] = np.nan
+    frame.to_csv("t.csv", sep=";", decimal=",", encoding="cp1252", na_rep="k.A.", index=False)
+    flags = ("t.csv", "-f", "y ~ .", "--json", "--encoding", "cp1252", "--missing", "k.A.")
+    assert json.loads(run("screen", *flags, "--plot", "votes.png").out)["selected"] == [
+        "größe",
+        "b",
+    ]
+    assert Path("votes.png").read_bytes().startswith(b"\x89PNG")
+    fit = json.loads(run("fit", *flags, "--screen").out)
+    assert list(fit["coefficients"]) == ["Intercept", "größe", "b"]
+    assert fit["rows"]["dropped"] == {"missing b": 10}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("fit", "absent.csv", "-f", "y ~ ."), "absent.csv"),
+        (("fit", DIAMONDS, "-f", "price ~ carrat"), "Did you mean 'carat'"),
+        (("fit", DIAMONDS, "-f", "price ~ .", "-k", 3), "too small"),
+        (("fit", DIAMONDS, "-f", "price ~ .", "-k", 99, "--method", "ibos"), "'iboss'"),
+        (("fit", DIAMONDS, "-f", "price ~ log(x)"), "log(x) is infinite"),
+        (("fit", DIAMONDS, "-f", "price ~ x", "--save", DIAMONDS), "one of the inputs"),
+        (("select", DIAMONDS, "-k", 99), "needs a formula"),
+        (("select", DIAMONDS, "-k", 99, "-f", "~ x", "-o", "out.xlsx"), "which format"),
+        (("predict", DIAMONDS, DIAMONDS), "not a keyrows model"),
+    ],
+)
+def test_bad_input_exits_2_with_one_message(run, arguments, message):
+    done = run(*arguments, status=2)
+    (error,) = [line for line in done.err.splitlines() if progress.COMPILING not in line]
+    assert error.startswith("keyrows: error: ")
+    assert message in error
+    assert not done.out
+
+
+def test_long_work_says_what_it_is_doing(run, monkeypatch):
+    monkeypatch.setattr(output, "_PATIENCE_IN_LOGS", 0)
+    assert "keyrows: Fitting..." in run("fit", DIAMONDS, "-f", FORMULA).err
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "keyrows", "fit", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "--formula" in done.stdout
+    assert "numpy" not in done.stderr
