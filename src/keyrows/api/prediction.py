@@ -32,7 +32,7 @@ from keyrows.regression.estimate import Estimate
 from keyrows.sources.base import Batch, Expect, HeldPartition, Reading, Source
 from keyrows.sources.opening import open_source
 from keyrows.sources.text_format import TextFormat
-from keyrows.sources.writing import check_output, write_tables
+from keyrows.sources.writing import check_output, require_path, write_tables
 
 if TYPE_CHECKING:
     from keyrows.api.fit_result import Fit
@@ -192,6 +192,7 @@ def predict_to(
     text: TextFormat | None,
     threads: int | None,
 ) -> None:
+    require_path(path)
     keep = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]
     if not all(isinstance(name, str) for name in keep):
         raise OptionError(f"keep must be a column's name or a list of names, not {listing(keep)}.")

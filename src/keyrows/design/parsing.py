@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import keyword
 import re
 import unicodedata
@@ -19,7 +20,8 @@ from keyrows.errors import FormulaError, KeyrowsError, LimitError, suggestion
 # A closing quote is optional, or else each unclosed one would be scanned to the end.
 _QUOTED = re.compile(r"""`(?P<ticked>[^`]*)`|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?""", re.DOTALL)
 _NAME_OR_TEXT = re.compile(rf"{_QUOTED.pattern}|(?<![\w.])(?P<bare>{BARE_NAME})", re.DOTALL)
-_STAND_IN = re.compile(r"_keyrows_\d+_")
+_TEXT_STAND_IN = re.compile(r"'_keyrows_\d+_'")
+_STAND_IN = re.compile(rf"{_TEXT_STAND_IN.pattern}|_keyrows_\d+_")
 _SYNTAX_WORDS = {"True", "False", "None", "and", "or", "not", "in", "is", "if", "else", "for"}
 
 
@@ -45,6 +47,8 @@ class Parsed:
             for token in _tokens(self._right):
                 if token.kind.value != "value":
                     self._factor(token)
+                elif _TEXT_STAND_IN.fullmatch(token.token):
+                    raise FormulaError(f"A name goes in backticks, not in quotes: {token.token}.")
         except KeyrowsError as error:
             raise type(error)(self._restore(str(error))) from None
         except (RecursionError, MemoryError):  # how Python's parser says that it is too deep
@@ -74,16 +78,20 @@ class Parsed:
         return Formula(self.response, tuple(terms), frozenset() in found, unnamed)
 
     def _stand_in(self, match: re.Match[str]) -> str:
-        """Swap a name that Python or formulaic might misread for one that both take."""
-        name, bare = match["ticked"], match["bare"]
-        if name is None and (bare is None or _reads_as_python(bare)):
-            return match[0]
-        stand_in = self._stand_ins.setdefault(match[0], f"_keyrows_{len(self._stand_ins)}_")
-        self._real_names[stand_in] = bare if name is None else name
-        return stand_in
+        """Swap a name or text that Python or formulaic might misread for one that both take."""
+        spelling, ticked, bare = match[0], match["ticked"], match["bare"]
+        fresh = f"_keyrows_{len(self._stand_ins)}_"
+        if ticked is not None or (bare and not _reads_as_python(bare)):
+            stand_in = self._stand_ins.setdefault(spelling, fresh)
+            self._real_names[stand_in] = bare or ticked
+            return stand_in
+        if not bare:
+            with contextlib.suppress(SyntaxError, ValueError):  # formulaic will say what is wrong
+                return self._stand_ins.setdefault(repr(ast.literal_eval(spelling)), f"'{fresh}'")
+        return spelling
 
-    def _restore(self, text: str) -> str:
-        return _STAND_IN.sub(lambda match: self._spellings.get(match[0], match[0]), text)
+    def _restore(self, text: str, stand_ins: re.Pattern[str] = _STAND_IN) -> str:
+        return stand_ins.sub(lambda match: self._spellings.get(match[0], match[0]), text)
 
     def _response(self, tree: Any) -> Factor:
         if symbol_of(tree) or tree.kind.value == "value":
@@ -102,7 +110,8 @@ class Parsed:
         return self._factors[text]
 
     def _expression(self, text: str) -> Factor:
-        node, label = parse_expression(text, self._real_names), self._restore(text)
+        node = parse_expression(self._restore(text, _TEXT_STAND_IN), self._real_names)
+        label = self._restore(text)
         if not columns_of(node):
             raise FormulaError(f"{label} uses no column.")
         if isinstance(node, str) and label == quoted(node):

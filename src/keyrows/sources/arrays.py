@@ -56,8 +56,13 @@ class MatrixBatch(Batch):
         return MatrixBatch(self.matrix[positions])
 
     def to_arrow(self) -> pa.Table:
-        native = self.matrix.astype(self.matrix.dtype.newbyteorder("="), copy=False)
+        native = self.matrix.astype(arrow_dtype(self.matrix.dtype), copy=False)
         return pa.table(dict(_Columns(native)))
+
+
+def arrow_dtype(kind: np.dtype[Any]) -> np.dtype[Any]:
+    """The nearest numeric type that Arrow has: in the machine's byte order, and at most 64 bits."""
+    return np.dtype(np.float64) if kind.itemsize > 8 else kind.newbyteorder("=")
 
 
 def as_matrix(data: Any) -> Array:

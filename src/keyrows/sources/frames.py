@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from keyrows.arrays import Ints
 from keyrows.errors import DataError, listing
+from keyrows.sources.arrays import arrow_dtype
 from keyrows.sources.base import Batch, Column, Expect, HeldPartition, Reading, Source, Workers
 
 _SMALL_CHUNK = 8192  # rows; below it, the Python spent on each chunk outweighs a copy
@@ -27,9 +28,13 @@ def distinct_names(labels: Sequence[Any]) -> list[str]:
     return names
 
 
+def _is_real(kind: Any) -> bool:
+    return isinstance(kind, np.dtype) and kind.kind in "fiub"
+
+
 def from_pandas(name: str, series: Any) -> Column:
     kind = series.dtype
-    if isinstance(kind, np.dtype) and kind.kind in "fiub":
+    if _is_real(kind):
         return series.values
     if isinstance(kind, pd.SparseDtype):
         return from_pandas(name, series.sparse.to_dense())
@@ -73,10 +78,13 @@ class PandasSource(Source):
         return Reading(types, [HeldPartition(0, batch)])
 
     def pick(self, rows: Ints, workers: Workers) -> pa.Table:
-        return pandas_table(self.data.iloc[rows])
+        return pandas_table(self.frame(rows, workers))
 
     def frame(self, rows: Ints, workers: Workers) -> pd.DataFrame:
-        return self.data.iloc[rows]
+        # pandas cannot take rows from big-endian columns either.
+        kinds = {label: kind for label, kind in self.data.dtypes.items() if _is_real(kind)}
+        odd = {label: arrow_dtype(k) for label, k in kinds.items() if k != arrow_dtype(k)}
+        return (self.data.astype(odd) if odd else self.data).iloc[rows]
 
 
 def pandas_table(frame: pd.DataFrame) -> pa.Table:
