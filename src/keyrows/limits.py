@@ -6,6 +6,7 @@ UNNAMED_FACTOR_LEVELS = 1_000  # for a text column that only `.` brings in
 NUMERAL_LEVELS = 20  # for a text column outside C() whose values look like numbers
 FORMULA_LENGTH = 200_000
 FORMULA_NESTING = 50
+FORMULA_POWERS = 5_000
 POLYNOMIAL_DEGREE = 30
 SPLINE_COLUMNS = 200
 EXPANSION_STEPS = 3_000_000  # factors handled while a formula is multiplied out

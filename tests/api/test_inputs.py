@@ -178,6 +178,7 @@ MISTAKES = [
     (lambda: kr.fit(NAMED.assign(z=[[1]] * 50), "y ~ ."), r"'z' holds list.*\. - z"),
     (lambda: kr.fit(NAMED.assign(z=[[1]] * 50), "y ~ C(z)"), "'z' holds list"),
     (lambda: kr.fit(NAMED.assign(z=pd.Timedelta(1)), "y ~ z"), "'z' holds duration"),
+    (lambda: kr.fit({"y": [1], "g": pd.Series(["\udc80"], dtype=object)}, "y ~ g"), "Unicode"),
     (lambda: kr.fit("absent.csv", "y ~ a"), "absent.csv"),
     (lambda: kr.fit(NAMED, "y ~ a", weights="wt"), "no column 'wt'"),
     (lambda: kr.fit(NAMED, "y ~ a", weights="g"), "'g' is stored as text"),

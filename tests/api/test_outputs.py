@@ -118,6 +118,15 @@ def test_an_output_never_replaces_an_input(fit, tmp_path, kind, given):
     assert path.read_bytes() == before
 
 
+def test_an_output_never_replaces_one_of_the_many_files_of_a_query(tmp_path):
+    paths = [as_kind(sample(), "parquet", tmp_path, name) for name in "abcd"]
+    picked = kr.select(pl.scan_parquet(tmp_path / "*.parquet"), 50, formula="~ a")
+    for path in paths:
+        with pytest.raises(kr.FileError, match="one of the inputs"):
+            picked.write(path)
+    picked.write(tmp_path / "new.parquet")
+
+
 def test_a_model_never_replaces_a_mapped_array(tmp_path):
     frame, path = sample(), tmp_path / "x.npy"
     np.save(path, frame[["a", "b"]].to_numpy())

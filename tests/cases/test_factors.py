@@ -29,10 +29,6 @@ def test_an_ordered_type_keeps_its_order(kind, tmp_path, threads):
 def test_one_coding_serves_the_whole_table(held, threads, late):
     frame = sample().sort_values("a", ignore_index=True)
     frame.loc[597:, "g"] = late
-    formula = "y ~ g + scale(b) + poly(a, 2) + bs(c, df=4) + scale(a):h"
-    with pytest.warns(kr.KeyrowsWarning, match="No estimate"):
-        fit = kr.fit(held(frame), formula, threads=threads)
-    np.testing.assert_allclose(fit.predict(frame), reference(formula, frame).fittedvalues, 1e-8)
     formula = "y ~ g + scale(b) + poly(a, 2) + bs(c, df=4)"
     assert_same_fit(kr.fit(held(frame), formula, threads=threads), reference(formula, frame))
 

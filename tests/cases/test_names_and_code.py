@@ -89,8 +89,9 @@ def test_markup_in_names_stays_text_in_a_plot():
 
 def test_a_response_given_beside_its_own_column_is_refused():
     frame = sample()[["a", "b", "y"]]
-    with pytest.raises(kr.FormulaError, match="predict itself"):
-        kr.fit(frame, frame.y)
+    for response in (frame.y, frame.y**2, frame[["y"]]):
+        with pytest.raises(kr.FormulaError, match="predict itself"):
+            kr.fit(frame, response)
     assert_same_fit(kr.fit(frame[["a", "b"]], frame.y), reference("y ~ a + b", frame))
 
 

@@ -100,12 +100,13 @@ def test_chosen_rows_that_lose_rank_are_an_error(tables):
     ],
 )
 def test_an_undefined_value_is_an_error_with_term_count_and_row(
-    held, threads, formula, term, value
+    held, small_blocks, formula, term, value
 ):
+    small_blocks(150)
     frame = sample().assign(g="p")
     frame.loc[[123, 400, 599], "a"] = value
     with pytest.raises(kr.DataError, match=f"^{term} is infinite.* 3 rows; the first is row 123 "):
-        kr.fit(held(frame), formula, threads=threads)
+        kr.fit(held(frame), formula, threads=2)
 
 
 @pytest.mark.parametrize("method", METHODS)

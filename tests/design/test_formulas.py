@@ -182,6 +182,8 @@ def test_any_level_can_be_named(level):
         ("y ~ unit price", "backticks"),
         ('y ~ "price (usd)"', r"backticks, not in quotes: 'price \(usd\)'"),
         ("y ~ I(g == 'p)", "Cannot read"),
+        ("y ~ I(g`a`)", "Cannot read"),
+        ("y ~ [)-", "Cannot read"),
         ("y ~ (a", "Cannot read"),
         ("y ~ `a", "Cannot read"),
         ("y ~ a ~ b", "Cannot read"),

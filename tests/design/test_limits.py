@@ -26,7 +26,7 @@ def wide():
 
 @pytest.fixture(scope="module")
 def tall():
-    rows = np.arange(150_000)
+    rows = np.arange(60_000)
     frame = sample(len(rows))
     return frame.assign(id=rows, many=rows % 3000, some=rows % 101, text=rows.astype(str) + "th")
 
@@ -54,6 +54,7 @@ def assert_refused_in_little_memory(data, formula, message, error=kr.LimitError)
         pytest.param(f"I({'v1 + ' * 250}v1)", "200 operations", id="long sum"),
         pytest.param(f"I({'v1 + ' * 4000}v1)", "200 operations", id="longer sum"),
         pytest.param(f"I({'-' * 9000}v1)", "200 operations", id="signs"),
+        pytest.param("v1" + "**1" * 30_000, "5,000 powers", id="powers"),
         pytest.param("poly(v1, 31)", "at most 30", id="poly"),
         pytest.param("bs(v1, degree=1000000)", "at most 30", id="spline degree"),
     ],

@@ -172,7 +172,8 @@ def _check_model(data: Any, model: Any, needs_response: bool) -> None:
 
 
 def _response_name(values: Any, source: Source) -> str:
-    name = getattr(values, "name", None)
+    columns = values.columns if hasattr(type(values), "columns") else []
+    name = columns[0] if len(columns) == 1 else getattr(values, "name", None)
     if not (isinstance(name, str) and name):
         return "y"
     if source.named and name in source.names:

@@ -53,7 +53,8 @@ class Parsed:
             raise type(error)(self._restore(str(error))) from None
         except (RecursionError, MemoryError):  # how Python's parser says that it is too deep
             raise too_deep() from None
-        except (FormulaicError, SyntaxError, ValueError, OverflowError) as error:
+        # formulaic raises AttributeError for brackets that do not pair, as in [).
+        except (FormulaicError, SyntaxError, ValueError, OverflowError, AttributeError) as error:
             reason = self._restore(str(getattr(error, "msg", error)).splitlines()[0])
             raise FormulaError(
                 f"Cannot read the formula {text[:200]!r}: {reason.rstrip('.')}. "
@@ -84,7 +85,7 @@ class Parsed:
         if ticked is not None or (bare and not _reads_as_python(bare)):
             stand_in = self._stand_ins.setdefault(spelling, fresh)
             self._real_names[stand_in] = bare or ticked
-            return stand_in
+            return f" {stand_in} "  # so that it cannot join a name beside it
         if not bare:
             with contextlib.suppress(SyntaxError, ValueError):  # formulaic will say what is wrong
                 return self._stand_ins.setdefault(repr(ast.literal_eval(spelling)), f"'{fresh}'")
@@ -141,8 +142,10 @@ def _reads_as_python(name: str) -> bool:
 def _check_size(text: str) -> None:
     if len(text) > limits.FORMULA_LENGTH:
         raise LimitError(f"A formula may be up to {limits.FORMULA_LENGTH:,} characters long.")
-    depth = 0
-    for bracket in re.findall(r"[(\[{}\])]", _QUOTED.sub("", text)):
+    code, depth = _QUOTED.sub("", text), 0
+    if code.count("**") + code.count("^") > limits.FORMULA_POWERS:
+        raise LimitError(f"A formula may hold up to {limits.FORMULA_POWERS:,} powers.")
+    for bracket in re.findall(r"[(\[{}\])]", code):
         depth += 1 if bracket in "([{" else -1
         if depth > limits.FORMULA_NESTING:
             raise LimitError(f"A formula may nest brackets up to {limits.FORMULA_NESTING} deep.")

@@ -68,7 +68,7 @@ def arrow_dtype(kind: np.dtype[Any]) -> np.dtype[Any]:
 def as_matrix(data: Any) -> Array:
     """`data` as rows and columns of real numbers, without a copy where it is that already."""
     if isinstance(data, np.ma.MaskedArray):
-        data = data.astype(np.float64).filled(np.nan)
+        data = np.ma.filled(data.astype(np.float64), np.nan)
     try:
         matrix = np.asarray(data)
         if matrix.dtype == object and matrix.ndim:

@@ -43,6 +43,8 @@ def from_pandas(name: str, series: Any) -> Column:
         series = series.astype("category").cat.rename_categories(str)
     try:
         column = pa.array(series, from_pandas=True)
+    except UnicodeError as error:
+        raise DataError(f"Column {name!r} holds text that is not valid Unicode.") from error
     except (pa.ArrowException, TypeError, OverflowError) as error:
         if labels != np.dtype(object):
             raise DataError(f"Column {name!r} holds {kind}, not real numbers or text.") from error

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
@@ -26,9 +27,7 @@ class LazyFrameSource(Source):
             self._empty = pl.DataFrame(schema=frame.collect_schema()).to_arrow()
             plan = frame.explain(optimized=False)
         self.names = self._empty.column_names
-        # Polars tells which files it reads only in the plan, and of a long list only the first.
-        scans = re.findall(r"SCAN \[(.*)\]", plan)
-        self.paths = [path for scan in scans for path in {scan, *scan.split(", ")}]
+        self.paths = list(_scanned_files(plan))
 
     def read(
         self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None
@@ -53,6 +52,15 @@ class LazyFrameSource(Source):
                 if len(frame):
                     yield frame
                     advance(len(frame))
+
+
+def _scanned_files(plan: str) -> Iterator[str]:
+    """Polars names its files only in the plan. Of many it names one, so its neighbours count."""
+    for listed in re.findall(r"SCAN \[(.*)\]", plan):
+        yield from {listed, *listed.split(", ")}
+        if many := re.fullmatch(r"(.*), \.\.\. \d+ other sources?", listed):
+            first = Path(many[1])
+            yield from map(str, first.parent.glob(f"*{first.suffix}"))
 
 
 @contextmanager
