@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from keyrows.design import design, learning, table
 from keyrows.engines import base
-from keyrows.methods import ssda
+from keyrows.methods import farthest
 from keyrows.reductions import block
 
 settings.register_profile(
@@ -44,6 +44,6 @@ def small_blocks(monkeypatch):
         monkeypatch.setattr(learning, "_ROWS", rows)
         monkeypatch.setattr(table, "HELD_CELLS", 0)
         monkeypatch.setattr(base, "CELLS_PER_WORKER", 1)
-        monkeypatch.setattr(ssda, "PILOT_CELLS", 0)
+        monkeypatch.setattr(farthest, "PILOT_CELLS", 0)
 
     return use

@@ -34,7 +34,7 @@ def inline(function: Function) -> Function:
 
 @intrinsic
 def pointer(context: Any, address: Any, like: Any) -> tuple[Any, Callable[..., Any]]:
-    """In a kernel, `pointer(address, like)[i]` reads numbers of the type of `like`, array or number."""
+    """In a kernel, `pointer(address, like)[i]` reads numbers like those of `like`."""
     result = numba.types.CPointer(getattr(like, "dtype", like))
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, qr_delete
+from scipy.linalg import lapack, qr, qr_delete
 
 from keyrows.arrays import Floats, Mask
 
@@ -133,7 +133,7 @@ def _scaled_eigen(products: Floats) -> tuple[Floats, Floats, Floats]:
 
 def _without_aliased(square_root: Floats, kept: Mask, least: Floats) -> Floats:
     """The triangular factor of the kept columns and y. Clears `kept` where too little remains."""
-    triangle = np.linalg.qr(square_root[:, np.append(kept, True)], mode="r")
+    triangle = qr(square_root[:, np.append(kept, True)], mode="r")[0]
     position = 0
     for column in np.flatnonzero(kept):
         if abs(triangle[position, position]) > least[column]:

@@ -81,6 +81,7 @@ def test_few_terms_that_take_long_to_find_are_refused(wide, right):
         ("C(many) * C(some)", "more columns than the limit of 5,000"),
         ("C(many):poly(a, 2)", "more columns than the limit of 5,000"),
         (":".join(f"C(a > {1 + i / 20})" for i in range(13)), "more columns"),
+        ("C(some):" + ":".join(f"C(a > {1 + i / 20})" for i in range(11)), "more columns"),
         ("bs(a, df=4000)", "at most 200"),
         (f"cr(a, knots={list(range(201))})", "at most 200"),
     ],
@@ -112,3 +113,12 @@ def test_formulas_near_the_limits_are_read():
 def test_values_too_large_to_square_are_refused():
     with pytest.raises(kr.DataError, match=r"beyond 1e\+150"):
         kr.fit(sample().eval("a = a * 1e160"), "y ~ a")
+
+
+@pytest.mark.parametrize("column", ["a", "y"])
+@pytest.mark.parametrize(
+    ("factor", "size"), [(1e-160, "small"), (1e-200, "small"), (1e153, "large")]
+)
+def test_values_that_cannot_be_squared_are_refused(tall, column, factor, size):
+    with pytest.raises(kr.DataError, match=f"too {size}|beyond 1e"):
+        kr.fit(tall.assign(**{column: tall[column] * factor}), "y ~ a")

@@ -18,9 +18,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::keyrows.KeyrowsWarning")
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as workers:
-        with Client(workers, set_as_default=False) as client:
-            yield client
+    workers = LocalCluster(n_workers=2, threads_per_worker=1, **options)
+    with workers, Client(workers, set_as_default=False) as client:
+        yield client
 
 
 @pytest.fixture(scope="module")

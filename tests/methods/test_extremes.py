@@ -70,7 +70,7 @@ def test_large_tables_equal_the_obvious_version(small_blocks, method, kind):
     assert_array_equal(kr.select(X, 101, method=method).rows, getattr(obvious, method)(X, 101))
 
 
-@pytest.mark.parametrize("method", ["ssda", "iboss", "uniform"])
+@pytest.mark.parametrize("method", ["ssda", "iboss", "uniform", "spread"])
 def test_one_pass_serves_selection_validation_and_means(monkeypatch, method):
     X, y = kr.simulate(150_000, 8, seed=2)
     sizes, scan = [], Table.scan

@@ -154,9 +154,7 @@ class _Job:
                     rows, weights, "refine", size, self.seed, table.counts, [], self.problem, table
                 )
                 return self._result(estimate, pool.sample, "refine", selection)
-        self.notes.append(
-            "The exact fit was done in place of refinement, which would not pay here."
-        )
+        self.notes.append("Refinement would not pay here, so this is the exact fit.")
         return self.exact()
 
     def on_sample(
@@ -209,7 +207,8 @@ class _Job:
             self.notes.doubt(
                 f"The fit check failed: on random rows, the squared error of this fit is about "
                 f"{verdict.excess:.0%} above that of a fit to all rows. The linear model does not "
-                f"hold at the extremes that {selection.method} takes. Use the default method, spread."
+                f"hold at the extremes that {selection.method} takes. "
+                "Use the default method, spread."
             )
         return verdict
 
@@ -223,8 +222,8 @@ class _Job:
             self.notes.append(f"These rows were drawn by {name}, so their {WEIGHT} is applied.")
         elif method and method.random and not problem.sampling:
             raise DataError(
-                f"These rows were drawn by {name}, and a fit without their weights would be biased. "
-                f"Restore the column {WEIGHT} that select wrote."
+                f"These rows were drawn by {name}, and a fit without their weights would be "
+                f"biased. Restore the column {WEIGHT} that select wrote."
             )
         if method and method.uses_response:
             self.notes.doubt(_BIASED)

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from keyrows.api.notes import Notes
 from keyrows.api.problem import METHOD, ROW, WEIGHT, Problem, whole_number
-from keyrows.arrays import Floats, Ints
+from keyrows.arrays import Array, Floats, Ints
 from keyrows.design.accounts import RowCounts
 from keyrows.design.table import Table
 from keyrows.engines.blas import serial_blas
@@ -76,7 +76,9 @@ class Selection:
         rows, position = np.unique(self.rows, return_inverse=True)
         sheet = self._problem.source.pick(rows, self._problem.engine)
         added = {ROW: pa.array(rows), METHOD: pa.repeat(self.method, len(rows))}
-        weights = None if self.weights is None else np.bincount(position, self.weights)
+        weights: Array | None = (
+            None if self.weights is None else np.bincount(position, self.weights)
+        )
         if (earlier := self._problem.sampling) is not None:  # a sample of a sample
             own = self._problem.table_with(weights=(earlier,)).take(rows).weights
             weights = own if weights is None or own is None else own * weights

@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from keyrows.design.design import Design
 from keyrows.design.expressions import columns_of
 from keyrows.errors import DataError
 from keyrows.reductions import census
 from keyrows.reductions.census import Tally
+from keyrows.reductions.sweep import Sums
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,18 @@ def account(design: Design, tally: Tally, size: int) -> RowCounts:
     counts = RowCounts(size, dict(dropped.most_common()))
     if not tally.sums.totals[0]:
         raise DataError(f"None of the {size:,} rows can be used: {counts.reasons}.")
+    _require_in_range(design, tally.sums)
     return counts
+
+
+def _require_in_range(design: Design, sums: Sums) -> None:
+    """Squares that overflow or vanish would give wrong errors without a sign."""
+    firsts, squares = np.append(sums.x, sums.totals[3]), np.append(sums.xx, sums.totals[4])
+    vanished = (firsts != 0) & (squares < sums.totals[1] / census.LARGEST**2)
+    for at in np.flatnonzero(vanished | ~np.isfinite(squares))[:1]:
+        name = design.names[at] if at < len(design.names) else "the response"
+        size = "small" if vanished[at] else "large"
+        raise DataError(f"The values of {name} are too {size} to be squared. Rescale them.")
 
 
 def missing(columns: Sequence[str]) -> str:

@@ -6,17 +6,19 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from keyrows import limits
-from keyrows.arrays import Floats, Ints
+from keyrows.arrays import Array, Floats, Ints
 from keyrows.design.evaluation import Evaluator, States
 from keyrows.design.expressions import Call, is_call
 from keyrows.design.terms import Factor, Formula
 from keyrows.design.transforms import transform_of
 from keyrows.errors import FormulaError, LimitError, suggestion
+from keyrows.jit import kernel
 
 
 class Numeric:
@@ -28,8 +30,9 @@ class Numeric:
         names = [factor.label] if fields is None else [f"{factor.label}[{f}]" for f in fields]
         self.names = names[self.skipped :]
 
-    def values(self, evaluator: Evaluator) -> tuple[Floats, Ints | None]:
-        return np.atleast_2d(evaluator.numbers(self.node))[self.skipped :], None
+    def columns(self, evaluator: Evaluator) -> Floats:
+        values = evaluator.numbers(self.node)
+        return values[None] if values.ndim == 1 else values[self.skipped :]
 
 
 class Categorical:
@@ -57,18 +60,31 @@ class Categorical:
                 self.matrix, fields = _contrast_matrix(kind, levels)
         self.names = [f"{factor.label}[{field}]" for field in fields]
 
-    def values(self, evaluator: Evaluator) -> tuple[Floats, Ints | None]:
-        """The factor's columns, or else each row's one value and the column that it goes in."""
+    def columns(self, evaluator: Evaluator) -> Floats:
         codes, labels = evaluator.labels(self.node)
         level = np.array([*(self.positions.get(label, -1) for label in labels), -1])
         value = np.where(level < 0, np.inf, 1.0)
         value[-1] = np.nan
         if self.matrix is not None:
-            return np.where(level < 0, value, self.matrix[level].T).take(codes, axis=1), None
+            return np.where(level < 0, value, self.matrix[level].T).take(codes, axis=1)
         if self.reference is not None:
             value[level == self.reference] = 0.0
             level -= level >= self.reference
-        return value.take(codes)[None], np.maximum(level, 0).take(codes)
+        dummies = np.empty((len(self.names), len(codes)))
+        _fill_dummies(codes.astype(np.int32), np.maximum(level, 0), value, dummies)
+        return dummies
+
+
+@kernel
+def _fill_dummies(codes: Array, column: Ints, value: Floats, dummies: Floats) -> None:
+    for first in range(0, len(codes), 1024):  # strips, so that the zeros are still in the cache
+        strip = codes[first : first + 1024]
+        for j in range(len(dummies)):
+            zeros = dummies[j, first : first + 1024]
+            for i in range(len(zeros)):
+                zeros[i] = 0.0
+        for i in range(len(strip)):
+            dummies[np.uint64(column[strip[i]]), np.uint64(first + i)] = value[strip[i]]
 
 
 def _contrast_matrix(kind: str, levels: list[Any]) -> tuple[Floats, list[str]]:
@@ -97,28 +113,10 @@ class Product:
 
     def columns(self, evaluator: Evaluator) -> Floats:
         """One design column in each row of the result."""
-        size, stride = evaluator.batch.size, 1
-        dense, offsets, targets = None, np.zeros(1, np.int64), None
-        for part in self.parts:
-            values, position = part.values(evaluator)
-            dense = values if dense is None else _multiply(values, dense)
-            if position is None:
-                offsets = np.add.outer(stride * np.arange(len(values)), offsets).ravel()
-            else:
-                targets = position * (stride * size) + (
-                    np.arange(size) if targets is None else targets
-                )
-            stride *= len(part.names)
-        assert dense is not None
-        if targets is None:
-            return dense
-        columns = np.zeros((stride, size))
-        for offset, values in zip(offsets, dense, strict=True):
-            columns[offset:].ravel()[targets] = values
-        return columns
+        return reduce(_multiply, (part.columns(evaluator) for part in self.parts))
 
 
-def _multiply(slow: Floats, fast: Floats) -> Floats:
+def _multiply(fast: Floats, slow: Floats) -> Floats:
     with np.errstate(all="ignore"):
         product = slow[:, None] * fast
     if np.isnan(product).any():  # infinity times zero is a fault, not a missing value
@@ -154,17 +152,19 @@ def products(formula: Formula, states: States) -> Iterator[Product]:
 
 def _joined(pieces: list[dict[Factor, bool]]) -> list[dict[Factor, bool]]:
     """Use the rule that A, with A times a factor less one level, is A times the whole factor."""
-    joined: list[dict[Factor, bool]] = []
-    for piece in sorted(pieces, key=len):
-        for earlier in joined:
-            extra = piece.items() - earlier.items()
-            if len(extra) == 1 and len(piece) == len(earlier) + 1 and (new := extra.pop())[1]:
-                others = [other for other in joined if other is not earlier]
-                joined = _joined([*others, piece | {new[0]: False}])
-                break
-        else:
-            joined.append(piece)
-    return joined
+    joined: dict[frozenset[tuple[Factor, bool]], int] = {}  # each piece's place in `found`
+    found: dict[int, dict[Factor, bool]] = {}
+    for place, piece in enumerate(sorted(pieces, key=len)):
+        while partners := [
+            (joined[rest], factor, rest)
+            for factor, reduced in piece.items()
+            if reduced and (rest := frozenset(piece.items() - {(factor, True)})) in joined
+        ]:
+            _, factor, rest = min(partners)
+            del found[joined.pop(rest)]
+            piece = piece | {factor: False}
+        joined[frozenset(piece.items())], found[place] = place, piece
+    return list(found.values())
 
 
 def _spans_intercept(factor: Factor) -> bool:

@@ -15,6 +15,7 @@ from keyrows.arrays import Array, Mask
 from keyrows.design import mistakes
 from keyrows.design.expressions import TESTS, Call, columns_of, is_call
 from keyrows.design.terms import Factor, Formula
+from keyrows.design.values import occurring
 from keyrows.errors import DataError, FormulaError, LimitError, listing
 
 _FEWEST_IDS = 10  # fewer distinct values than this are never taken for IDs
@@ -45,12 +46,9 @@ class Levels:
         self.unnamed = self.bare and self.node in formula.unnamed  # only `.` brought it in
 
     def summarise(self, codes: Array, values: list[Any], usable: Mask | None) -> Seen:
-        # The last slot takes the missing, whose code is -1.
-        anywhere, in_use = np.zeros((2, len(values) + 1), bool)
-        in_use[codes if usable is None else codes[usable]] = True
-        if usable is not None:
-            anywhere[codes[~usable]] = True
-        found = np.flatnonzero((anywhere | in_use)[:-1])
+        anywhere = occurring(codes, len(values))
+        in_use = anywhere if usable is None else occurring(codes[usable], len(values))
+        found = np.flatnonzero(anywhere)
         seen = Seen({values[code]: bool(in_use[code]) for code in found}, rows=len(codes))
         for undefined in (math.inf, -math.inf):  # no level, so the census reports its rows
             seen.used.pop(undefined, None)

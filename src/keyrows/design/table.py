@@ -13,7 +13,6 @@ from keyrows.arrays import Floats, Ints, contains, distinct
 from keyrows.design.accounts import RowCounts, account
 from keyrows.design.design import Design
 from keyrows.engines.base import Engine, prepared
-from keyrows.hashing import round_bits
 from keyrows.linalg import Basis, decompose
 from keyrows.reductions.base import Reduction, State, Together
 from keyrows.reductions.block import Block, Rows
@@ -167,14 +166,6 @@ class Table:
         """Of all rows, at O(np²)."""
         origin = self.origin
         return decompose(lambda turn: self.scan(Gram(origin, turn)), origin.x, self.intercept)
-
-    @cached_property
-    def standard(self) -> tuple[Floats, Floats]:
-        """Means and precisions, rounded so that they repeat to the bit however rows are split."""
-        mean, precision = self.moments.mean, round_bits(self.moments.precision)
-        grid = np.ldexp(1.0, np.frexp(np.sqrt(self.moments.variance))[1] - 24)
-        varies = precision > 0
-        return np.where(varies, np.rint(np.where(varies, mean, 0) / grid) * grid, mean), precision
 
     def pilot(self) -> Moments | None:
         """Rough moments, at a small part of the cost of a pass."""

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from keyrows.arrays import Array, Floats, Mask
 from keyrows.errors import DataError
+from keyrows.jit import kernel
 from keyrows.sources.base import Column
 
 _types = pa.types
@@ -51,7 +52,11 @@ def labels(column: Column) -> tuple[Array, list[Any]]:
     if indices.null_count:
         indices = indices.cast(pa.int64()).fill_null(-1)
     if _types.is_temporal(dictionary.type):
-        dictionary = dictionary.cast(pa.string())
+        # Without the zeros that depend on the unit, so that a day reads alike in every container.
+        dictionary = pc.replace_substring_regex(
+            dictionary.cast(pa.string()), r"\.0+$|(\.\d*?)0+$", r"\1"
+        )
+        dictionary = pc.replace_substring_regex(dictionary, " 00:00:00$", "")
     elif _types.is_decimal(dictionary.type):
         dictionary = dictionary.cast(pa.float64())
     codes, values = indices.to_numpy(), dictionary.to_pylist()
@@ -62,14 +67,27 @@ def labels(column: Column) -> tuple[Array, list[Any]]:
     return codes, values
 
 
+def occurring(codes: Array, count: int) -> Mask:
+    """Which of the codes from 0 to count - 1 are there."""
+    found = np.zeros(count + 1, bool)  # the last takes the missing
+    _mark(codes.astype(np.int32), found)
+    return found[:-1]
+
+
+@kernel
+def _mark(codes: Array, found: Mask) -> None:
+    for i in range(len(codes)):
+        found[codes[i]] = True
+
+
 def gaps(column: Column) -> Mask | None:
     """Where a column that is used as numbers or dates is missing, or None if it never is."""
+    if not isinstance(column, np.ndarray) and not column.null_count:
+        column = column.to_numpy() if _types.is_floating(column.type) else np.empty(0)
     if isinstance(column, np.ndarray):
         mask = np.isnan(column) if column.dtype.kind == "f" else None
-    elif column.null_count or _types.is_floating(column.type):
-        mask = column.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
     else:
-        mask = None
+        mask = column.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
     return mask if mask is not None and mask.any() else None
 
 

@@ -14,6 +14,7 @@ from keyrows.engines.base import Engine, Prepare, even_runs, fold, prepared
 from keyrows.reductions.base import Reduction, State
 from keyrows.sources.base import Item, Result
 
+_UNEVEN = 1.2  # times a fair share, past which whole partitions are a poor way to divide the work
 _MOST_THREADS = 16  # by default: memory is saturated by then, and each thread holds a batch
 
 
@@ -31,18 +32,35 @@ class Threads(Engine):
         self, reduction: Reduction[State], partitions: Sequence[Any], prepare: Prepare, width: int
     ) -> State:
         size = sum(partition.size for partition in partitions)
+        count = self.worth(size, width)
+        runs = even_runs(partitions, size, count)
         with progress.task(reduction.label, size) as advance:
 
-            def blocks(run: list[Any], stopped: threading.Event) -> Iterator[Any]:
+            def blocks(run: Sequence[Any], stopped: threading.Event) -> Iterator[Any]:
                 for block in prepared(run, prepare):
                     if stopped.is_set():
                         return
                     yield block
                     advance(block.size)
 
-            runs = even_runs(partitions, size, self.worth(size, width))
-            states = self._share(lambda run, stopped: fold(reduction, blocks(run, stopped)), runs)
+            longest = max(sum(partition.size for partition in run) for run in runs)
+            if count > 1 and longest > _UNEVEN * size / count and reduction.any_order:
+                states = self._in_slices(reduction, _ahead(blocks(partitions, threading.Event())))
+            elif count > 1 and len(runs) == 1:
+                states = [fold(reduction, _ahead(blocks(partitions, threading.Event())))]
+            else:
+                states = self._share(lambda run, stop: fold(reduction, blocks(run, stop)), runs)
         return reduce(reduction.merge, states)
+
+    def _in_slices(self, reduction: Reduction[State], blocks: Iterator[Any]) -> list[State]:
+        """For partitions too few to share out, such as one row group: share out each block."""
+        states = [reduction.start() for _ in range(self.count)]
+        for block in blocks:
+            height = -(-block.size // self.count)
+            slices = [block.slice(at, at + height) for at in range(0, block.size, height)]
+            pairs = list(zip(states, slices, strict=False))
+            states[: len(pairs)] = self.map(lambda pair: reduction.add(*pair), pairs)
+        return [reduction.finish(state) for state in states]
 
     def _share(
         self, work: Callable[[Item, threading.Event], Result], items: Sequence[Item]
@@ -69,6 +87,15 @@ class Threads(Engine):
         for helper in helpers:
             helper.result()
         return results
+
+
+def _ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, each made by another thread while the one before is in use."""
+    pool = _pool(os.getpid())
+    coming = pool.submit(next, items, None)
+    while (item := coming.result()) is not None:
+        coming = pool.submit(next, items, None)
+        yield item
 
 
 @cache

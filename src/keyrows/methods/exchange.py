@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from keyrows.arrays import Floats, Ints
+from keyrows.hashing import round_bits
 from keyrows.jit import fast_kernel
 
 _SWEEPS = 200
@@ -20,18 +21,23 @@ def inverse_root(z: Floats, weights: Floats) -> tuple[Floats, float]:
     return lapack.dtrtri(root)[0], 2 * float(np.log(np.diag(root)).sum())
 
 
+def _gains(u: Floats) -> Floats:
+    """Rounded, since trades leave rows level, and their order must not hang on the last bits."""
+    return round_bits(np.einsum("ij,ij->i", u, u))
+
+
 def relax(z: Floats, weights: Floats, k: int, tolerance: float) -> None:
-    """Improve weights in [0, 1] that sum to k, until they are within `tolerance` of efficiency 1."""
+    """Improve weights in [0, 1] that sum to k, until their efficiency is 1 - `tolerance`."""
     for _ in range(_SWEEPS):
         u = z @ inverse_root(z, weights)[0]
-        gains = np.einsum("ij,ij->i", u, u)
+        gains = _gains(u)
         order = np.argsort(-gains, kind="stable")
         if gains[order[:k]].sum() <= z.shape[1] * (1 + tolerance):
             return
         takers, givers = order[weights[order] < 1], order[weights[order] > 0][::-1]
         takers = takers[gains[takers] > gains[givers[0]]]
         givers = givers[gains[givers] < gains[takers[0]]]
-        _trade(u, weights, takers, givers, gains[order[k - 1]])
+        _trade(u, weights, takers, givers, gains[order[k - 1]] * (1 + 1e-6))
 
 
 def polish(z: Floats, chosen: Ints, favoured: Floats) -> Ints:
@@ -40,7 +46,7 @@ def polish(z: Floats, chosen: Ints, favoured: Floats) -> Ints:
     inside[chosen] = 1
     for _ in range(_SWEEPS):
         u = z @ inverse_root(z, inside)[0]
-        gains = np.einsum("ij,ij->i", u, u)
+        gains = _gains(u)
         # Rows that the relaxation left undecided come first: rounding went wrong among those.
         order = np.lexsort((-gains, favoured == inside))
         takers = order[inside[order] == 0][:_SHORTLIST]
@@ -59,7 +65,7 @@ def _swap(u: Floats, inside: Floats, takers: Ints, givers: Ints) -> float:
     for _ in range(min(count, len(givers))):
         d = np.where(free, np.einsum("ij,ij->i", v, v), np.nan)
         ratios = np.outer(1 + d[:count], 1 - d[count:]) + (v[:count] @ v[count:].T) ** 2
-        taker, giver = divmod(int(np.nanargmax(ratios)), len(givers))
+        taker, giver = divmod(int(np.nanargmax(ratios.astype(np.float32))), len(givers))
         if ratios[taker, giver] < 1 + 1e-5 * u.shape[1]:
             break
         gained += np.log(ratios[taker, giver])
@@ -96,7 +102,7 @@ def _trade(u: Floats, weights: Floats, takers: Ints, givers: Ints, price: float)
     while t < len(takers) and g < len(givers):
         taker, giver = takers[t], givers[g]
         high, low, both = _product(inverse, u[taker], a), _product(inverse, u[giver], b), 0.0
-        if high <= low:  # earlier trades have spoilt one of the two: pass over that one
+        if high <= low * (1 + 1e-9):  # earlier trades have spoilt one of the two: pass it over
             t, g = (t + 1, g) if price - high > low - price else (t, g + 1)
             continue
         for j in range(q):

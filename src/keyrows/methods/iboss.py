@@ -33,7 +33,7 @@ class IBOSS(Method):
 
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
         ties, width = stream(seed, "ties"), table.width
-        center = table.standard[0] if table.weighted else np.zeros(width)
+        center = table.moments.rounded().mean if table.weighted else np.zeros(width)
         if self.independent:
             return Chosen(_independent_tails(table, k, ties, center, ratios=False))
         quotas = np.full(2 * width, k // (2 * width))

@@ -27,11 +27,11 @@ class Optimal(Method):
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
         solved = Relaxation.solve(table, k, seed)
         if k >= len(solved.rows):
-            return Chosen(solved.rows)
+            return Chosen(np.sort(solved.rows))
         luck = uniforms(stream(seed, "ties"), solved.rows)
-        rounded = np.sort(np.lexsort((luck, -solved.weights))[:k])
+        rounded = np.sort(np.lexsort((luck, -solved.weights.round(6)))[:k])
         chosen = polish(solved.z, spanning(solved.z, rounded, luck), solved.weights)
-        return Chosen(solved.rows[chosen])
+        return Chosen(np.sort(solved.rows[chosen]))
 
 
 def efficiency(table: Table, rows: Ints, k: int, seed: int) -> float:
@@ -70,21 +70,25 @@ class Relaxation:
         q, bound, size = z.shape[1], np.inf, pool_size(table, k, 10)
         if len(start) < k or not q:
             return cls(pool, rows, z, weights, bound)
+        ties = stream(seed, "ties")
+        # With few rows for each of many columns, rounding loses more than further steps could gain.
+        tolerance = max(_TOLERANCE, 0.1 * (q / k) ** 2 if q > 100 else 0)
         root, log_det = np.eye(q), 0.0  # to begin with, M is the whole table's
         for round_ in range(_ROUNDS):
             gain = Leverage(pool.center, pool.sample.basis.whitener @ root)
-            leaders = table.top(gain, size, stream(seed, "ties"))
+            leaders = table.top(gain, size, ties)
             bound = min(
                 bound, log_det + q * np.log(np.partition(leaders.scores, -k)[-k:].sum() / q)
             )
-            if round_ and bound - log_det <= q * _TOLERANCE:
+            if round_ and bound - log_det <= q * tolerance:
                 break
-            new = leaders.rows[~contains(rows, leaders.rows)]
+            new = leaders.rows[~contains(np.sort(rows), leaders.rows)]
             if len(new):
-                order = np.argsort(np.concatenate([rows, new]))
+                # In the order of their hashes, which thus settle every tie from here on.
+                order = np.argsort(uniforms(ties, np.concatenate([rows, new])))
                 rows = np.concatenate([rows, new])[order]
                 z = np.concatenate([z, pool.whitened(table.take(new))])[order]
                 weights = np.concatenate([weights, np.zeros(len(new))])[order]
-            relax(z, weights, k, _TOLERANCE / 2)
+            relax(z, weights, k, tolerance / 2)
             root, log_det = inverse_root(z, weights)
         return cls(pool, rows, z, weights, float(bound))

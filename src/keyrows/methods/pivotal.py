@@ -3,6 +3,7 @@
 import numpy as np
 
 from keyrows.arrays import Array, Floats, Ints, Mask
+from keyrows.engines.base import Engine
 from keyrows.jit import fast_kernel, kernel
 
 _DIMENSIONS = 64  # a sample has too few rows to be spread over more
@@ -17,12 +18,14 @@ def capped(sizes: Floats, total: int) -> Floats:
     return np.minimum(sizes * scales[np.argmax(scales * ordered[::-1][:total] <= 1)], 1.0)
 
 
-def neighbour_order(z: Floats, probability: Floats) -> Ints:
+def neighbour_order(z: Floats, probability: Floats, engine: Engine) -> Ints:
     """The uncertain rows, split again and again along the main direction of z / ‖z‖."""
     order = np.flatnonzero(probability < 1)
-    unit = z[:, :_DIMENSIONS].astype(np.float32)
-    unit /= np.sqrt(np.einsum("ij,ij->i", unit, unit) + np.float32(1e-37))[:, None]
-    _split_all(unit, probability, order)
+    unit = np.empty((len(z), min(z.shape[1], _DIMENSIONS)), np.float32)
+    engine.split(lambda span: _normalise(z[slice(*span)], unit[slice(*span)]), *unit.shape)
+    middle = _split_all(unit, probability, order, False)
+    halves = [order[:middle], order[middle:]] if middle else []
+    engine.map(lambda half: _split_all(unit, probability, half, True), halves)
     return order
 
 
@@ -52,6 +55,17 @@ def _duel(probability: Floats, order: Ints, luck: Floats, chosen: Mask) -> int:
                 chosen[rival] = True
             held += own - 1
     return holder
+
+
+@fast_kernel
+def _normalise(z: Floats, unit: Array) -> None:
+    for i in range(len(z)):
+        squares = 1e-300
+        for j in range(unit.shape[1]):
+            squares += z[i, j] * z[i, j]
+        shrink = 1 / np.sqrt(squares)
+        for j in range(unit.shape[1]):
+            unit[i, j] = z[i, j] * shrink
 
 
 @fast_kernel
@@ -88,7 +102,8 @@ def _main_direction(unit: Array, rows: Ints, space: Array) -> None:
 
 
 @fast_kernel
-def _split_all(unit: Array, probability: Floats, order: Ints) -> None:
+def _split_all(unit: Array, probability: Floats, order: Ints, deep: bool) -> int:
+    """Reorder the rows in place. Unless `deep`, split just once, and return where."""
     space, along = np.zeros((3, unit.shape[1]), np.float32), np.empty(len(order))
     behind, spans = np.empty(len(order), np.int64), [(0, len(order))]
     while spans:
@@ -113,5 +128,8 @@ def _split_all(unit: Array, probability: Floats, order: Ints) -> None:
         for i in range(second):
             rows[first + i] = behind[i]
         first = first or len(rows) // 2  # the probes were all alike: any split will do
+        if not deep:
+            return first
         spans.append((start, start + first))
         spans.append((start + first, stop))
+    return 0

@@ -12,9 +12,11 @@ import numpy as np
 from keyrows.arrays import Floats, contains
 from keyrows.design.table import Table
 from keyrows.hashing import round_bits, stream
+from keyrows.methods.farthest import farthest
 from keyrows.methods.rank import gram_along, lost
 from keyrows.methods.scores import Distance, Leverage
 from keyrows.reductions.block import Rows
+from keyrows.reductions.census import Moments
 from keyrows.reductions.sweep import Center
 from keyrows.reductions.top import PRIORITY
 
@@ -71,16 +73,13 @@ def draw_pool(table: Table, size: int, seed: int, whiten: bool = True) -> Pool:
     This is priority sampling (Duffield, Lund and Thorup 2007): keep the largest score/hash, and
     the next largest is the scale of the probabilities, capped at 1 without iteration.
     """
-    mean, precision = table.standard
-    mean_distance = 1 + np.count_nonzero(precision)
-    distance = Distance(mean, precision, 1 + mean_distance * _EVEN_SHARE / (1 - _EVEN_SHARE))
     key = stream(seed, "pool")
-    leaders = table.top(distance, size + 1, key, PRIORITY)
+    leaders = farthest(table, size + 1, key, _distance, PRIORITY)
     if leaders.floor == -np.inf:
         return Pool.of(table, table.take(leaders.rows), np.ones(len(leaders.rows)), whiten)
 
     rows = table.take(np.delete(leaders.rows, leaders.scores.argmin()))
-    chances: list[tuple[Distance | Leverage, float]] = [(distance, leaders.floor)]
+    chances: list[tuple[Distance | Leverage, float]] = [(_distance(table.moments), leaders.floor)]
     for _ in range(_ROUNDS):
         probability = np.max([score(rows.block()) / scale for score, scale in chances], axis=0)
         pool = Pool.of(table, rows, probability, whiten)
@@ -95,6 +94,12 @@ def draw_pool(table: Table, size: int, seed: int, whiten: bool = True) -> Pool:
         if len(new):
             rows = Rows.join([rows, table.take(new)]).sorted()
     return pool
+
+
+def _distance(moments: Moments) -> Distance:
+    moments = moments.rounded()
+    average = 1 + np.count_nonzero(moments.variance)
+    return Distance(moments.mean, moments.precision, 1 + average * _EVEN_SHARE / (1 - _EVEN_SHARE))
 
 
 def _neglected(table: Table, pool: Pool, thin_too: bool) -> Floats:

@@ -52,5 +52,5 @@ class Spread(Method):
         least = min(_ROWS_PER_DIRECTION, k / (2 * max(z.shape[1], 1))) * leverage / pool.probability
         probability = capped(round_bits(np.maximum(probability, least)), k)
         luck = uniforms(stream(seed, "pivotal"), pool.rows.index)
-        chosen = pivotal(probability, neighbour_order(z, probability), luck, k)
+        chosen = pivotal(probability, neighbour_order(z, probability, pool.sample.engine), luck, k)
         return spanning(z, chosen, luck), probability

@@ -13,6 +13,7 @@ class Reduction(ABC, Generic[State]):
     """
 
     label = "Reading"
+    any_order = False  # whether the rows of two states that merge may interleave
     first_rows = 0  # if set, blocks start this small and double, so thresholds never lag far
 
     @abstractmethod
@@ -34,6 +35,7 @@ class Together(Reduction[list[Any]]):
 
     def __init__(self, *parts: Reduction[Any]) -> None:
         self.parts = parts
+        self.any_order = all(part.any_order for part in parts)
         if parts:
             self.label, self.first_rows = parts[0].label, parts[0].first_rows
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from keyrows.reductions.sweep import DISTANCE, Center, Sums, sweep
 
 BLOCK_CELLS = 1 << 23  # large, so that the Python between two kernels costs nothing
 BLOCK_ROWS = 1 << 17  # yet a block's scores stay in the cache
-_TILE_CELLS = 1 << 16  # small, so that BLAS finds a tile in the second-level cache
+_TILE_CELLS = 1 << 17  # small, so that BLAS finds a tile in the cache
 _TILE_ROWS = 1024  # yet tall enough to pay for touching a p x p result
 
 
@@ -47,7 +48,9 @@ class Block:
     def slice(self, start: int, stop: int) -> Block:
         stop = min(stop, self.size)
         sides = (None if side is None else side[start:stop] for side in self.sides)
-        return Block(self.start + start, self.x.slice(start, stop), *sides)
+        piece = Block(self.start + start, self.x.slice(start, stop), *sides)
+        piece.known_usable = True if self.known_usable is True else None
+        return piece
 
     def scores(self, mode: int, a: Floats, b: Floats) -> Floats:
         """A score for each row, NaN where the row is unusable."""
@@ -84,14 +87,19 @@ class Block:
         sides = (None if side is None else _as_floats(side[positions]) for side in self.sides)
         return Rows(positions + self.start, self.x.take(positions, out), *sides)
 
-    def tiles(self, center: Center) -> Iterator[tuple[Ints, Floats]]:
-        """The usable rows as √w (1, x - center, y - center), each tile overwriting the last."""
+    def tiles(self, center: Center, by_rows: bool = False) -> Iterator[tuple[Ints, Floats]]:
+        """The usable rows as √w (1, x - center, y - center), each tile overwriting the last.
+
+        Tiles are laid out as the block is, which BLAS takes either way, unless `by_rows`.
+        """
         usable, width = self.usable(), self.x.width + 2
         height = max(_TILE_ROWS, _TILE_CELLS // width)
-        space = np.empty((min(height, len(usable)), width))
+        space = np.empty(min(height, len(usable)) * width)
+        order: Literal["C", "F"] = "C" if by_rows or self.x.by_rows else "F"
         for first in range(0, len(usable), height):
             positions = usable[first : first + height]
-            yield positions, self.tile(positions, center, space[: len(positions)])
+            out = space[: len(positions) * width].reshape((-1, width), order=order)
+            yield positions, self.tile(positions, center, out)
 
     def tile(self, positions: Ints, center: Center, out: Floats | None = None) -> Floats:
         tile = np.empty((len(positions), self.x.width + 2)) if out is None else out
@@ -158,4 +166,4 @@ class Rows:
 
 
 def _as_floats(values: Array | None) -> Floats | None:
-    return None if values is None else np.require(values, np.float64, "CA")
+    return None if values is None else np.require(values, np.float64, ("C", "A"))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from keyrows.arrays import Floats, Ints
+from keyrows.hashing import round_bits
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
 from keyrows.reductions.sweep import Center, Sums
@@ -48,6 +49,13 @@ class Moments:
         y_mean, y_spread = center.y + y_sum / weight, y_squares - y_sum**2 / weight
         return cls(int(count), weight, squared_weight, mean, variance, y_mean, y_spread)
 
+    def rounded(self) -> Moments:
+        """With means and variances that repeat to the bit, however the rows were split."""
+        varies = self.variance > 0
+        grid = np.ldexp(1.0, np.frexp(np.sqrt(self.variance))[1] - 24)
+        mean = np.where(varies, np.rint(np.where(varies, self.mean, 0) / grid) * grid, self.mean)
+        return replace(self, mean=mean, variance=round_bits(self.variance))
+
     def y_squares(self, about_mean: bool) -> float:
         return self.y_spread + (0.0 if about_mean else self.weight * self.y_mean**2)
 
@@ -64,6 +72,7 @@ class Census(Reduction[tuple[Any, Tally]]):
     def __init__(self, inner: Reduction[Any], center: Center) -> None:
         self.inner, self.center = inner, center
         self.label, self.first_rows = inner.label, inner.first_rows
+        self.any_order = inner.any_order
 
     def start(self) -> tuple[Any, Tally]:
         return self.inner.start(), Tally(Sums.zeros(len(self.center.x)))
@@ -80,12 +89,8 @@ class Census(Reduction[tuple[Any, Tally]]):
 
     def merge(self, earlier: tuple[Any, Tally], later: tuple[Any, Tally]) -> tuple[Any, Tally]:
         a, b = earlier[1], later[1]
-        tally = Tally(
-            a.sums + b.sums,
-            a.dropped + b.dropped,
-            a.faults + b.faults,
-            b.first_fault | a.first_fault,
-        )
+        firsts = dict(sorted([*a.first_fault.items(), *b.first_fault.items()], reverse=True))
+        tally = Tally(a.sums + b.sums, a.dropped + b.dropped, a.faults + b.faults, firsts)
         return self.inner.merge(earlier[0], later[0]), tally
 
     def finish(self, state: tuple[Any, Tally]) -> tuple[Any, Tally]:
@@ -104,9 +109,9 @@ def explain(block: Block, unusable: Ints, tally: Tally) -> None:
     if y is not None:
         reasons[np.isnan(y)] = RESPONSE
     counts = np.bincount(reasons - NEGATIVE_WEIGHT)
-    for reason in np.flatnonzero(counts) + NEGATIVE_WEIGHT:
-        if reason != -1:
-            tally.dropped[int(reason)] += int(counts[reason - NEGATIVE_WEIGHT])
+    for reason, count in enumerate(counts.tolist(), NEGATIVE_WEIGHT):
+        if count and reason != -1:
+            tally.dropped[reason] += count
 
     faulty = block.take(unusable[reasons == -1])
     if not len(faulty):

@@ -13,6 +13,8 @@ from keyrows.reductions.sweep import LINEAR, Center
 class Summed(Reduction[Floats]):
     """A reduction whose state is an array that adds up."""
 
+    any_order = True
+
     def merge(self, earlier: Floats, later: Floats) -> Floats:
         return earlier + later
 
@@ -51,7 +53,7 @@ class Cross(Summed):
     def add(self, state: Floats, block: Block) -> Floats:
         for _, tile in block.tiles(self.center):
             whole = len(self.columns) == tile.shape[1]
-            state += (tile if whole else tile.take(self.columns, axis=1)).T @ tile
+            state += (tile if whole else tile[:, self.columns]).T @ tile
         return state
 
 
@@ -88,7 +90,7 @@ class Sketch(Summed):
         return np.zeros((self.height, len(self.center.x) + 2))
 
     def add(self, state: Floats, block: Block) -> Floats:
-        for positions, tile in block.tiles(self.center):
+        for positions, tile in block.tiles(self.center, by_rows=True):
             rows = positions + block.start
             if self.dense:
                 signs = np.empty((len(rows), self.height))

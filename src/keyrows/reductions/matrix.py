@@ -13,7 +13,10 @@ from keyrows.arrays import Array, Floats, Ints
 from keyrows.jit import kernel, pointer
 from keyrows.sources.base import Column
 
-_ARROW_FLOATS = {pa.float64(): np.dtype(np.float64), pa.float32(): np.dtype(np.float32)}
+_ARROW_FLOATS: dict[pa.DataType, np.dtype] = {
+    pa.float64(): np.dtype(np.float64),
+    pa.float32(): np.dtype(np.float32),
+}
 _FLOATS = tuple(_ARROW_FLOATS.values())
 
 
@@ -63,7 +66,7 @@ class Matrix:
     @classmethod
     def stack(cls, pieces: Sequence[Floats], size: int) -> Matrix:
         """Side by side: each piece is a column, or an array with one column in each row."""
-        pieces = [np.require(piece, np.float64, "CA") for piece in pieces]
+        pieces = [np.ascontiguousarray(piece, np.float64) for piece in pieces]
         starts = [(address(piece), len(piece) if piece.ndim == 2 else 1) for piece in pieces]
         addresses = [at + 8 * size * j for at, count in starts for j in range(count)]
         return cls._at(np.array(addresses, np.int64), 8, size, np.dtype(np.float64), pieces)
@@ -100,8 +103,15 @@ class Matrix:
         return out
 
     def copy(self, positions: Ints, center: Floats, out: Floats, offset: int) -> None:
-        """Write these rows, less `center`, into `out` from column `offset` on."""
-        _copy(self.addresses, self.step, self.like, self.by_rows, positions, center, out, offset)
+        """Write these rows, less `center`, into `out` from column `offset` on.
+
+        For a column-major `out`, the positions must be ascending and distinct.
+        """
+        layout = (self.addresses, self.step, self.like)
+        if out.flags.c_contiguous:
+            _copy(*layout, self.by_rows, positions, center, out, offset)
+        else:
+            _copy_columns(*layout, positions, center, out.T[offset:])
 
     def first_gaps(self, positions: Ints) -> Ints:
         """For each of these rows, its first column that is NaN, or -1."""
@@ -143,6 +153,23 @@ def _copy(
             base, shift, column = addresses[j], center[j], np.uint64(offset + j)
             for i in range(len(strip)):
                 targets[i, column] = pointer(base + strip[i] * step, like)[0] - shift
+
+
+@kernel
+def _copy_columns(
+    addresses: Ints, step: int, like: Array, positions: Ints, center: Floats, columns: Floats
+) -> None:
+    count = len(positions)
+    unbroken = step == like.itemsize and positions[-1] - positions[0] == count - 1
+    for j in range(len(addresses)):
+        base, shift, target = addresses[j], center[j], columns[j]
+        if unbroken:
+            column = pointer(base + positions[0] * step, like)
+            for i in range(count):
+                target[i] = column[i] - shift
+        else:
+            for i in range(count):
+                target[i] = pointer(base + positions[i] * step, like)[0] - shift
 
 
 @kernel

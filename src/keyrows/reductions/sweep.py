@@ -80,7 +80,7 @@ def _cell(mode: int, x: float, a: float, b: float) -> float:
 
 
 @fast_kernel
-def _judge(mode: int, score: float, i: int, sides: tuple) -> tuple:
+def _judge(mode: int, score: float, i: int | np.integer, sides: tuple) -> tuple:
     """Row i's score, weight, t and factor in the column sums. If unusable: NaN and zeros."""
     y, weights, y_shift = sides
     w = pointer(weights, y_shift)[i] if weights else 1.0
@@ -93,7 +93,7 @@ def _judge(mode: int, score: float, i: int, sides: tuple) -> tuple:
 
 
 @fast_kernel
-def _settle(mode: int, scores: Floats, first: int, sides: tuple, totals: Floats) -> None:
+def _settle(mode: int, scores: Floats, first: int | np.int64, sides: tuple, totals: Floats) -> None:
     """Mark the unusable among these rows, and add the others to the totals."""
     count = w1 = w2 = t1 = t2 = 0.0
     for i in range(len(scores)):

@@ -69,11 +69,11 @@ class ExclusiveTails(Reduction[Taken]):
     def add(self, state: Taken, block: Block) -> Taken:
         positions = self._contenders(state, block)
         expected = self.k * block.size / max(state.seen, 1)
-        if len(positions) > 4 * expected + block.size / 16:
-            # Sorted data: a few rows from all over the block raise the bars for the rest.
+        if len(positions) > 4 * expected + self.k + block.size / 32:
+            # Sorted data: the last rows, and a few from all over, raise the bars for the rest.
             stride = 1 + int(np.sqrt(len(positions) / self.quotas.max()))
-            scouts = positions[::stride]
-            self._offer(state, block.take(scouts))
+            scouts = np.concatenate([positions[: -self.k : stride], positions[-self.k :]])
+            self._offer(state, block.take(scouts[::-1].copy()))
             positions = self._contenders(state, block)
             positions = positions[~contains(scouts, positions)]
         self._offer(state, block.take(positions))
@@ -135,7 +135,7 @@ class IndependentTails(Reduction[Heaps]):
         return Heaps.empty(self.quotas)
 
     def add(self, state: Heaps, block: Block) -> Heaps:
-        for positions, tile in block.tiles(self.center):
+        for positions, tile in block.tiles(self.center, by_rows=True):
             _compete(tile, positions + block.start, self.ties, self.ratios, state)
         return state
 

@@ -20,12 +20,12 @@ def least_squares(table: Table, cov_type: str) -> Estimate:
     coefficients, rss = basis.whitener @ basis.effects, basis.rss
     coefficients[0] += origin.y
     explained = basis.effects[table.intercept :]
-    total = rss + explained @ explained
+    total = rss + float(explained @ explained)
     if basis.inflation > _MOST_INFLATION or (basis.inflation and total > _MOST_EXPLAINED * rss):
         gradient, rss = residual_products(table, origin.x, coefficients)
         correction = gradient @ basis.whitener
         coefficients += basis.whitener @ correction
-        rss = max(rss - correction @ correction, 0.0)
+        rss = max(rss - float(correction @ correction), 0.0)
     return conclude(table, basis, origin.x, coefficients, rss, total, cov_type)
 
 

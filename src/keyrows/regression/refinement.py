@@ -37,7 +37,7 @@ def refine(table: Table, pool: Pool) -> Estimate | None:
     gradient = gradient @ whitener  # from here on in whitened coordinates, where H is the identity
     direction = gradient
     for _ in range(_MOST_STEPS):
-        size = gradient @ gradient
+        size = float(gradient @ gradient)
         if size <= _CLOSE_ENOUGH**2 * rss / df:
             total = moments.y_squares(about_mean=table.intercept)
             estimate = conclude(table, basis, center, coefficients, rss, total, "classical")
@@ -45,7 +45,7 @@ def refine(table: Table, pool: Pool) -> Estimate | None:
         # The gradient is linear, so its change over a trial step is the curvature along it.
         trial, trial_rss = residual_products(table, center, coefficients + whitener @ direction)
         curvature = gradient - trial @ whitener
-        if not (bend := direction @ curvature) > 0:
+        if not (bend := float(direction @ curvature)) > 0:
             return None
         step = size / bend
         coefficients = coefficients + step * (whitener @ direction)

@@ -28,6 +28,8 @@ class _Correlations:
         new = np.flatnonzero(wanted & ~self.known)
         if not len(new):
             return
+        if 3 * np.count_nonzero(wanted) > len(wanted):  # symmetry halves the cost of them all
+            new = np.arange(len(wanted))
         products = table.scan(Cross(table.origin, np.append(0, new + 1)))
         ones, products, moments = products[0], products[1:, 1:], table.moments
         squares = moments.variance * moments.weight * (moments.count - 1) / moments.count
@@ -57,11 +59,15 @@ def confirm(table: Table, voted: Mask, forced: Mask) -> Mask:
 
     # Among terms that say the same, the choice must not depend on their order or their units.
     strength = np.maximum.reduceat(np.abs(matrix[-1, :-1]), np.cumsum(widths) - widths)
-    names = [term_name(term) for term in table.design.formula.terms]
+    names = np.array([term_name(term) for term in table.design.formula.terms])
     order = np.lexsort((names, -round_bits(strength, 20), ~forced))
 
-    # Where the columns could fit every row, any model near that size would look significant.
-    most = max(rows // 2, int(widths[forced].sum())) if table.width >= rows else table.width
+    most = table.width
+    if most >= rows:  # the columns could fit every distinct row, and any model near that looks good
+        rows = (
+            len(np.unique(table.take(np.arange(table.size)).usable().x, axis=0)) - table.intercept
+        )
+        most = max(rows // 2, int(widths[forced].sum()))
 
     for _ in range(_ROUNDS):
         columns = np.concatenate([members[t] for t in order if chosen[t]] + [np.zeros(0, np.int64)])
@@ -85,7 +91,8 @@ def confirm(table: Table, voted: Mask, forced: Mask) -> Mask:
 
 def _partial_out(matrix: Floats, columns: Ints) -> tuple[Ints, Floats]:
     """The columns that add to the earlier ones, and everything's coordinates in their basis."""
-    coordinates, kept = np.empty((len(columns), len(matrix))), []
+    coordinates = np.empty((len(columns), len(matrix)))
+    kept: list[int] = []
     for column in columns:
         found = coordinates[: len(kept)]
         remainder = matrix[column] - found[:, column] @ found

@@ -26,16 +26,16 @@ from keyrows.sources.base import (
 from keyrows.sources.frames import from_pandas, type_of
 
 
-class _Both(Batch):
+class JoinedBatch(Batch):
     def __init__(self, main: Batch, extra: Batch) -> None:
         super().__init__(ChainMap(extra.columns, main.columns), main.size)  # type: ignore[arg-type]
         self.main, self.extra, self.matrix = main, extra, main.matrix
 
     def slice(self, start: int, stop: int) -> Batch:
-        return _Both(self.main.slice(start, stop), self.extra.slice(start, stop))
+        return JoinedBatch(self.main.slice(start, stop), self.extra.slice(start, stop))
 
     def take(self, positions: Ints) -> Batch:
-        return _Both(self.main.take(positions), self.extra.take(positions))
+        return JoinedBatch(self.main.take(positions), self.extra.take(positions))
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class _Beside:
     def batches(self) -> Iterator[Batch]:
         done = 0
         for batch in self.main.batches():
-            yield _Both(batch, self.extra.slice(done, done + batch.size))
+            yield JoinedBatch(batch, self.extra.slice(done, done + batch.size))
             done += batch.size
 
 
@@ -78,7 +78,7 @@ class AttachedSource(Source):
         for main in reading.partitions:
             beside = extra.slice(main.start, main.start + main.size)
             if isinstance(main, HeldPartition):
-                partitions.append(HeldPartition(main.start, _Both(main.batch, beside)))
+                partitions.append(HeldPartition(main.start, JoinedBatch(main.batch, beside)))
             else:
                 partitions.append(_Beside(main, beside))
         types = {name: type_of(column) for name, column in self.extras.items()}

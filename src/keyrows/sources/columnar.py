@@ -15,6 +15,7 @@ from keyrows.sources.locations import File, reading
 from keyrows.sources.matching import all_names, common_type, require_columns
 
 BATCH_BYTES = 8 << 20
+_ALL_BATCHES_BYTES = 64 << 20  # few workers can afford larger batches, which decode faster
 _PARTITION_BYTES = 128 << 20
 _PARTITIONS_PER_WORKER = 8  # enough for equal shares of the work
 
@@ -28,9 +29,9 @@ class Decoder(ABC):
 
     @abstractmethod
     def decode(
-        self, file: File, groups: range, columns: list[str], threads: bool
+        self, file: File, groups: range, columns: list[str], batch_bytes: int, threads: bool
     ) -> Iterator[pa.RecordBatch]:
-        """These columns of these groups, in batches of about BATCH_BYTES."""
+        """These columns of these groups, in batches of about that size."""
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,15 @@ class GroupsPartition:
     file: File
     groups: range
     columns: Sequence[str]
+    batch_bytes: int
     threads: bool = False
 
     def batches(self) -> Iterator[Batch]:
         stored = [name for name in self.columns if name not in self.file.keys]
         with reading(self.file.name):
-            for batch in self.decoder.decode(self.file, self.groups, stored, self.threads):
+            for batch in self.decoder.decode(
+                self.file, self.groups, stored, self.batch_bytes, self.threads
+            ):
                 columns = self.file.key_columns(self.columns, batch.num_rows)
                 columns.update(Batch.from_arrow(batch).columns)
                 yield Batch({name: columns[name] for name in self.columns}, batch.num_rows)
@@ -97,13 +101,16 @@ class ColumnarSource(Source):
         row_bytes = 8 * max(len(columns), 1)
         share = max(total // (workers.count * _PARTITIONS_PER_WORKER), BATCH_BYTES // row_bytes)
         enough = min(share, _PARTITION_BYTES // row_bytes)
+        batch_bytes = max(BATCH_BYTES, _ALL_BATCHES_BYTES // max(workers.count, 2))
         partitions, start = [], 0
         for each in self._contents:
             names = set(each.schema.names)
             present = [name for name in columns if name in names]
             for groups, size in _runs(each.group_sizes, enough):
                 partitions.append(
-                    GroupsPartition(start, size, self._decoder, each.file, groups, present)
+                    GroupsPartition(
+                        start, size, self._decoder, each.file, groups, present, batch_bytes
+                    )
                 )
                 start += size
         if workers.count > 1 and len(partitions) < 2 * workers.count:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from keyrows.errors import DataError
 from keyrows.extras import require
 from keyrows.sources.arrays import MatrixBatch, as_matrix, column_names
-from keyrows.sources.attached import _Both, as_column, check_length
+from keyrows.sources.attached import JoinedBatch, as_column, check_length
 from keyrows.sources.base import Batch, Expect, HeldPartition, Reading, Source, Workers
 from keyrows.sources.frames import distinct_names, pandas_batch, type_of
 
@@ -114,7 +114,7 @@ def _hold(
         raise DataError("A Dask partition changed from one pass to the next. Call persist() first.")
     if extras:
         beside = {name: as_column(name, own) for name, own in zip(extra_names, extras, strict=True)}
-        batch = _Both(batch, Batch(beside, size))
+        batch = JoinedBatch(batch, Batch(beside, size))
     return HeldPartition(start, batch)
 
 

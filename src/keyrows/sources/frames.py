@@ -42,6 +42,8 @@ def from_pandas(name: str, series: Any) -> Column:
     if isinstance(labels, pd.IntervalDtype | pd.PeriodDtype):  # as from pd.cut and to_period
         series = series.astype("category").cat.rename_categories(str)
     try:
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            return _dictionary(series.array)
         column = pa.array(series, from_pandas=True)
     except UnicodeError as error:
         raise DataError(f"Column {name!r} holds text that is not valid Unicode.") from error
@@ -51,6 +53,15 @@ def from_pandas(name: str, series: Any) -> Column:
         # Numbers among words, as spreadsheets give: the rules for text then name the strays.
         column = pa.array(series.astype("string"))
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def _dictionary(values: pd.Categorical) -> pa.DictionaryArray:
+    """Without the copy and the checks that pa.array would make of the codes."""
+    codes = values.codes
+    indices = pa.array(codes, mask=codes < 0 if codes.min(initial=0) < 0 else None)
+    labels = pa.array(values.categories, from_pandas=True)
+    labels = labels.combine_chunks() if isinstance(labels, pa.ChunkedArray) else labels
+    return pa.DictionaryArray.from_arrays(indices, labels, ordered=values.ordered, safe=False)
 
 
 def pandas_batch(frame: pd.DataFrame, columns: Sequence[str]) -> Batch:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import pyarrow as pa
 
-from keyrows.sources.columnar import BATCH_BYTES, Decoder
+from keyrows.sources.columnar import Decoder
 from keyrows.sources.locations import File
 
 _FILE_MAGIC = b"ARROW1"
@@ -26,7 +26,7 @@ class IpcDecoder(Decoder):
         return reader.schema, [batch.num_rows for batch in _stored(file, groups, [0])]
 
     def decode(
-        self, file: File, groups: range, columns: list[str], threads: bool
+        self, file: File, groups: range, columns: list[str], batch_bytes: int, threads: bool
     ) -> Iterator[pa.RecordBatch]:
         with file.open() as stream:
             schema = _reader(stream).schema
@@ -36,11 +36,11 @@ class IpcDecoder(Decoder):
             pieces = (
                 _mapped(file, group).select(fields)[rows]
                 for group in groups
-                for rows in _slices(_mapped(file, group).select(fields))
+                for rows in _slices(_mapped(file, group).select(fields), batch_bytes)
             )
         else:
             batches = _stored(file, groups, fields, threads)
-            pieces = (batch[rows] for batch in batches for rows in _slices(batch))
+            pieces = (batch[rows] for batch in batches for rows in _slices(batch, batch_bytes))
         for piece in pieces:
             piece.validate(full=True)  # Arrow trusts a file's offsets unless asked
             yield piece
@@ -81,6 +81,6 @@ def _is_mappable(file: File) -> bool:
     return not any(buffer.is_mutable for buffer in buffers if buffer)
 
 
-def _slices(batch: pa.RecordBatch) -> list[slice]:
-    step = max(BATCH_BYTES * batch.num_rows // max(batch.get_total_buffer_size(), 1), 1)
+def _slices(batch: pa.RecordBatch, size: int) -> list[slice]:
+    step = max(size * batch.num_rows // max(batch.get_total_buffer_size(), 1), 1)
     return [slice(start, start + step) for start in range(0, batch.num_rows, step)]

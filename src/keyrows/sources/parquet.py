@@ -6,7 +6,7 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from keyrows.sources.columnar import BATCH_BYTES, Decoder
+from keyrows.sources.columnar import Decoder
 from keyrows.sources.locations import File
 
 _LOCAL_BUFFER = 1 << 16
@@ -22,14 +22,14 @@ class ParquetDecoder(Decoder):
         return schema, [footer.row_group(i).num_rows for i in range(footer.num_row_groups)]
 
     def decode(
-        self, file: File, groups: range, columns: list[str], threads: bool
+        self, file: File, groups: range, columns: list[str], batch_bytes: int, threads: bool
     ) -> Iterator[pa.RecordBatch]:
         footer = _footer(file)
         group, names = footer.row_group(groups[0]), set(columns)
         chunks = [group.column(j) for j in range(group.num_columns)]
         chunks = [chunk for chunk in chunks if chunk.path_in_schema in names]
         stored = sum(chunk.total_uncompressed_size for chunk in chunks) // max(group.num_rows, 1)
-        batch_rows = max(BATCH_BYTES // max(stored, 8 * len(columns), 8), _FEWEST_ROWS)
+        batch_rows = max(batch_bytes // max(stored, 8 * len(columns), 64), _FEWEST_ROWS)
         with file.open() as stream:
             reader = pq.ParquetFile(
                 stream,
