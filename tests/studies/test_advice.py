@@ -25,7 +25,7 @@ def advice(precision=0.01, exact_seconds=1.0, exact_error=0.0, lost=()):
 def test_the_best_method_is_never_a_biased_one_and_near_ties_are_named():
     assert advice()[0] == (
         "At k = 1,000, the best method is spread, with an excess error of 2% against uniform's 5%. "
-        "Too close or too noisy to tell from it: slev."
+        "Too close to tell from it: slev."
     )
 
 

@@ -63,11 +63,12 @@ def _best(ranked: pd.DataFrame) -> str:
     )
     for error in others[others.method == "uniform"].excess_error:
         sentence += f" against uniform's {percent(error)}"
-    margin = 2 * np.hypot(others.excess_error_se, best.excess_error_se)
-    close = _names(others[(others.excess_error - best.excess_error).abs() <= margin])
-    return (
-        f"{sentence}. Too close or too noisy to tell from it: {close}." if close else f"{sentence}."
+    # A method with rare disasters has a large standard error, which must not make it a rival.
+    margin = np.minimum(
+        2 * np.hypot(others.excess_error_se, best.excess_error_se), best.excess_error
     )
+    close = _names(others[(others.excess_error - best.excess_error).abs() <= margin])
+    return f"{sentence}. Too close to tell from it: {close}." if close else f"{sentence}."
 
 
 def _smallest_k(fair: pd.DataFrame, best_random: Any, exact: Any, precision: float) -> str:
