@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from keyrows.design import design, learning, table
+from keyrows.design import design, learning, store
 from keyrows.engines import base
 from keyrows.methods import farthest
 from keyrows.reductions import block
@@ -42,7 +42,7 @@ def small_blocks(monkeypatch):
         monkeypatch.setattr(block, "BLOCK_ROWS", rows)
         monkeypatch.setattr(design, "BLOCK_ROWS", rows)
         monkeypatch.setattr(learning, "_ROWS", rows)
-        monkeypatch.setattr(table, "HELD_CELLS", 0)
+        monkeypatch.setattr(store, "HELD_CELLS", 0)
         monkeypatch.setattr(base, "CELLS_PER_WORKER", 1)
         monkeypatch.setattr(farthest, "PILOT_CELLS", 0)
 

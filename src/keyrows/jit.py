@@ -19,17 +19,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile in strict arithmetic, to run without the GIL."""
-    return _compile(function, fastmath=False)
+    return _compile(function)
 
 
 def fast_kernel(function: Function) -> Function:
     """Compile with sums reordered into vectors. Any further flag would erase the NaN checks."""
     return _compile(function, fastmath={"reassoc", "contract"})
-
-
-def inline(function: Function) -> Function:
-    """Compile as a part of each kernel that calls it."""
-    return numba.njit(inline="always")(function)
 
 
 @intrinsic
@@ -43,10 +38,10 @@ def pointer(context: Any, address: Any, like: Any) -> tuple[Any, Callable[..., A
     return result(address, like), generate
 
 
-def _compile(function: Function, fastmath: bool | set[str]) -> Function:
-    compiled = numba.njit(
-        nogil=True, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True
-    )(function)
+def _compile(function: Function, **options: Any) -> Function:
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
+        function
+    )
     # With no folder to write to, each process compiles anew.
     with suppress(RuntimeError):
         compiled.enable_caching()

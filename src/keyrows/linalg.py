@@ -33,6 +33,11 @@ class Basis:
         return self.whitener.shape[1]
 
     @property
+    def log_det(self) -> float:
+        """Of ZᵀZ, on the kept columns."""
+        return -2 * float(np.log(np.diag(self.whitener[self.kept])).sum())
+
+    @property
     def aliased(self) -> Mask:
         """Which columns of x have no estimate."""
         return ~self.kept[1:]

@@ -150,7 +150,7 @@ def test_parts_of_dates():
     _, x, _ = design_of("y ~ 0 + days(day) + year(day) + month(day) + weekday(day)")
     day = FRAME.day.dt
     days = (FRAME.day - pd.Timestamp("1970-01-01")) / pd.Timedelta(days=1)
-    np.testing.assert_allclose(x, np.column_stack([days, day.year, day.month, day.weekday]))
+    np.testing.assert_allclose(x, np.column_stack([days, day.year, day.month, day.day_of_week]))
     as_text = FRAME.astype({"day": str})
     pd.testing.assert_frame_equal(design_of(f"y ~ 0 + {' + '.join(x)}", as_text)[1], x)
 

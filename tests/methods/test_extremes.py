@@ -70,6 +70,15 @@ def test_large_tables_equal_the_obvious_version(small_blocks, method, kind):
     assert_array_equal(kr.select(X, 101, method=method).rows, getattr(obvious, method)(X, 101))
 
 
+@pytest.mark.parametrize("kind", ["normal", "tied", "sorted", "misleading"])
+def test_iboss_with_large_quotas_survives_its_pilot(kind):
+    X, _ = kr.simulate(60_000, 2, seed=5)
+    if kind == "misleading":  # extremes lie just where the pilot looks, so its floors are too high
+        X[3700:3800] *= 50
+    X = {"tied": X.round(), "sorted": np.sort(X, axis=0)}.get(kind, X)
+    assert_array_equal(kr.select(X, 401, method="iboss").rows, obvious.iboss(X, 401))
+
+
 @pytest.mark.parametrize("method", ["ssda", "iboss", "uniform", "spread"])
 def test_one_pass_serves_selection_validation_and_means(monkeypatch, method):
     X, y = kr.simulate(150_000, 8, seed=2)

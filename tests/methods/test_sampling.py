@@ -125,3 +125,9 @@ def test_spread_beats_uniform_on_real_tables(tables, name):
         for s in range(6)
     ]
     assert np.mean(errors) / kr.fit(frame, formula).scale < 0.06  # uniform has over 0.19
+
+
+@pytest.mark.parametrize("method", kr.methods.METHODS)
+def test_nothing_but_zeros_is_a_clear_error(method):
+    with pytest.raises(kr.DataError, match="Every predictor is zero"):
+        kr.fit(np.zeros((600, 3)), np.arange(600), 40, method=method, intercept=False)

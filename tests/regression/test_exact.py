@@ -50,10 +50,11 @@ def test_errors_match_statsmodels(small_blocks, frame, method, weights, cov_type
     options |= {"k": 400, "method": method, "adjust_intercept": False} if method else {}
     fit = kr.fit(frame, "y ~ x0 + x1 + x2 + x3", cov_type=cov_type, check=False, **options)
 
-    used = frame.iloc[fit.selection.rows] if method else frame
+    rows, position = np.unique(fit.selection.rows if method else frame.index, return_inverse=True)
+    used = frame.iloc[rows]
     w = used["w"].to_numpy() if weights else np.ones(len(used))
     if method and fit.selection.weights is not None:
-        w = w * fit.selection.weights
+        w = w * np.bincount(position, fit.selection.weights)
     model = sm.WLS(used["y"].to_numpy(), obvious.with_ones(used.filter(like="x")), weights=w)
     groups = {"groups": pd.factorize(used["g"])[0]} if cov_type == "cluster" else None
     expected = model.fit(
@@ -102,6 +103,14 @@ def test_nearly_collinear_columns_keep_their_digits(closeness, recwarn):
     q, r = np.linalg.qr(obvious.with_ones(X))
     assert_allclose(kr.fit(X, y).params, np.linalg.solve(r, q.T @ y), rtol=1e-13 / closeness)
     assert bool(recwarn) == (closeness < 1e-6)
+
+
+def test_a_row_drawn_twice_is_not_two_observations():
+    covered = []
+    for seed in range(150):
+        limits = kr.fit(*kr.simulate(800, 4, "t2", seed), 600, method="lev", seed=seed).conf_int()
+        covered.append((limits[0] <= 1) & (limits[1] >= 1))
+    assert 0.93 <= np.mean(covered) <= 0.98
 
 
 @pytest.mark.parametrize("method", ["spread", "uniform", "slev", "ssda", "iboss", "optimal"])

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pytest
 from sources.file_reading import Afar, Here, pick, read, travel, values
 
 from keyrows.errors import DataError, FileError
-from keyrows.sources import ipc, npy, parquet, spill
+from keyrows.sources import ipc, npy, spill
 from keyrows.sources.files import open_files
 from keyrows.sources.lazy import LazyFrameSource
 from keyrows.sources.text_format import TextFormat
@@ -87,26 +88,26 @@ def test_a_stored_index_is_picked_but_no_predictor(tmp_path, name):
     assert ("id" in open_files(path, TextFormat(), ["id"]).names) == (name == "id")
 
 
-def test_tiny_row_groups_are_joined_and_large_ones_are_cut(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "BATCH_BYTES", 1)
+def test_tiny_row_groups_are_joined_and_large_ones_are_cut(tmp_path):
     pq.write_table(TABLE, tmp_path / "tiny.parquet", row_group_size=7)
     pq.write_table(TABLE, tmp_path / "one.parquet")
     for name in ("tiny.parquet", "one.parquet"):
         reading = travel(open_files(tmp_path / name, TextFormat()).read(["cut", "x"], Afar()))
         (partition,) = reading.partitions
-        assert max(batch.size for batch in partition.batches()) <= 1024
+        assert max(batch.size for batch in replace(partition, batch_bytes=1).batches()) <= 1024
         assert values(reading) == TABLE.select(["cut", "x"]).to_pydict()
 
 
 @pytest.mark.parametrize("compression", [None, "zstd"])
 @pytest.mark.parametrize("new_writer", [pa.ipc.new_file, pa.ipc.new_stream])
 def test_one_large_record_batch_comes_in_pieces(tmp_path, monkeypatch, new_writer, compression):
-    monkeypatch.setattr(ipc, "BATCH_BYTES", 10_000)
     monkeypatch.setattr(ipc, "_LARGE_BATCH_BYTES", 100)
     options = pa.ipc.IpcWriteOptions(compression=compression)
     with new_writer(tmp_path / "a.ipc", TABLE.schema, options=options) as writer:
         writer.write_table(TABLE)
     reading = open_files(tmp_path / "a.ipc", TextFormat()).read(["cut", "x"], Here())
+    (partition,) = reading.partitions
+    reading = replace(reading, partitions=[replace(partition, batch_bytes=10_000)])
     assert max(batch.size for batch in reading.partitions[0].batches()) < 1000
     assert values(reading) == TABLE.select(["cut", "x"]).to_pydict()
 

@@ -168,7 +168,7 @@ class _Job:
         self.notes.extend(selection.notes)
         if k >= selection.counts.usable:
             return self.exact(selection)
-        sample = table.of(table.take(selection.rows).weighted(selection.weights))
+        sample = selection._sample(table)
         if terms := lost_terms(table, sample):
             raise RankError(lost_rank(selection, terms))
         estimate, verdict = self._solve(sample, selection), None
@@ -195,7 +195,7 @@ class _Job:
         if problem.precision:
             sampling = problem.table_with(weights=(problem.sampling,) if problem.sampling else ())
             if selection is not None:
-                sampling = sampling.of(sampling.take(selection.rows).weighted(drawn))
+                sampling = selection._sample(sampling)
         mean_weight = sampling.moments.weight / sampling.moments.count
         return replace(estimate, scale=estimate.scale / mean_weight)
 

@@ -152,7 +152,7 @@ def find_terms(
     names = [term_name(term) for term in formula.terms]
     if not names:
         raise FormulaError("The formula has no terms to choose from.")
-    keep = [keep] if isinstance(keep, str) else keep
+    keep = [keep] if isinstance(keep, str) else [] if keep is None else list(keep)
     for name in keep:
         if name not in names:
             raise OptionError(f"There is no term {name!r} to keep. {suggestion(str(name), names)}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from keyrows.design.table import Table
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import DataError, OptionError, listing
 from keyrows.methods import Method, Uniform, resolve
-from keyrows.methods.base import Chosen
 from keyrows.methods.optimal import efficiency
 from keyrows.methods.rank import lost_terms
 from keyrows.sources.text_format import TextFormat
@@ -73,12 +73,9 @@ class Selection:
 
     def worksheet(self) -> pa.Table:
         """What `write` writes: each row once, with the columns from which `fit` takes weights."""
-        rows, position = np.unique(self.rows, return_inverse=True)
+        rows, weights = self._merged()
         sheet = self._problem.source.pick(rows, self._problem.engine)
         added = {ROW: pa.array(rows), METHOD: pa.repeat(self.method, len(rows))}
-        weights: Array | None = (
-            None if self.weights is None else np.bincount(position, self.weights)
-        )
         if (earlier := self._problem.sampling) is not None:  # a sample of a sample
             own = self._problem.table_with(weights=(earlier,)).take(rows).weights
             weights = own if weights is None or own is None else own * weights
@@ -88,6 +85,16 @@ class Selection:
         for name, column in added.items():
             sheet = sheet.append_column(name, column)
         return sheet
+
+    def _merged(self) -> tuple[Ints, Array | None]:
+        """Each row once, with its weights summed: however often it is drawn, it has one error."""
+        rows, position = np.unique(self.rows, return_inverse=True)
+        return rows, None if self.weights is None else np.bincount(position, self.weights)
+
+    def _sample(self, table: Table) -> Table:
+        """These rows of a table, with their weights."""
+        rows, weights = self._merged()
+        return table.of(table.take(rows).weighted(weights))
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the worksheet as CSV, TSV, Parquet or Arrow, whole or not at all."""
@@ -145,7 +152,7 @@ def select(
     notes, table = Notes(), problem.table
     notes.on_rows(table)
     if len(selection) < table.counts.usable and (
-        terms := lost_terms(table, table.of(table.take(selection.rows)))
+        terms := lost_terms(table, selection._sample(table))
     ):
         notes.doubt(lost_rank(selection, terms))
     selection.notes.extend(notes)
@@ -160,16 +167,19 @@ def choose(problem: Problem, k: int, method: Method, seed: int, main_effects: bo
     chosen_on = table
     if main_effects:
         chosen_on = problem.table_with(formula=table.design.formula.main_effects())
-    # With no predictors, or room for every row, no row is better than another.
-    everything = Uniform().choose
-    plain = k >= table.size or not table.width
-    chosen = (
-        everything(table, min(k, table.size), seed) if plain else method.choose(chosen_on, k, seed)
-    )
+    if not table.intercept and not table.center.x.any():
+        moments = table.moments
+        if not (moments.mean.any() or moments.variance.any()):
+            raise DataError(
+                "Every predictor is zero and there is no intercept: no row says anything."
+            )
+
+    any_rows = partial(Uniform().choose, table, min(k, table.size), seed)
+    indifferent = k >= table.size or not table.width  # no row is better than another
+    chosen = any_rows() if indifferent else method.choose(chosen_on, k, seed)
     notes, counts = [], chosen_on.counts
     if k >= counts.usable:
-        rows = chosen.rows if plain else everything(table, k, seed).rows
-        chosen = Chosen(rows, np.ones(len(rows)))
+        chosen = chosen if indifferent else any_rows()
         notes.append(f"k is at least the {counts.usable:,} usable rows, so every row is used.")
     if not len(chosen.rows):
         raise DataError(f"{method.name} found no row to take: every predictor is zero.")

@@ -156,7 +156,7 @@ def screen(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Choose variables by the votes of many small lassos."""
-    o.check_destinations(data, plot)
+    o.check_destinations(data, plot=plot)
     with o.reading(separator, decimal, encoding, missing, threads, scheduler) as options:
         found = kr.screen(
             data,

@@ -45,12 +45,16 @@ Scheduler = Annotated[
 ]
 
 
-def check_destinations(inputs: list[str], *paths: str | None) -> None:
+def check_destinations(inputs: list[str], path: str | None = None, plot: str | None = None) -> None:
     """Refuse, before any long work, a path that cannot be written or that is an input."""
     from keyrows.sources.writing import destination
 
-    for path in filter(None, paths):
+    if path:
         destination(path, inputs)
+    if plot:
+        from keyrows.api import plots
+
+        plots.check_output(plot, inputs)
 
 
 @contextmanager

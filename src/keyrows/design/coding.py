@@ -20,6 +20,8 @@ from keyrows.design.transforms import transform_of
 from keyrows.errors import FormulaError, LimitError, suggestion
 from keyrows.jit import kernel
 
+_STRIP = 1024  # rows whose levels are looked up at a time, to stay in the cache
+
 
 class Numeric:
     def __init__(self, factor: Factor, states: States, reduced: bool) -> None:
@@ -77,14 +79,17 @@ class Categorical:
 
 @kernel
 def _fill_dummies(codes: Array, column: Ints, value: Floats, dummies: Floats) -> None:
-    for first in range(0, len(codes), 1024):  # strips, so that the zeros are still in the cache
-        strip = codes[first : first + 1024]
-        for j in range(len(dummies)):
-            zeros = dummies[j, first : first + 1024]
-            for i in range(len(zeros)):
-                zeros[i] = 0.0
+    columns, values = np.empty(_STRIP), np.empty(_STRIP)
+    for first in range(0, len(codes), _STRIP):
+        strip = codes[first : first + _STRIP]
         for i in range(len(strip)):
-            dummies[np.uint64(column[strip[i]]), np.uint64(first + i)] = value[strip[i]]
+            at = np.uint64(strip[i] if strip[i] >= 0 else len(value) - 1)
+            columns[i], values[i] = column[at], value[at]
+        for j in range(len(dummies)):
+            target = dummies[j, first : first + _STRIP]
+            for i in range(len(target)):
+                entry = values[i]
+                target[i] = entry if columns[i] == j else 0.0
 
 
 def _contrast_matrix(kind: str, levels: list[Any]) -> tuple[Floats, list[str]]:

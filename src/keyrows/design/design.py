@@ -22,7 +22,7 @@ from keyrows.sources.base import Batch
 
 # Computed columns should still be in the cache when a kernel reads them, but each column of a
 # block also costs some Python, so wide designs get larger blocks.
-_FEWEST_CELLS, _MOST_CELLS, _GOOD_ROWS = 1 << 20, 1 << 22, 1 << 15
+_FEWEST_CELLS, _MOST_CELLS, _GOOD_ROWS = 1 << 20, 1 << 22, 1 << 14
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from keyrows.reductions.matrix import Matrix
 from keyrows.reductions.sweep import Center
 from keyrows.reductions.tails import ExclusiveTails, IndependentTails, Taken
 
+_PILOT_QUOTA = 12  # where 3 are expected, 12 or more come once in 14,000 tails
+
 
 @dataclass(frozen=True)
 class IBOSS(Method):
@@ -39,10 +41,12 @@ class IBOSS(Method):
         quotas = np.full(2 * width, k // (2 * width))
         upper_then_lower = np.concatenate([np.arange(1, 2 * width, 2), np.arange(0, 2 * width, 2)])
         quotas[upper_then_lower[: k % (2 * width)]] += 1
-        tails = (
-            _WeightedTails(quotas, ties, center) if table.weighted else ExclusiveTails(quotas, ties)
+        taken = (
+            table.scan(_WeightedTails(quotas, ties, center))
+            if table.weighted
+            else _scan(table, quotas, ties)
         )
-        rows = table.scan(tails).rows()
+        rows = taken.rows()
         assert rows is not None
         if not table.weighted:
             table.keep([rows])
@@ -61,6 +65,22 @@ class RBIS(Method):
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
         zeros = np.zeros(table.width)
         return Chosen(_independent_tails(table, k, stream(seed, "ties"), zeros, ratios=True))
+
+
+def _scan(table: Table, quotas: Ints, ties: int) -> Taken:
+    """With large quotas, most of the work is rows that enter a tail only to be pushed out again.
+
+    A pilot then gives a floor for each tail that about four times its quota should pass. If a tail
+    ends below its floor, the guess was too bold, and the pass is made again without it.
+    """
+    share = 3 / max(quotas.min(), 1)
+    if table.store.held and share <= 1 / 8 and quotas.sum() * 16 < table.size:
+        pilot = ExclusiveTails(np.full(len(quotas), _PILOT_QUOTA), ties)
+        floor = table.store.rehearse(pilot, share).heaps.bars
+        taken = table.scan(ExclusiveTails(quotas, ties, floor))
+        if (taken.heaps.bars >= floor).all():
+            return taken
+    return table.scan(ExclusiveTails(quotas, ties))
 
 
 def _independent_tails(table: Table, k: int, ties: int, center: Floats, ratios: bool) -> Ints:

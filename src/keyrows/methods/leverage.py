@@ -41,7 +41,7 @@ class SLev(Method):
         parts: list[tuple[Callable[[Block], Floats], int]]
         parts = [(leverage, by_leverage), (equal, k - by_leverage)]
         tops = [
-            Top(score, max(count, 1), stream(seed, f"draw {at}"), not table.indexed, ARRIVAL)
+            Top(score, max(count, 1), stream(seed, f"draw {at}"), not table.store.indexed, ARRIVAL)
             for at, (score, count) in enumerate(parts)
         ]
         found = table.scan(Together(*tops))
@@ -83,7 +83,7 @@ class BFSLev(SLev):
 
     def leverage(self, table: Table, seed: int) -> Leverage:
         q, origin = table.width + 1, table.origin
-        height = self.sketch_rows or max(8 * q, 1000)
+        height = int(self.sketch_rows or max(8 * q, 1000))
         if height < q or self.directions < 1:
             raise OptionError(f"bfslev needs at least {q} sketch_rows here, and one direction.")
         sketch = table.scan(Sketch(origin, height, stream(seed, "sketch"), self.dense))
@@ -91,7 +91,7 @@ class BFSLev(SLev):
         rank = whitener.shape[1]
         if rank <= self.directions:  # nothing to save by projecting
             return Leverage(origin.x, whitener)
-        signs = uniforms(stream(seed, "directions"), np.arange(rank * self.directions)) < 0.5
+        signs = uniforms(stream(seed, "directions"), np.arange(rank * int(self.directions))) < 0.5
         return Leverage(origin.x, whitener @ (2.0 * signs.reshape(rank, -1) - 1))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from keyrows.arrays import Floats, Ints, contains
 from keyrows.design.table import Table
 from keyrows.hashing import stream, uniforms
+from keyrows.linalg import Basis
 from keyrows.methods.base import Chosen, Method
 from keyrows.methods.exchange import inverse_root, polish, relax
 from keyrows.methods.pool import Pool, draw_pool, pool_size
@@ -36,15 +37,22 @@ class Optimal(Method):
 
 def efficiency(table: Table, rows: Ints, k: int, seed: int) -> float:
     """A lower bound on (det XₛᵀXₛ / the most that any k rows reach)^(1/q). Repeats count once."""
-    chosen = table.take(np.unique(rows))
-    if len(chosen) >= table.counts.usable:
-        return 1.0
-    if lost(table, table.of(chosen)).any():
+    sample = table.of(table.take(np.unique(rows)))
+    if lost(table, sample).any():
         return 0.0
-    solved = Relaxation.solve(table, max(k, len(chosen)), seed)
-    z = solved.pool.whitened(chosen)
-    log_det = inverse_root(z, np.ones(len(z)))[1]
-    return min(float(np.exp((log_det - solved.bound) / z.shape[1])), 1.0)
+    return efficiency_of(sample.basis, log_det_bound(table, max(k, sample.size), seed))
+
+
+def efficiency_of(basis: Basis, bound: float) -> float:
+    return min(float(np.exp((basis.log_det - bound) / max(basis.rank, 1))), 1.0)
+
+
+def log_det_bound(table: Table, k: int, seed: int) -> float:
+    """No k rows have a larger log det XₛᵀXₛ."""
+    if k >= table.counts.usable:
+        return table.basis.log_det
+    solved = Relaxation.solve(table, k, seed)
+    return solved.bound + solved.pool.sample.basis.log_det  # undoes the pool's whitening
 
 
 @dataclass(frozen=True)

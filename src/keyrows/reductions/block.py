@@ -102,12 +102,15 @@ class Block:
             yield positions, self.tile(positions, center, out)
 
     def tile(self, positions: Ints, center: Center, out: Floats | None = None) -> Floats:
+        """One such tile, for ascending and distinct positions."""
         tile = np.empty((len(positions), self.x.width + 2)) if out is None else out
         self.x.copy(positions, center.x, tile, 1)
         tile[:, 0] = 1.0
-        tile[:, -1] = 0.0 if self.y is None else self.y[positions] - np.float64(center.y)
+        unbroken = len(positions) and positions[-1] - positions[0] == len(positions) - 1
+        own = slice(positions[0], positions[-1] + 1) if unbroken else positions
+        np.subtract(center.y if self.y is None else self.y[own], center.y, out=tile[:, -1])
         if self.weights is not None:
-            tile *= np.sqrt(self.weights[positions], dtype=np.float64)[:, None]
+            tile *= np.sqrt(self.weights[own])[:, None]
         return tile
 
 

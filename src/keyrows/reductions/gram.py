@@ -15,6 +15,7 @@ class Summed(Reduction[Floats]):
 
     any_order = True
 
+    @np.errstate(all="ignore")
     def merge(self, earlier: Floats, later: Floats) -> Floats:
         return earlier + later
 
@@ -35,7 +36,8 @@ class Gram(Summed):
         product = np.empty_like(state)
         for _, tile in block.tiles(self.center):
             z = tile if self.transform is None else tile @ self.transform
-            state += np.matmul(z.T, z, out=product)
+            with np.errstate(all="ignore"):  # the census reports an overflow, by name
+                state += np.matmul(z.T, z, out=product)
         return state
 
 

@@ -42,7 +42,8 @@ class Sums:
         return cls(np.zeros(width), np.zeros(width), np.zeros(5))
 
     def __add__(self, other: "Sums") -> "Sums":
-        return Sums(self.x + other.x, self.xx + other.xx, self.totals + other.totals)
+        with np.errstate(all="ignore"):  # an overflow is reported once the pass is over
+            return Sums(self.x + other.x, self.xx + other.xx, self.totals + other.totals)
 
 
 def sweep(

@@ -18,7 +18,7 @@ _MOST_STEPS = 25
 
 def pays(table: Table) -> bool:
     """Whether refinement beats the exact fit. From a file, every pass would be a decode."""
-    return table.held and table.width >= FEWEST_COLUMNS
+    return table.store.held and table.width >= FEWEST_COLUMNS
 
 
 def refine(table: Table, pool: Pool) -> Estimate | None:

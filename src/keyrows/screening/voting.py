@@ -29,9 +29,8 @@ def hold_vote(table: Table, count: int, size: int, forced: Mask, rule: str, seed
 
     def gathered(length: int) -> list[Ints]:
         subsamples = [draws(number, length) for number in range(count)]
-        if not table.indexed:
-            table.request(np.concatenate(subsamples))
-            table.fetch_requested()
+        table.request(np.concatenate(subsamples))
+        table.fetch_requested()
         return subsamples
 
     # A table in memory is read whole only if a subsample shows that some rows are unusable.

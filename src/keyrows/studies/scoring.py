@@ -14,7 +14,7 @@ from keyrows.api.selection import Selection
 from keyrows.arrays import Floats
 from keyrows.design.table import Table
 from keyrows.linalg import Basis
-from keyrows.methods.optimal import Relaxation
+from keyrows.methods.optimal import efficiency_of, log_det_bound
 from keyrows.reductions.block import Rows
 
 _NO_RESIDUAL = 1e-14  # of the sum of squares: what is left is rounding
@@ -114,23 +114,19 @@ class Information:
 
     def of(self, selection: Selection, full_rank: bool) -> dict[str, float]:
         table, rows = selection._table, np.unique(selection.rows)
-        own = log_det(table.of(table.take(rows)).basis) if full_rank else -np.inf
-        efficiency = self._efficiency(own, max(selection.k, len(rows)))
-        return {"rows": len(rows), "efficiency": efficiency, "log_det": own}
+        if not full_rank:
+            return {
+                "rows": len(rows),
+                "efficiency": 0.0 if self._with_efficiency else np.nan,
+                "log_det": -np.inf,
+            }
+        basis = table.of(table.take(rows)).basis
+        efficiency = self._efficiency(basis, max(selection.k, len(rows)))
+        return {"rows": len(rows), "efficiency": efficiency, "log_det": basis.log_det}
 
-    def _efficiency(self, own: float, k: int) -> float:
+    def _efficiency(self, basis: Basis, k: int) -> float:
         if not self._with_efficiency:
             return np.nan
         if k not in self._bounds:
-            self._bounds[k] = self._bound(k)
-        return min(np.exp((own - self._bounds[k]) / self._table.basis.rank), 1.0)
-
-    def _bound(self, k: int) -> float:
-        if k >= self._table.counts.usable:
-            return log_det(self._table.basis)
-        solved = Relaxation.solve(self._table, k, self._seed)
-        return solved.bound + log_det(solved.pool.sample.basis)  # undoes the pool's whitening
-
-
-def log_det(basis: Basis) -> float:
-    return -2 * float(np.log(np.diag(basis.whitener[basis.kept])).sum())
+            self._bounds[k] = log_det_bound(self._table, k, self._seed)
+        return efficiency_of(basis, self._bounds[k])

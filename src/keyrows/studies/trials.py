@@ -21,7 +21,7 @@ from keyrows.api.selection import choose
 from keyrows.design.table import Table
 from keyrows.errors import FormulaError, RankError, listing
 from keyrows.methods import Method
-from keyrows.studies.scoring import ExactFit, Information, Target, TrueModel, canonical, log_det
+from keyrows.studies.scoring import ExactFit, Information, Target, TrueModel, canonical
 from keyrows.studies.simulation import Simulation
 
 Run = dict[str, Any]
@@ -78,7 +78,7 @@ class Trial:
             **target.errors(target.coefficients(result)),
             "coverage": np.nan if self._truth is None else target.coverage(result),
             "rows": result.nobs,
-            "log_det": log_det(table.basis),
+            "log_det": table.basis.log_det,
             "lost_rank": False,
         }
 
