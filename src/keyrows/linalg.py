@@ -73,7 +73,7 @@ def decompose(gram: Callable[[Floats | None], Floats], center: Floats, intercept
             return _basis(kept, root, inverse, null, spread, effects, rss, inflation)
 
     square_root = _accurate_root(gram, products, np.append(kept, products[-1, -1] > 0))
-    triangle = _without_aliased(square_root, kept, least)
+    triangle = without_aliased(square_root, kept, least)
     rank = int(kept.sum())
     root = triangle[:rank, :rank]
     inverse = _invert(root)
@@ -136,9 +136,10 @@ def _scaled_eigen(products: Floats) -> tuple[Floats, Floats, Floats]:
     return scale, values, vectors
 
 
-def _without_aliased(square_root: Floats, kept: Mask, least: Floats) -> Floats:
+def without_aliased(square_root: Floats, kept: Mask, least: Floats) -> Floats:
     """The triangular factor of the kept columns and y. Clears `kept` where too little remains."""
     triangle = qr(square_root[:, np.append(kept, True)], mode="r")[0]
+    triangle = triangle[: triangle.shape[1]]
     position = 0
     for column in np.flatnonzero(kept):
         if abs(triangle[position, position]) > least[column]:

@@ -45,7 +45,8 @@ def test_the_confirmed_model_is_a_fixed_point_of_f_tests():
     frame = pd.DataFrame(X).add_prefix("x")
     chosen = kr.screen(X, y).selected
     for name in frame:
-        pvalue = sm.OLS(y, sm.add_constant(frame[list({*chosen, name})])).fit().pvalues[name]
+        model = sm.OLS(y, sm.add_constant(frame[list({*chosen, name})]))
+        pvalue = max(model.fit(cov_type=c, use_t=True).pvalues[name] for c in ("nonrobust", "HC1"))
         assert (pvalue < 0.01 / 25) == (name in chosen)
 
 
@@ -119,3 +120,38 @@ def test_constant_and_collinear_columns_in_any_order_and_units(tables):
     other = frame[rng.permutation(frame.columns)] * 10 ** rng.uniform(-4, 4, 281)
     again = kr.screen(other.assign(comments=frame["comments"]), "log1p(comments) ~ .")
     assert set(again.selected) == set(found.selected)
+
+
+@pytest.mark.parametrize("p", [12, 240])
+@pytest.mark.parametrize(
+    "kind", ["difference", "outlier", "far from zero", "one huge slope", "exact"]
+)
+def test_confirmation_keeps_what_only_a_careful_fit_can_see(kind, p):
+    rng = np.random.default_rng(8)
+    X, noise = rng.normal(size=(20_000, p)), rng.normal(size=20_000)
+    y, formula = X[:, 0] + X[:, 1] + noise, "y ~ ."
+    if kind == "difference":  # of a start and an end time
+        start = rng.uniform(1.6e9, 1.7e9, 20_000)
+        X[:, 0], X[:, 1], y = start, start + 100 * X[:, 1], X[:, 1] + noise
+    elif kind == "outlier":
+        X[7, :2] = 999_999_999
+        y = X[:, 0] - X[:, 1] + noise
+    elif kind == "far from zero":
+        X, y, formula = X + 1e5, y + 2e5, "y ~ 0 + ."
+    elif kind == "one huge slope":
+        y = 1e6 * X[:, 0] + 0.1 * X[:, 1] + noise
+    else:
+        y -= noise
+    assert kr.screen(pd.DataFrame(X).add_prefix("x").assign(y=y), formula).selected == ["x0", "x1"]
+
+
+def test_unequal_variances_and_sampling_weights_do_not_let_noise_in():
+    mistakes = 0
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        X, noise = rng.standard_t(5, (8000, 15)), rng.normal(size=8000)
+        mistakes += bool(kr.screen(X, noise * (X**2).sum(axis=1), g=5).selected)
+        mistakes += bool(
+            kr.screen(X, noise, g=5, sampling_weights=rng.lognormal(size=8000)).selected
+        )
+    assert mistakes <= 1

@@ -144,7 +144,7 @@ class _Job:
             )
         if refinement.pays(table) and not self.problem.sampling and self.cov_type is None:
             size = max(k, refinement.ROWS_PER_COLUMN * (table.width + 1))
-            pool = draw_pool(table, size, self.seed, whiten=False)
+            pool = draw_pool(table, size, self.seed)
             if (estimate := refinement.refine(table, pool)) is not None:
                 self.notes.append(
                     "The standard errors are approximate: they rest on a sample's XᵀX."
@@ -191,12 +191,14 @@ class _Job:
         if drawn is None and not problem.sampling:
             return least_squares(table, self.cov_type or "classical")
         # The scale is that of an error of precision weight 1, whatever the sampling weights.
-        estimate, sampling = least_squares(table, self.cov_type or "HC3"), table
+        estimate, by_sampling = least_squares(table, self.cov_type or "HC3"), table
         if problem.precision:
-            sampling = problem.table_with(weights=(problem.sampling,) if problem.sampling else ())
+            by_sampling = problem.table_with(
+                weights=(problem.sampling,) if problem.sampling else ()
+            )
             if selection is not None:
-                sampling = selection._sample(sampling)
-        mean_weight = sampling.moments.weight / sampling.moments.count
+                by_sampling = selection._sample(by_sampling)
+        mean_weight = by_sampling.moments.weight / by_sampling.moments.count
         return replace(estimate, scale=estimate.scale / mean_weight)
 
     def _check(self, estimate: Estimate, selection: Selection, others: Any) -> Check | None:

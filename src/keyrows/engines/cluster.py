@@ -71,7 +71,9 @@ class Cluster(Engine):
         )
 
     def _compute(self, tasks: list[Any]) -> list[Any]:
-        return list(self._dask.compute(*tasks, scheduler=self._client))
+        # A result can outlive its client, and still be asked for its rows.
+        closed = self._client is not None and self._client.status != "running"
+        return list(self._dask.compute(*tasks, scheduler="threads" if closed else self._client))
 
 
 class _Call:

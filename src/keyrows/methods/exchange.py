@@ -122,5 +122,6 @@ def _trade(u: Floats, weights: Floats, takers: Ints, givers: Ints, price: float)
             along_a, along_b = aa * a[i] + ab * b[i], ab * a[i] + bb * b[i]
             for j in range(q):
                 inverse[i, j] -= along_a * a[j] + along_b * b[j]
-        t += s == room or s < stock
-        g += s == stock or s < room
+        level = s < room and s < stock  # the two now gain alike, so both are done
+        t += level or s == room
+        g += level or s == stock

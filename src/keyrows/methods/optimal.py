@@ -72,7 +72,6 @@ class Relaxation:
     @classmethod
     def solve(cls, table: Table, k: int, seed: int) -> Relaxation:
         pool = draw_pool(table, pool_size(table, k, 4), seed)
-        assert pool.z is not None
         start = Spread().draw(pool, k, seed)[0]  # of full rank, which every step preserves
         rows, z, weights = pool.rows.index[start], pool.z[start], np.ones(len(start))
         q, bound, size = z.shape[1], np.inf, pool_size(table, k, 10)

@@ -5,7 +5,8 @@ It is the first stage of spread, of optimal and of refinement.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,15 +39,18 @@ class Pool:
     rows: Rows
     probability: Floats
     sample: Table  # the rows, weighted so that their cross products estimate the table's
-    z: Floats | None = None  # √w (1, x), whitened by those cross products
 
     @classmethod
-    def of(cls, table: Table, rows: Rows, probability: Floats, whiten: bool) -> Pool:
+    def of(cls, table: Table, rows: Rows, probability: Floats) -> Pool:
         probability = np.minimum(round_bits(probability), 1.0)
         # Without the response, so that select and fit do the very same arithmetic.
         sample = table.of(Rows(rows.index, rows.x).weighted(rows.weights).weighted(1 / probability))
-        pool = cls(rows, probability, sample)
-        return replace(pool, z=pool.whitened(rows)) if whiten else pool
+        return cls(rows, probability, sample)
+
+    @cached_property
+    def z(self) -> Floats:
+        """√w (1, x), whitened by the sample's cross products."""
+        return self.whitened(self.rows)
 
     @property
     def center(self) -> Floats:
@@ -67,7 +71,7 @@ class Pool:
         return z
 
 
-def draw_pool(table: Table, size: int, seed: int, whiten: bool = True) -> Pool:
+def draw_pool(table: Table, size: int, seed: int) -> Pool:
     """Rows with probabilities in proportion to 0.7 D/ΣD + 0.3/n, where D - 1 is SSDA's distance.
 
     This is priority sampling (Duffield, Lund and Thorup 2007): keep the largest score/hash, and
@@ -76,13 +80,13 @@ def draw_pool(table: Table, size: int, seed: int, whiten: bool = True) -> Pool:
     key = stream(seed, "pool")
     leaders = farthest(table, size + 1, key, _distance, PRIORITY)
     if leaders.floor == -np.inf:
-        return Pool.of(table, table.take(leaders.rows), np.ones(len(leaders.rows)), whiten)
+        return Pool.of(table, table.take(leaders.rows), np.ones(len(leaders.rows)))
 
     rows = table.take(np.delete(leaders.rows, leaders.scores.argmin()))
     chances: list[tuple[Distance | Leverage, float]] = [(_distance(table.moments), leaders.floor)]
     for _ in range(_ROUNDS):
         probability = np.max([score(rows.block()) / scale for score, scale in chances], axis=0)
-        pool = Pool.of(table, rows, probability, whiten)
+        pool = Pool.of(table, rows, probability)
         directions = _neglected(table, pool, thin_too=len(chances) == 1)
         if not directions.shape[1]:
             break
@@ -106,7 +110,7 @@ def _neglected(table: Table, pool: Pool, thin_too: bool) -> Floats:
     """The directions that the pool lacks or barely has, orthonormal on all rows."""
     basis = pool.sample.basis
     directions = basis.null[:, lost(table, pool.sample)]
-    if thin_too and pool.z is not None:
+    if thin_too:
         leverage = np.einsum("ij,ij->i", pool.z, pool.z) / pool.probability
         thin = (leverage > _THIN) & (pool.probability < 0.5)
         directions = np.hstack([directions, basis.whitener @ pool.z[thin].T])

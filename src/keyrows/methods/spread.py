@@ -41,7 +41,6 @@ class Spread(Method):
     def draw(self, pool: Pool, k: int, seed: int) -> tuple[Ints, Floats]:
         """Positions in the pool that span it, and each pool row's probability."""
         z = pool.z
-        assert z is not None
         if k >= len(z):
             return np.arange(len(z)), np.ones(len(z))
         leverage = np.einsum("ij,ij->i", z, z)

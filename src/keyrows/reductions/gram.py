@@ -54,8 +54,7 @@ class Cross(Summed):
 
     def add(self, state: Floats, block: Block) -> Floats:
         for _, tile in block.tiles(self.center):
-            whole = len(self.columns) == tile.shape[1]
-            state += (tile if whole else tile[:, self.columns]).T @ tile
+            state += tile[:, self.columns].T @ tile
         return state
 
 

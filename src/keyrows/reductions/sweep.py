@@ -18,7 +18,7 @@ DISTANCE = 0  # b (x - a)²
 OUTSIDE = 1  # how far x lies outside [a, b]
 LINEAR = 2  # b (x - a). The score is a fitted value, and the sums are of residuals.
 
-_STRIP = 1024  # rows of a column-major strip: four columns of it fit the first-level cache
+_STRIP = 2048  # rows of a column-major strip, whose scores stay in the first-level cache
 
 
 @dataclass(frozen=True)
@@ -183,45 +183,35 @@ def _kernel(mode: int, by_rows: bool) -> Callable[..., None]:
         a, b, shift = columns
         width = len(addresses)
         first, second, spare = np.empty(width), np.empty(width), np.empty(_STRIP)
-        # While strips are clean, sum each column as soon as it is scored, still in the cache.
-        hopeful = summing and mode != LINEAR
         for start in range(0, len(scores), _STRIP):
             strip, at = scores[start : start + _STRIP], start * step
             factors = spare[: len(strip)]
             for i in range(len(strip)):
-                strip[i] = 0.0
-            for i in range(len(strip) if hopeful else 0):
-                factors[i] = _judge(mode, 0.0, start + i, sides)[3]
-            for j in range(0, width, 4):
-                if j + 4 <= width:
-                    c0, c1 = pointer(addresses[j] + at, like), pointer(addresses[j + 1] + at, like)
-                    c2 = pointer(addresses[j + 2] + at, like)
-                    c3 = pointer(addresses[j + 3] + at, like)
-                    a0, a1, a2, a3 = a[j], a[j + 1], a[j + 2], a[j + 3]
-                    b0, b1, b2, b3 = b[j], b[j + 1], b[j + 2], b[j + 3]
-                    for i in range(len(strip)):
-                        left = _cell(mode, c0[i], a0, b0) + _cell(mode, c1[i], a1, b1)
-                        strip[i] += left + _cell(mode, c2[i], a2, b2) + _cell(mode, c3[i], a3, b3)
-                for k in range(j, min(j + 4, width)):
-                    column, a0, b0 = pointer(addresses[k] + at, like), a[k], b[k]
-                    if j + 4 > width:
-                        for i in range(len(strip)):
-                            strip[i] += _cell(mode, column[i], a0, b0)
-                    if hopeful:
-                        first[k], second[k] = _column_sums(column, shift[k], factors)
+                strip[i], factors[i] = 0.0, _judge(mode, 0.0, start + i, sides)[3]
+            # Sum while scoring, in the hope that the scores will not change any row's factor.
+            for j in range(0, width, 2):
+                k = min(j + 1, width - 1)
+                left, right = pointer(addresses[j] + at, like), pointer(addresses[k] + at, like)
+                aj, bj, cj, ak, bk, ck = a[j], b[j], shift[j], a[k], b[k], shift[k]
+                real, j1, j2, k1, k2 = float(k - j), 0.0, 0.0, 0.0, 0.0
+                for i in range(len(strip)):
+                    xj, xk = left[i], right[i]
+                    strip[i] += _cell(mode, xj, aj, bj) + real * _cell(mode, xk, ak, bk)
+                    if mode != LINEAR:
+                        ej, ek = factors[i] * (xj - cj), factors[i] * (xk - ck)
+                        j1, j2, k1, k2 = j1 + ej, j2 + ej * (xj - cj), k1 + ek, k2 + ek * (xk - ck)
+                first[j], second[j], first[k], second[k] = j1, j2, k1, k2
             surprises = 0
             for i in range(len(strip) if summing else 0):
                 factor = _judge(mode, strip[i], start + i, sides)[3]
                 surprises += factor != factors[i]
                 factors[i] = factor
             _settle(mode, strip, start, sides, sums[2])
-            if summing:
-                for k in range(width - 1, -1, -1):
-                    if surprises or not hopeful:
-                        column = pointer(addresses[k] + at, like)
-                        first[k], second[k] = _column_sums(column, shift[k], factors)
-                    sums[0][k] += first[k]
-                    sums[1][k] += second[k]
-                hopeful = mode != LINEAR and not surprises
+            for j in range(width - 1 if summing else -1, -1, -1):  # the last is still in the cache
+                if surprises or mode == LINEAR or not second[j] < np.inf:
+                    column = pointer(addresses[j] + at, like)
+                    first[j], second[j] = _column_sums(column, shift[j], factors)
+                sums[0][j] += first[j]
+                sums[1][j] += second[j]
 
     return fast_kernel(along_rows if by_rows else along_columns)

@@ -44,6 +44,11 @@ def sandwich(
     return meat + scale * lone, unsure, df
 
 
+def squared_scores(table: Table, center: Center, whitener: Floats, slopes: Floats) -> Floats:
+    """Σ e² u uᵀ, for the residuals of these slopes and the rows u that this whitener gives."""
+    return table.scan(_Meat(_Scores(center, whitener, slopes), jackknife=False))[0]
+
+
 @dataclass(frozen=True)
 class _Scores:
     center: Center

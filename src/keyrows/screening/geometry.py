@@ -1,0 +1,92 @@
+"""The columns and the response as short vectors, with the angles that they have over all rows."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from keyrows.arrays import Floats, Mask
+from keyrows.design.table import Table
+from keyrows.reductions.gram import Cross
+
+_NARROW = 200  # up to this many columns, all cross products cost little more than a few
+_MOST_INFLATION = 1e4
+_RELIABLE = 1e-6  # of a column's variance: if less remains, cross products keep too few digits
+
+
+class Geometry:
+    """Column j is `vectors[:, j]` plus a part of squared length `private[j]`; y comes last.
+
+    Each has length 1, or 0 if it is constant. The angles are right between any two of which one
+    has been asked for, and the response always has. A wide table is thus read at O(np) a column.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self._table, size = table, table.width + 1
+        self._known, self._products = np.zeros(size, bool), np.zeros((size, size))
+        self.vectors, self.private, self.lengths = (
+            np.zeros((0, size)),
+            np.zeros(size),
+            np.zeros(size),
+        )
+
+    def need(self, columns: Mask) -> None:
+        wanted = np.append(columns, True) | self._known
+        if (wanted == self._known).all():
+            return
+        few = 3 * np.count_nonzero(wanted) < len(wanted)
+        if not (few and self._wide_and_plain and self._from_some_products(wanted)):
+            self._from_basis()
+
+    @property
+    def complete(self) -> bool:
+        return bool(self._known.all())
+
+    @cached_property
+    def _wide_and_plain(self) -> bool:
+        """Whether some rows show no near collinearity, which a few columns' products would miss."""
+        table, rows = self._table, self._table.store.first_rows
+        if table.width <= _NARROW or rows is None:
+            return False
+        return 0 < table.of(rows).basis.inflation < _MOST_INFLATION
+
+    def _from_some_products(self, wanted: Mask) -> bool:
+        """False if the columns are too nearly collinear for this route."""
+        table, new = self._table, np.flatnonzero(wanted & ~self._known)
+        found = table.scan(Cross(table.origin, np.append(0, new + 1)))
+        ones, products, moments = found[0], found[1:, 1:], table.moments
+        squares = moments.variance * moments.weight * (moments.count - 1) / moments.count
+        if table.intercept:
+            products = products - np.outer(ones[new + 1], ones[1:]) / ones[0]
+        else:
+            squares = squares + moments.weight * moments.mean**2
+        self.lengths = np.sqrt(np.append(squares, max(moments.y_squares(table.intercept), 0)))
+        scale = _reciprocal(self.lengths)
+        self._products[new], self._known = products * scale * scale[new, None], wanted
+
+        rows = np.flatnonzero(wanted & (scale > 0))
+        root, failed = lapack.dpotrf(self._products[np.ix_(rows, rows)])
+        if failed or not scale[-1] or np.diag(root).min() ** 2 < _RELIABLE:
+            return False
+        self.vectors = solve_triangular(root, self._products[rows], trans="T")
+        outside = ~wanted & (scale > 0)
+        self.private = np.where(outside, 1 - np.einsum("ij,ij->j", self.vectors, self.vectors), 0)
+        return bool((self.private[outside] > _RELIABLE).all())
+
+    def _from_basis(self) -> None:
+        basis = self._table.basis
+        root = solve_triangular(basis.whitener[basis.kept], np.eye(basis.rank))
+        vectors = np.zeros((basis.rank + 1, len(basis.kept) + 1))
+        vectors[:-1, np.flatnonzero(basis.kept)] = root
+        vectors[:-1, np.flatnonzero(basis.aliased) + 1] = -root @ basis.null[basis.kept]
+        vectors[:, -1] = np.append(basis.effects, np.sqrt(basis.rss))
+        vectors = vectors[int(self._table.intercept) :, 1:]
+        self.lengths = np.linalg.norm(vectors, axis=0)
+        if self._table.intercept:
+            self.lengths[:-1][self._table.moments.variance == 0] = 0
+        self.vectors = vectors * _reciprocal(self.lengths)
+        self.private[:], self._known[:] = 0.0, True
+
+
+def _reciprocal(lengths: Floats) -> Floats:
+    return np.divide(1, lengths, out=np.zeros(len(lengths)), where=lengths > 0)
