@@ -38,6 +38,11 @@ class Reference:
             error = np.linalg.lstsq(q, y, rcond=1e-9)[0] - self.y @ self.q
         return error @ error / np.sum(self.residuals**2), rank < q.shape[1]
 
+    def floor(self, k):
+        """The least excess of any weighted sample that cannot see y, were errors pure noise."""
+        root_leverage = np.linalg.norm(self.q, axis=1)
+        return (root_leverage.sum() ** 2 / k - self.q.shape[1]) / len(self.q)
+
     def excess_of_fit(self, fit):
         errors = self.y - self.x @ fit.params[self.names].fillna(0).to_numpy()
         return np.sum(errors**2) / np.sum(self.residuals**2) - 1
@@ -65,7 +70,15 @@ def references():
 def real_tables(seeds=50):
     header(
         f"Excess squared error over the exact fit at k = 1000, in per cent, over {seeds} seeds",
-        *("table", "uniform", "spread", "gain", "lost rank: uniform, spread", "spread's coverage"),
+        *(
+            "table",
+            "uniform",
+            "spread",
+            "floor",
+            "gain",
+            "lost rank: uniform, spread",
+            "spread's coverage",
+        ),
     )
     gains = []
     for name, table in references().items():
@@ -84,9 +97,9 @@ def real_tables(seeds=50):
         gains.append(plain / own)
         lost = f"{plain_lost:.0%}, {own_lost:.0%}"
         coverage = against(100 * np.mean(covered), least=92)
-        row(name, 100 * plain, 100 * own, gains[-1], lost, coverage)
+        row(name, 100 * plain, 100 * own, 100 * table.floor(1000), gains[-1], lost, coverage)
     if gains:
-        row("geometric mean", "", "", against(np.exp(np.mean(np.log(gains))), least=3), "", "")
+        row("geometric mean", "", "", "", against(np.exp(np.mean(np.log(gains))), least=3), "", "")
 
 
 def fit_check(seeds=20, runs=300):

@@ -1,3 +1,3 @@
-from keyrows.cli import main
+from keyrows.cli import launch
 
-main()
+launch()

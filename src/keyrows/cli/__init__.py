@@ -1,5 +1,6 @@
 """The `keyrows` command. Heavy imports wait inside the commands, so that help is instant."""
 
+import gc
 import os
 import signal
 import sys
@@ -47,6 +48,15 @@ def _about(
 
 def _terminate(number: int, frame: Any) -> None:
     sys.exit(128 + number)  # as an exception, so that a half-written file is removed
+
+
+def launch() -> None:
+    """The entry point. Collecting garbage among the imports, and at exit, is a fifth of a run."""
+    gc.set_threshold(500_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main() -> None:

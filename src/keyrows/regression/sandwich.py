@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from keyrows.arrays import Floats, Ints, Mask
 from keyrows.design.table import Table
@@ -116,6 +115,8 @@ class _ClusterSums(Reduction[list[_Labelled]]):
 
 
 def _summed_by_label(pieces: list[_Labelled]) -> _Labelled:
+    from scipy.sparse import csr_array  # late, to spare the command's start
+
     labels, codes = np.unique(np.concatenate([own for own, _ in pieces]), return_inverse=True)
     membership = csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
     return labels, membership @ np.concatenate([sums for _, sums in pieces])
