@@ -149,3 +149,9 @@ def test_bad_arguments_are_explained(fit, new, tmp_path):
         with pytest.raises(kr.KeyrowsError, match=message):
             call()
     assert not list(tmp_path.iterdir())
+
+
+def test_the_name_of_the_response_does_not_count_as_a_column_of_the_array():
+    X, y = kr.simulate(100, 3)
+    fit = kr.fit(X, pd.Series(y, name="xylose"))
+    np.testing.assert_allclose(fit.predict(X), kr.fit(X, y).predict(X))

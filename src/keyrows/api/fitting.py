@@ -5,20 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from keyrows.api.fit_result import Fit
-from keyrows.api.notes import Notes
-from keyrows.api.problem import WEIGHT, Problem, whole_number
+from keyrows.api.notes import BIASED, Notes
+from keyrows.api.problem import Problem, whole_number
 from keyrows.api.screening import Screening, find_terms
 from keyrows.api.selection import Selection, choose, lost_rank
-from keyrows.design.accounts import missing
-from keyrows.design.expressions import columns_of
+from keyrows.arrays import Ints
 from keyrows.design.table import Table
 from keyrows.engines.blas import serial_blas
-from keyrows.errors import DataError, OptionError, RankError, listing, suggestion
-from keyrows.linalg import DOUBTFUL
-from keyrows.methods import METHODS, Method, Spread, resolve
+from keyrows.errors import OptionError, RankError, suggestion
+from keyrows.methods import Method, Spread, resolve
 from keyrows.methods.pool import draw_pool
 from keyrows.methods.rank import lost_terms
 from keyrows.regression import refinement
@@ -29,7 +25,6 @@ from keyrows.sources.text_format import TextFormat
 
 COV_TYPES = {name.lower(): name for name in ("classical", "HC1", "HC3", "cluster")}
 COV_TYPES["nonrobust"] = "classical"  # as statsmodels calls it
-_BIASED = "rbis chose these rows by their responses, so the estimates and their errors are biased."
 
 
 @serial_blas()
@@ -133,7 +128,6 @@ class _Job:
     def exact(self, selection: Selection | None = None) -> Fit:
         table = self.problem.table
         estimate = self._solve(table, None)
-        self._on_worksheet()
         return self._result(estimate, table, "exact", selection)
 
     def refined(self, k: int, method: Method) -> Fit:
@@ -144,7 +138,7 @@ class _Job:
             )
         if refinement.pays(table) and not self.problem.sampling and self.cov_type is None:
             size = max(k, refinement.ROWS_PER_COLUMN * (table.width + 1))
-            pool = draw_pool(table, size, self.seed)
+            pool = draw_pool(table, size, self.seed, quick=True)
             if (estimate := refinement.refine(table, pool)) is not None:
                 self.notes.append(
                     "The standard errors are approximate: they rest on a sample's XᵀX."
@@ -173,7 +167,7 @@ class _Job:
             raise RankError(lost_rank(selection, terms))
         estimate, verdict = self._solve(sample, selection), None
         if method.uses_response:
-            self.notes.doubt(_BIASED)
+            self.notes.doubt(BIASED)
         elif not method.random:
             # A sample cannot tell how the mean error varies when errors come in clusters.
             if adjust and table.intercept and not self.problem.clusters:
@@ -201,7 +195,7 @@ class _Job:
         mean_weight = by_sampling.moments.weight / by_sampling.moments.count
         return replace(estimate, scale=estimate.scale / mean_weight)
 
-    def _check(self, estimate: Estimate, selection: Selection, others: Any) -> Check | None:
+    def _check(self, estimate: Estimate, selection: Selection, others: Ints) -> Check | None:
         verdict = check_fit(self.problem.table, estimate, selection.rows, others)
         if verdict is None:
             self.notes.append("The fit could not be checked: there are too few other rows.")
@@ -214,33 +208,6 @@ class _Job:
             )
         return verdict
 
-    def _on_worksheet(self) -> None:
-        """Say what follows from fitting rows that `select` chose earlier."""
-        problem = self.problem
-        if (name := problem.earlier_method()) is None:
-            return
-        method, response = METHODS.get(name), problem.formula.response
-        if problem.sampling == WEIGHT:
-            self.notes.append(f"These rows were drawn by {name}, so their {WEIGHT} is applied.")
-        elif method and method.random and not problem.sampling:
-            raise DataError(
-                f"These rows were drawn by {name}, and a fit without their weights would be "
-                f"biased. Restore the column {WEIGHT} that select wrote."
-            )
-        if method and method.uses_response:
-            self.notes.doubt(_BIASED)
-        elif method and not method.random:
-            self.notes.append(
-                f"These rows were chosen by {name}. The fit could not be checked on other rows, "
-                "so it is only as good as the linear model is at the extremes."
-            )
-        assert response is not None
-        if blank := problem.table.counts.dropped.get(missing(columns_of(response.node))):
-            self.notes.doubt(
-                f"{blank:,} of the {problem.table.size:,} chosen rows have no response. If "
-                "non-response is related to the response, the fit is biased."
-            )
-
     def _result(
         self,
         estimate: Estimate,
@@ -251,24 +218,10 @@ class _Job:
     ) -> Fit:
         table, notes = self.problem.table, self.notes
         notes.on_rows(table)
-        names = np.array(["Intercept", *table.design.names], dtype=object)
-        if aliased := names[1:][~estimate.kept[1:]].tolist():
-            notes.doubt(
-                f"No estimate for {listing(aliased)}: constant, or a combination of earlier terms."
-            )
-        if doubtful := names[estimate.kept & (fitted.basis.remaining < DOUBTFUL)].tolist():
-            notes.doubt(f"Nearly a combination of earlier terms, so unstable: {listing(doubtful)}.")
-        if unsure := names[estimate.unsure].tolist():
-            notes.doubt(
-                f"No {estimate.cov_type} standard error for {listing(unsure)}: it rests on a "
-                "single row, of leverage 1."
-            )
-        if estimate.df <= 0:
-            notes.doubt(
-                "There are no more rows than coefficients, so there are no standard errors."
-            )
+        notes.on_estimate(estimate, fitted)
+        notes.on_worksheet(self.problem)
         source = self.problem.source
-        width = None if source.named else sum(name[0] == "x" for name in source.names)
+        width = None if source.named else len(source.names) - len(source.extras)
         return Fit(
             table.design,
             estimate,

@@ -39,7 +39,7 @@ def account(design: Design, tally: Tally, size: int) -> RowCounts:
         zero = reason == census.ZERO_WEIGHT
         dropped["zero weight" if zero else missing(_inputs(design, reason))] += count
     counts = RowCounts(size, dict(dropped.most_common()))
-    if not tally.sums.totals[0]:
+    if not tally.sums.count:
         raise DataError(f"None of the {size:,} rows can be used: {counts.reasons}.")
     _require_in_range(design, tally.sums)
     return counts
@@ -47,8 +47,8 @@ def account(design: Design, tally: Tally, size: int) -> RowCounts:
 
 def _require_in_range(design: Design, sums: Sums) -> None:
     """Squares that overflow or vanish would give wrong errors without a sign."""
-    firsts, squares = np.append(sums.x, sums.totals[3]), np.append(sums.xx, sums.totals[4])
-    vanished = (firsts != 0) & (squares < sums.totals[1] / census.LARGEST**2)
+    firsts, squares = np.append(sums.x, sums.t), np.append(sums.xx, sums.tt)
+    vanished = (firsts != 0) & (squares < sums.weight / census.LARGEST**2)
     for at in np.flatnonzero(vanished | ~np.isfinite(squares))[:1]:
         name = design.names[at] if at < len(design.names) else "the response"
         size = "small" if vanished[at] else "large"

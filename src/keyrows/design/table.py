@@ -105,7 +105,7 @@ class Table:
     def pilot(self) -> Moments | None:
         """Rough moments, at a small part of the cost of a pass."""
         _, tally = self.store.rehearse(Census(Together(), self.center), _PILOT_SHARE)
-        usable = tally.sums.totals[0] and np.isfinite(tally.sums.xx).all()
+        usable = tally.sums.count and np.isfinite(tally.sums.xx).all()
         return Moments.of(tally.sums, self.center) if usable else None
 
     @cached_property

@@ -17,8 +17,7 @@ from keyrows.reductions.base import Reduction, State
 from keyrows.sources.base import Item, Result
 
 _FAN_IN = 8
-_RUNS_PER_WORKER = 2  # few, since each costs a state; not one, so that a lost worker's is shared
-_RUN_CELLS = 1 << 30  # nor is more than this lost with a worker
+_RUN_CELLS = 1 << 30  # each run costs a state, so runs are long; a lost worker loses no more
 
 
 class Cluster(Engine):
@@ -47,7 +46,7 @@ class Cluster(Engine):
         if any(hasattr(partition, "task") for partition in partitions):
             runs = [[partition] for partition in partitions]  # each runs where its data is
         else:
-            count = max(_RUNS_PER_WORKER * self.count, size * width // _RUN_CELLS)
+            count = max(self.count, size * width // _RUN_CELLS)
             runs = even_runs(partitions, size, count)
         level = [self._task(partial(_fold_run, reduction, prepare), run) for run in runs]
         while len(level) > 1:

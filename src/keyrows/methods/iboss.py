@@ -1,7 +1,6 @@
 """Methods that take the extremes of each column."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -41,15 +40,10 @@ class IBOSS(Method):
         quotas = np.full(2 * width, k // (2 * width))
         upper_then_lower = np.concatenate([np.arange(1, 2 * width, 2), np.arange(0, 2 * width, 2)])
         quotas[upper_then_lower[: k % (2 * width)]] += 1
-        taken = (
-            table.scan(_WeightedTails(quotas, ties, center))
-            if table.weighted
-            else _scan(table, quotas, ties)
-        )
-        rows = taken.rows()
-        assert rows is not None
-        if not table.weighted:
-            table.keep([rows])
+        if table.weighted:
+            return Chosen(table.scan(_WeightedTails(quotas, ties, center)).rows().index)
+        rows = _scan(table, quotas, ties).rows()
+        table.keep([rows])
         return Chosen(rows.index)
 
 
@@ -94,7 +88,7 @@ class _WeightedTails(ExclusiveTails):
         super().__init__(quotas, ties)
         self.center = Center(center, 0.0)
 
-    def add(self, state: Taken, block: Any) -> Taken:
+    def add(self, state: Taken, block: Block) -> Taken:
         x = np.full((block.size, block.x.width), np.nan)
         for positions, tile in block.tiles(self.center):
             x[positions] = tile[:, 1:-1]

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -56,17 +56,11 @@ class SLev(Method):
         return Chosen(rows, 1 / (k * probability))
 
 
-@dataclass(frozen=True, init=False, repr=False)
+@dataclass(frozen=True)
 class Lev(SLev):
     """k draws with π = h/q, where h is the leverage; weights 1/(kπ)."""
 
-    share: float = 1.0
-
-    def __init__(self) -> None:
-        pass
-
-    def __repr__(self) -> str:
-        return "Lev()"
+    share: float = field(default=1.0, init=False, repr=False)
 
 
 @dataclass(frozen=True)

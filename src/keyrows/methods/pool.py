@@ -71,11 +71,14 @@ class Pool:
         return z
 
 
-def draw_pool(table: Table, size: int, seed: int) -> Pool:
+def draw_pool(table: Table, size: int, seed: int, quick: bool = False) -> Pool:
     """Rows with probabilities in proportion to 0.7 D/ΣD + 0.3/n, where D - 1 is SSDA's distance.
 
-    This is priority sampling (Duffield, Lund and Thorup 2007): keep the largest score/hash, and
-    the next largest is the scale of the probabilities, capped at 1 without iteration.
+    This is priority sampling: keep the rows of largest score/hash. The next largest is then the
+    scale of the probabilities, which are thus capped at 1 without iteration.
+
+    Directions that the pool barely spans are then reinforced. Finding them costs as much as the
+    pool's cross products, so if `quick`, that is done only under heavy tails.
     """
     key = stream(seed, "pool")
     leaders = farthest(table, size + 1, key, _distance, PRIORITY)
@@ -87,7 +90,8 @@ def draw_pool(table: Table, size: int, seed: int) -> Pool:
     for _ in range(_ROUNDS):
         probability = np.max([score(rows.block()) / scale for score, scale in chances], axis=0)
         pool = Pool.of(table, rows, probability)
-        directions = _neglected(table, pool, thin_too=len(chances) == 1)
+        thin_too = len(chances) == 1 and (not quick or bool(probability.max() >= 1))
+        directions = _neglected(table, pool, thin_too)
         if not directions.shape[1]:
             break
         # The same hashes serve again, so a row's probability is the larger of its two.

@@ -68,7 +68,7 @@ class Block:
             weights = np.where(np.isnan(self.clusters), np.nan, 1.0 if weights is None else weights)
         scores, sums = sweep(self.x, y, weights, rule, center)
         if self.known_usable is None:
-            self.known_usable = bool(sums.totals[0] == self.size) or ~np.isnan(scores)
+            self.known_usable = sums.count == self.size or ~np.isnan(scores)
         return scores, sums
 
     def check(self) -> Mask | bool:

@@ -73,7 +73,7 @@ class Gradient(Summed):
         if block.center is not None:
             block.check()  # the census needs plain sums, which this sweep does not give
         _, sums = block.sweep((LINEAR, self.center.x, self.slopes), self.center)
-        return state + np.concatenate([sums.totals[3:4], sums.x, sums.totals[4:]])
+        return state + np.concatenate([[sums.t], sums.x, [sums.tt]])
 
 
 class Sketch(Summed):

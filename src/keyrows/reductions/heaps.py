@@ -66,9 +66,9 @@ def accept(
     origins: Ints,
 ) -> None:
     """Offer rows to exclusive tails. `origins` gets, for each slot written, the row's position."""
-    bars, width = heaps.bars, x.shape[1]
+    bars, width, slot, used = heaps.bars, x.shape[1], free[0], free[1]
     for i in range(len(rows)):
-        slot, hash_ = free[0], uniform(ties, rows[i])
+        hash_ = uniform(ties, rows[i])
         origins[slot] = i
         for j in range(width):
             slots[slot, j] = x[i, j]
@@ -82,10 +82,9 @@ def accept(
                     tied[tail] |= key == bars[tail]
                     slot, hash_ = _challenge(heaps, tail, key, hash_, slot)
             if slot < 0:  # it displaced an empty entry, so the next row needs a new slot
-                slot = free[1]
-                free[1] += 1
+                slot, used = used, used + 1
                 break
-        free[0] = slot
+    free[0], free[1] = slot, used
 
 
 @kernel

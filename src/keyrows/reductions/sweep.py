@@ -41,6 +41,22 @@ class Sums:
     def zeros(cls, width: int) -> "Sums":
         return cls(np.zeros(width), np.zeros(width), np.zeros(5))
 
+    @property
+    def count(self) -> int:
+        return int(self.totals[0])
+
+    @property
+    def weight(self) -> float:
+        return float(self.totals[1])
+
+    @property
+    def t(self) -> float:
+        return float(self.totals[3])
+
+    @property
+    def tt(self) -> float:
+        return float(self.totals[4])
+
     def __add__(self, other: "Sums") -> "Sums":
         with np.errstate(all="ignore"):  # an overflow is reported once the pass is over
             return Sums(self.x + other.x, self.xx + other.xx, self.totals + other.totals)
@@ -130,7 +146,7 @@ def _kernel(mode: int, by_rows: bool) -> Callable[..., None]:
         scores: Floats,
         sums: tuple,
     ) -> None:
-        a, b, shift = columns
+        (a, b, shift), (sum_x, sum_xx, totals) = columns, sums
         size, width, base, blank = len(scores), len(addresses), addresses[0], like.ctypes.data
         first, second = np.zeros(width), np.zeros(width)  # local, so known to overlap nothing
         # Four distant rows at a time: the processor fetches four streams ahead while it sums.
@@ -167,8 +183,8 @@ def _kernel(mode: int, by_rows: bool) -> Callable[..., None]:
                 first[j] += e0 + e1 + e2 + e3
                 second[j] += e0 * d0 + e1 * d1 + e2 * d2 + e3 * d3
         for j in range(width):
-            sums[0][j], sums[1][j] = first[j], second[j]
-        _settle(mode, scores, np.int64(0), sides, sums[2])
+            sum_x[j], sum_xx[j] = first[j], second[j]
+        _settle(mode, scores, np.int64(0), sides, totals)
 
     def along_columns(
         addresses: Ints,
@@ -180,7 +196,7 @@ def _kernel(mode: int, by_rows: bool) -> Callable[..., None]:
         scores: Floats,
         sums: tuple,
     ) -> None:
-        a, b, shift = columns
+        (a, b, shift), (sum_x, sum_xx, totals) = columns, sums
         width = len(addresses)
         first, second, spare = np.empty(width), np.empty(width), np.empty(_STRIP)
         for start in range(0, len(scores), _STRIP):
@@ -206,12 +222,12 @@ def _kernel(mode: int, by_rows: bool) -> Callable[..., None]:
                 factor = _judge(mode, strip[i], start + i, sides)[3]
                 surprises += factor != factors[i]
                 factors[i] = factor
-            _settle(mode, strip, start, sides, sums[2])
+            _settle(mode, strip, start, sides, totals)
             for j in range(width - 1 if summing else -1, -1, -1):  # the last is still in the cache
                 if surprises or mode == LINEAR or not second[j] < np.inf:
                     column = pointer(addresses[j] + at, like)
                     first[j], second[j] = _column_sums(column, shift[j], factors)
-                sums[0][j] += first[j]
-                sums[1][j] += second[j]
+                sum_x[j] += first[j]
+                sum_xx[j] += second[j]
 
     return fast_kernel(along_rows if by_rows else along_columns)

@@ -21,10 +21,9 @@ class Taken:
     slots: Rows | None = None
     seen: int = 0
 
-    def rows(self) -> Rows | None:
+    def rows(self) -> Rows:
+        assert self.slots is not None
         held = self.heaps.owners[self.heaps.owners >= 0]
-        if self.slots is None or not len(held):
-            return None
         return self.slots.take(held[np.argsort(self.slots.index[held])])
 
 
@@ -62,8 +61,8 @@ class ExclusiveTails(Reduction[Taken]):
         return state
 
     def merge(self, earlier: Taken, later: Taken) -> Taken:
-        if (rows := later.rows()) is not None:
-            self._offer(earlier, rows)
+        if later.slots is not None:
+            self._offer(earlier, later.rows())
         earlier.seen += later.seen
         return earlier
 

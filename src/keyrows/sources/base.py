@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -115,6 +116,7 @@ class Source(ABC):
 
     names: list[str]
     named = True  # False where the names are made up: x0, x1, ...
+    extras: Mapping[str, Any] = MappingProxyType({})  # those of `names` that were given apart
     paths: Sequence[str] = ()  # the files behind it, which no output may replace
 
     @abstractmethod
