@@ -16,6 +16,7 @@ from keyrows.sources.base import Item, Result
 
 _UNEVEN = 1.2  # times a fair share, past which whole partitions are a poor way to divide the work
 _MOST_THREADS = 16  # by default: memory is saturated by then, and each thread holds a batch
+_sharing = threading.local()  # whether this thread is one of a set that keeps every core busy
 
 
 class Threads(Engine):
@@ -27,6 +28,9 @@ class Threads(Engine):
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return self._share(lambda item, _: function(item), items)
+
+    def worth(self, size: int, width: int) -> int:
+        return 1 if getattr(_sharing, "active", False) else super().worth(size, width)
 
     def scan(
         self, reduction: Reduction[State], partitions: Sequence[Any], prepare: Prepare, width: int
@@ -70,12 +74,16 @@ class Threads(Engine):
         queue, stopped = iter(range(len(items))), threading.Event()
 
         def drain() -> None:
+            outer = getattr(_sharing, "active", False)
+            _sharing.active = outer or len(items) >= self.count
             try:
                 while not stopped.is_set() and (at := next(queue, None)) is not None:
                     results[at] = work(items[at], stopped)
             except BaseException:
                 stopped.set()
                 raise
+            finally:
+                _sharing.active = outer
 
         helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(self.count, len(items)) - 1)]
         try:

@@ -12,6 +12,7 @@ from keyrows.hashing import draw_rows, stream
 from keyrows.screening.lasso import Vote, lasso_vote
 
 _ENOUGH_USABLE = 0.9
+_LARGE_BLOCK = 30 << 20
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ def hold_vote(table: Table, count: int, size: int, forced: Mask, rule: str, seed
         usable = table.counts.usable
         subsamples = gathered(math.ceil(min(size, usable) * table.size / usable))
 
+    # Once it has freed a large block, glibc keeps smaller ones for reuse. Otherwise each lasso's
+    # arrays are fresh pages, and faulting them in is a quarter of its time.
+    np.empty(_LARGE_BLOCK, np.uint8)
     with progress.task("Voting", count) as advance:
 
         def vote(subsample: Ints) -> tuple[Vote, bool]:
