@@ -25,6 +25,7 @@ if __name__ == "__main__":
     if not set(names) <= set(CHOICES):
         sys.exit(f"Choose from: {' '.join(CHOICES)}")
     warnings.simplefilter("ignore", kr.KeyrowsWarning)
+    warnings.filterwarnings("ignore", "Objective did not converge")  # LassoCV, under correlation
     for name in names:
         for section in CHOICES[name]:
             section()
