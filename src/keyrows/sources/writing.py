@@ -6,17 +6,16 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from keyrows.errors import DataError, FileError, OptionError
-from keyrows.sources.cell_text import guard, typed
+from keyrows.errors import FileError, OptionError
+from keyrows.sources.cell_text import guard
 from keyrows.sources.locations import extension
+from keyrows.sources.stored_values import as_cells, write_arrow, write_parquet
 
 STANDARD_OUTPUT = "-"  # as a path: CSV on stdout
 _SEPARATORS = {".csv": ",", ".csv.gz": ",", ".tsv": "\t", ".tsv.gz": "\t"}
@@ -98,9 +97,9 @@ def write_tables(
         elif ending in _SEPARATORS:
             write_csv(file, tables, _SEPARATORS[ending])
         elif ending == ".parquet":
-            _write_typed(pq.ParquetWriter, file, map(typed, tables), parquet_options)
+            write_parquet(file, tables, parquet_options)
         else:
-            _write_typed(pa.ipc.new_file, file, map(_without_dictionaries, map(typed, tables)), {})
+            write_arrow(file, tables)
 
 
 def write_csv(file: BinaryIO, tables: Iterable[pa.Table], separator: str = ",") -> None:
@@ -110,7 +109,7 @@ def write_csv(file: BinaryIO, tables: Iterable[pa.Table], separator: str = ",") 
             file.write(_lines([guard(pa.array([name])) for name in table.column_names], separator))
         for batch in table.to_batches(max(_CELLS_AT_ONCE // table.num_columns, 1)):
             if batch.num_rows:
-                cells = list(map(_cells, batch.schema.names, batch.columns))
+                cells = list(map(as_cells, batch.schema.names, batch.columns))
                 file.write(_lines(cells, separator))
 
 
@@ -120,40 +119,6 @@ def _writing(path: str | os.PathLike[str]) -> Iterator[None]:
         yield
     except OSError as error:
         raise FileError(f"Cannot write {os.fspath(path)}: {error.strerror or error}.") from error
-
-
-def _write_typed(
-    new_writer: Any, file: BinaryIO, tables: Iterator[pa.Table], options: dict[str, Any]
-) -> None:
-    first = next(tables, pa.table({}))
-    with new_writer(file, first.schema, **options) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table if table.schema == first.schema else table.cast(first.schema))
-
-
-def _without_dictionaries(table: pa.Table) -> pa.Table:
-    """An IPC file allows a column one dictionary, but later tables may bring new levels."""
-    plain = [
-        f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f
-        for f in table.schema
-    ]
-    return table.cast(pa.schema(plain))
-
-
-def _cells(name: str, column: pa.Array) -> pa.Array:
-    """A column as text that reads back to the same values."""
-    if pa.types.is_dictionary(column.type):
-        return _cells(name, column.dictionary).take(column.indices)
-    if pa.types.is_floating(column.type):
-        column = column.cast(pa.float64())  # the short form of a float32 is another float64
-        return pc.if_else(pc.is_nan(column), None, column).cast(pa.string())
-    try:
-        text = column.cast(pa.string())
-    except pa.ArrowException:
-        raise DataError(
-            f"Column {name!r} holds {column.type}, which CSV cannot. Write to .parquet instead."
-        ) from None
-    return text if pa.types.is_integer(column.type) else guard(text)
 
 
 def _lines(columns: list[pa.Array], separator: str) -> pa.Buffer:
