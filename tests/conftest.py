@@ -4,10 +4,11 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from keyrows.design import design, learning, store
+from keyrows.design import design, learning
 from keyrows.engines import base
 from keyrows.methods import farthest
 from keyrows.reductions import block
+from keyrows.table import reader
 
 settings.register_profile(
     "keyrows",
@@ -42,7 +43,7 @@ def small_blocks(monkeypatch):
         monkeypatch.setattr(block, "BLOCK_ROWS", rows)
         monkeypatch.setattr(design, "BLOCK_ROWS", rows)
         monkeypatch.setattr(learning, "_ROWS", rows)
-        monkeypatch.setattr(store, "HELD_CELLS", 0)
+        monkeypatch.setattr(reader, "RESIDENT_CELLS", 0)
         monkeypatch.setattr(base, "CELLS_PER_WORKER", 1)
         monkeypatch.setattr(farthest, "PILOT_CELLS", 0)
 

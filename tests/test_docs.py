@@ -46,4 +46,4 @@ def test_every_method_is_documented_and_in_the_help():
     manual = (ROOT / "docs" / "methods.md").read_text("utf-8")
     for name in methods.METHODS:
         assert f"`{name}`" in manual
-        assert name in cli.options.METHOD_NAMES
+        assert name in re.split(r", | or ", cli.options.METHOD_NAMES)

@@ -1,3 +1,4 @@
+import functools
 import pickle
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator, parametrize_with_checks
 
 import keyrows as kr
 from keyrows.sklearn import SubdataRegressor, VoteSelector
@@ -17,6 +18,31 @@ from keyrows.sklearn import SubdataRegressor, VoteSelector
 @parametrize_with_checks([SubdataRegressor(), VoteSelector()])
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+# The checks' tables are far smaller than the default k, so the test above never takes a sample.
+SAMPLING = [SubdataRegressor(25), SubdataRegressor(25, method="optimal")]
+
+
+def unsuited(estimator):
+    reason = "a row of weight 2 is not as likely to be chosen as two rows of weight 1"
+    return {"check_sample_weight_equivalence_on_dense_data": reason}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("estimator", SAMPLING, ids=repr)
+def test_estimator_checks_on_a_sample(estimator, monkeypatch):
+    sampled, plain_fit = [], SubdataRegressor.fit
+
+    @functools.wraps(plain_fit)
+    def fit(self, X, y, sample_weight=None):
+        plain_fit(self, X, y, sample_weight)
+        sampled.append(self.result_.method != "exact")
+        return self
+
+    monkeypatch.setattr(SubdataRegressor, "fit", fit)
+    check_estimator(estimator, expected_failed_checks=unsuited(estimator), on_skip=None)
+    assert sum(sampled) >= 20
 
 
 def test_it_is_keyrows_fit():

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import lapack, qr, qr_delete
 
 from keyrows.arrays import Floats, Mask
+from keyrows.layout import INTERCEPT, ONE, ONE_AND_X, SLOPES, X, Y
 
 ALIASED = 1e-10  # the share of a column that must remain after the earlier ones
 DOUBTFUL = 1e-6
@@ -40,7 +41,7 @@ class Basis:
     @property
     def aliased(self) -> Mask:
         """Which columns of x have no estimate."""
-        return ~self.kept[1:]
+        return ~self.kept[SLOPES]
 
 
 def decompose(gram: Callable[[Floats | None], Floats], center: Floats, intercept: bool) -> Basis:
@@ -50,39 +51,40 @@ def decompose(gram: Callable[[Floats | None], Floats], center: Floats, intercept
     roughly whitened columns, which is as accurate as QR and still all matrix products.
     """
     products = gram(None)
-    squares = np.diag(products)[:-1]
+    squares = np.diag(products)[ONE_AND_X]
     kept = squares > 0
-    kept[0] = intercept
+    kept[INTERCEPT] = intercept
     spread = squares.copy()
     if intercept:
-        spread[1:] -= products[0, 1:-1] ** 2 / squares[0]
+        spread[SLOPES] -= products[ONE, X] ** 2 / squares[ONE]
     spread = np.sqrt(np.maximum(spread, np.finfo(float).tiny))
     # What is no larger than the rounding of the values themselves is not information.
-    noise = ROUNDING * np.sqrt(squares[0]) * np.abs(np.concatenate([[0.0], center]))
+    noise = ROUNDING * np.sqrt(squares[ONE]) * np.abs(np.concatenate([[0.0], center]))
     least = np.maximum(ALIASED * spread, noise + _FACTOR_ERROR * np.sqrt(squares))
 
-    own = products[:-1, :-1] if kept.all() else products[:-1, :-1][np.ix_(kept, kept)]
+    own = products[ONE_AND_X, ONE_AND_X]
+    own = own if kept.all() else own[np.ix_(kept, kept)]
     root, failed = lapack.dpotrf(own.T) if kept.any() else (own, 0)
     if not failed and (np.diag(root) > least[kept]).all():
         inverse = _invert(root)
         inflation = (np.einsum("ij,ij->i", inverse, inverse) * squares[kept]).max(initial=1.0)
         if inflation <= _MOST_INFLATION:
-            effects = products[:-1, -1][kept] @ inverse
-            rss = max(products[-1, -1] - effects @ effects, 0.0)
+            effects = products[ONE_AND_X, Y][kept] @ inverse
+            rss = max(products[Y, Y] - effects @ effects, 0.0)
             null = _units(len(kept), ~kept & (np.arange(len(kept)) > 0))
             return _basis(kept, root, inverse, null, spread, effects, rss, inflation)
 
-    square_root = _accurate_root(gram, products, np.append(kept, products[-1, -1] > 0))
+    square_root = _accurate_root(gram, products, np.append(kept, products[Y, Y] > 0))
     triangle = without_aliased(square_root, kept, least)
     rank = int(kept.sum())
     root = triangle[:rank, :rank]
     inverse = _invert(root)
     aliased = ~kept & (np.arange(len(kept)) > 0)
     null = _units(len(kept), aliased)
-    orthonormal = square_root[:, :-1][:, kept] @ inverse
-    null[kept] -= inverse @ (orthonormal.T @ square_root[:, :-1][:, aliased])
-    rss = float(triangle[rank:, -1] @ triangle[rank:, -1])
-    return _basis(kept, root, inverse, null, spread, triangle[:rank, -1], rss, 0.0)
+    orthonormal = square_root[:, ONE_AND_X][:, kept] @ inverse
+    null[kept] -= inverse @ (orthonormal.T @ square_root[:, ONE_AND_X][:, aliased])
+    rss = float(triangle[rank:, Y] @ triangle[rank:, Y])
+    return _basis(kept, root, inverse, null, spread, triangle[:rank, Y], rss, 0.0)
 
 
 def cross_products(rows: Floats, transform: Floats | None) -> Floats:
@@ -118,7 +120,11 @@ def _invert(root: Floats) -> Floats:
 
 
 def _accurate_root(gram: Callable[[Floats | None], Floats], products: Floats, used: Mask) -> Floats:
-    """S with SᵀS = products on the used columns, and as many digits as QR would give."""
+    """S with SᵀS = products on the used columns, with as many digits as QR would give.
+
+    This is Cholesky QR done twice, with eigenvectors in place of the triangular factors so that
+    dependent columns do no harm: whiten roughly, take cross products again, and undo the whitening.
+    """
     scale, values, vectors = _scaled_eigen(products[np.ix_(used, used)])
     lengths = np.sqrt(np.maximum(values, 1e-12 * values[-1]))
     transform = np.zeros((len(used), len(values)))

@@ -12,7 +12,9 @@ from keyrows.api.screening import screen
 from keyrows.arrays import Array, Floats, Mask
 from keyrows.errors import DataError
 from keyrows.extras import require
+from keyrows.layout import INTERCEPT, SLOPES
 from keyrows.methods import Method
+from keyrows.table.counts import ZERO_WEIGHT
 
 require("sklearn", "sklearn")
 
@@ -82,12 +84,12 @@ class SubdataRegressor(RegressorMixin, BaseEstimator):
             intercept=self.fit_intercept,
             threads=_threads(self.n_jobs),
         )
-        if missing := [reason for reason in result.counts.dropped if reason != "zero weight"]:
+        if missing := [reason for reason in result.counts.dropped if reason != ZERO_WEIGHT]:
             raise DataError(f"Input contains NaN ({missing[0]}). Impute it, or use keyrows.fit.")
         params = np.nan_to_num(result.estimate.params)
-        self.intercept_, self.coef_ = float(params[0]), params[1:]
+        self.intercept_, self.coef_ = float(params[INTERCEPT]), params[SLOPES]
         self.rows_ = result.selection.rows if result.selection else None
-        self.result_ = replace(result, selection=None, _table=None)  # an estimator keeps no data
+        self.result_ = replace(result, selection=None, problem=None)  # an estimator keeps no data
         return self
 
     def predict(self, X: Any) -> Floats:

@@ -117,7 +117,7 @@ assert "matplotlib" not in sys.modules
 import matplotlib
 before = repr(dict.items(matplotlib.rcParams))
 table = pandas.DataFrame({"method": ["ssda"], "k": [9], "seconds": [1.0], "slope_error": [2.0]})
-plots.png(plots.race(table, "slope_error"))
+plots.race(table, "slope_error")._repr_png_()
 print(repr(dict.items(matplotlib.rcParams)) == before, "matplotlib.pyplot" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -93,8 +93,8 @@ def test_columns_are_matched_by_name_across_files(tmp_path, threads):
 
 PEAKS = """
 import sys, tracemalloc, pyarrow, keyrows
-from keyrows.design import store
-store.HELD_CELLS = 0
+from keyrows.table import reader
+reader.RESIDENT_CELLS = 0
 keyrows.fit(sys.argv[1], "y ~ a + b + g", 500, threads=1)
 tracemalloc.start()
 for copies in (2, 20):

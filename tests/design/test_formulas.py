@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keyrows as kr
+from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
 
 FRAME = sample(200).assign(
@@ -24,7 +25,7 @@ FRAME = sample(200).assign(
 
 
 def design_of(formula, frame=FRAME):
-    table = Problem.open(frame, formula, needs_response=True).table
+    table = Problem.open(frame, formula, DataOptions()).table
     rows = table.take(np.arange(len(frame)))
     x = pd.DataFrame(rows.x, columns=table.design.names)
     if table.intercept:

@@ -54,7 +54,7 @@ def assert_same(fit, expected):
 def test_every_method_equals_threads(client, frame, folder, method):
     options = {"k": 300, "method": method} if method else {"cov_type": "HC3"}
     fit = kr.fit(folder / "*.parquet", "y ~ .", client=client, **options)
-    assert not fit._table.engine.local
+    assert not fit.problem.table.engine.local
     assert_same(fit, kr.fit(frame, "y ~ .", **options))
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keyrows as kr
-from keyrows.design.table import Table
+from keyrows.table.table import Table
 
 pytestmark = pytest.mark.filterwarnings("ignore::keyrows.KeyrowsWarning")
 

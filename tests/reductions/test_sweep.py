@@ -1,11 +1,13 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from keyrows.reductions.block import Block
 from keyrows.reductions.matrix import Matrix
-from keyrows.reductions.sweep import DISTANCE, LINEAR, OUTSIDE, Center
+from keyrows.reductions.roles import Role
+from keyrows.reductions.sweep import DISTANCE, LINEAR, OUTSIDE, Center, Rule
 
 LAYOUTS = {
     "rows": np.ascontiguousarray,
@@ -28,8 +30,8 @@ def test_a_sweep_equals_plain_numpy(n, p, layout, mode, spoilt):
     a, b, center = -rng.random(p), rng.random(p), rng.normal(size=p)
     for array, values in ((X, [np.nan, np.inf]), (y, [np.nan, -np.inf]), (w, [np.nan, 0, -1])):
         array.flat[rng.integers(0, array.size, spoilt)] = rng.choice(values, spoilt)
-    block = Block(0, Matrix.of(LAYOUTS[layout](X)), y, w)
-    scores, sums = block.sweep((mode, a, b), Center(center, 0.5))
+    block = Block(0, Matrix.of(LAYOUTS[layout](X)), {Role.RESPONSE: y, Role.PRECISION: w})
+    scores, sums = block.sweep(Rule(mode, a, b), Center(center, 0.5))
 
     usable = np.isfinite(X).all(axis=1) & np.isfinite(y) & (w > 0)
     X, t, w = X[usable], y[usable] - 0.5, w[usable]
@@ -42,3 +44,23 @@ def test_a_sweep_equals_plain_numpy(n, p, layout, mode, spoilt):
     else:
         assert_allclose([sums.x, sums.xx], [w @ (X - center), w @ (X - center) ** 2], atol=1e-9)
     assert_allclose(sums.totals, [len(w), w.sum(), w @ w, w @ t, w @ t**2], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda block: block.scores(Rule(DISTANCE, np.zeros(2), np.ones(3))),
+        lambda block: block.sweep(Rule(LINEAR, np.zeros(3), np.ones(3)), Center(np.zeros(1), 0)),
+        lambda block: block.with_values({Role.RESPONSE: np.ones(9)}).usable(),
+        lambda block: block.with_values({Role.PRECISION: np.ones(9)}).usable(),
+        lambda block: block.x.take(np.array([10])),
+        lambda block: block.x.take(np.array([-1])),
+        lambda block: block.x.take(np.arange(4), np.empty((3, 3))),
+        lambda block: block.x.first_gaps(np.array([10])),
+        lambda block: block.x.slice(5, 11),
+        lambda block: block.tile(Center(np.zeros(2), 0)),
+    ],
+)
+def test_a_wrong_shape_never_reaches_a_kernel(call):
+    with pytest.raises((ValueError, IndexError), match=r"Expected|within|do not fit"):
+        call(Block(0, Matrix.of(np.ones((10, 3)))))

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import keyrows as kr
-from keyrows.regression import refinement
+from keyrows.models import refinement
 
 
 @pytest.mark.filterwarnings("ignore:No estimate")

@@ -1,4 +1,5 @@
 import json
+from fractions import Fraction
 
 import numpy as np
 import obvious
@@ -28,6 +29,34 @@ def test_nist_certified_values(shared, small_blocks, name, block):
     errors = np.array(certified["se"], float)
     assert_allclose(fit.bse, errors, rtol=tolerance, atol=0 if errors.any() else 1e-8)
     assert fit.rsquared == pytest.approx(float(certified["r2"]), rel=1e-7)
+
+
+def rational_fit(X, y):
+    """Coefficients and classical variances by Gauss-Jordan elimination, with no rounding."""
+    rows = np.vectorize(Fraction, otypes=[object])(np.column_stack([obvious.with_ones(X), y]))
+    products, q = rows.T @ rows, X.shape[1] + 1
+    system = np.hstack([products[:q], np.eye(q, dtype=int).astype(object)])
+    for i in range(q):
+        system[i] = system[i] / system[i, i]
+        for other in set(range(q)) - {i}:
+            system[other] = system[other] - system[other, i] * system[i]
+    beta = system[:, q]
+    variance = (products[q, q] - beta @ products[q, :q]) / (len(y) - q)
+    return beta.astype(float), (np.diag(system[:, q + 1 :]) * variance).astype(float)
+
+
+@pytest.mark.filterwarnings("ignore:Nearly a combination")
+@pytest.mark.parametrize("block", [7, 10_000])
+@pytest.mark.parametrize(("degree", "tolerance"), [(3, 1e-11), (5, 1e-9), (7, 1e-7), (9, 1e-5)])
+def test_an_ill_conditioned_fit_equals_rational_arithmetic(small_blocks, block, degree, tolerance):
+    small_blocks(block)
+    rng = np.random.default_rng(degree)
+    X = rng.uniform(3, 9, (80, 1)) ** np.arange(1, degree + 1)
+    y = np.sin(X[:, 0]) + 0.01 * rng.normal(size=80)
+    beta, variances = rational_fit(X, y)
+    fit = kr.fit(X, y, cov_type="classical")
+    assert_allclose(fit.params, beta, rtol=tolerance)
+    assert_allclose(fit.bse, np.sqrt(variances), rtol=tolerance)
 
 
 @pytest.fixture

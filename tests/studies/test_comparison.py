@@ -142,7 +142,7 @@ def test_a_simulation_too_large_to_hold_goes_through_a_file(monkeypatch):
     simulation = kr.Simulation(1500, 3, interactions=[(0, 1), (2, 2)])
     options = {"k": 60, "methods": "ssda", "repeats": 2}
     held = kr.compare(simulation, **options)
-    monkeypatch.setattr(trials, "HELD_CELLS", 0)
+    monkeypatch.setattr(trials, "IN_MEMORY_CELLS", 0)
     spilled = kr.compare(simulation, "y ~ . + x1:x0 + I(x2**2)", **options)
     pd.testing.assert_frame_equal(spilled.table[UNTIMED], held.table[UNTIMED], rtol=0.01)
     assert spilled.table.slope_error.iloc[-1] < 0.2

@@ -11,43 +11,36 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from keyrows.api import model_file, prediction
+from keyrows.api import plots, prediction
+from keyrows.api.options import DataOptions
+from keyrows.api.problem import Problem
 from keyrows.api.report import Report
+from keyrows.api.screening import Screening
+from keyrows.api.selection import Selection
 from keyrows.arrays import Floats
-from keyrows.design.accounts import RowCounts
-from keyrows.design.design import Design
-from keyrows.design.table import Table
-from keyrows.regression.check import Check
-from keyrows.regression.estimate import Estimate
+from keyrows.errors import OptionError, suggestion
+from keyrows.inference.estimate import critical_value
+from keyrows.inference.fitted import FittedModel
+from keyrows.layout import SLOPES
+from keyrows.plain import plain
 from keyrows.sources.text_format import TextFormat
+from keyrows.storage import model_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from keyrows.api.screening import Screening
-    from keyrows.api.selection import Selection
-
 _SHORT_FORMULA = 300
+_PLOTS = ("coefficients", "residuals")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(FittedModel):
     """What `fit` and `load` return. An aliased term has NaN for every figure."""
 
-    design: Design
-    estimate: Estimate
-    method: str
-    """The method that chose the rows, or "exact" or "refine"."""
-    counts: RowCounts
-    """The rows read, and those dropped by reason."""
-    notes: list[str]
-    array_width: int | None = None
-    """The columns of the array that was fitted, if it was one."""
-    check: Check | None = None
     selection: Selection | None = None
     screening: Screening | None = None
-    _table: Table | None = None
-    _inputs: tuple[str, ...] = ()
+    problem: Problem | None = None
+    """The data and the formula. A model that was saved or pickled has none."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Like the model file, a pickle holds no data."""
@@ -102,7 +95,7 @@ class Fit:
     @property
     def df_model(self) -> int:
         """The coefficients that were estimated, apart from the intercept."""
-        return int(self.estimate.kept[1:].sum())
+        return int(self.estimate.kept[SLOPES].sum())
 
     @property
     def cov_type(self) -> str:
@@ -114,7 +107,7 @@ class Fit:
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """The lower and upper limits, in the columns 0 and 1."""
-        margin = prediction.critical_value(self.df_resid, alpha) * self.bse
+        margin = critical_value(self.df_resid, alpha) * self.bse
         return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
 
     def coefficients(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -161,7 +154,7 @@ class Fit:
             "screening": self.screening and self.screening.to_dict(),
             "notes": self.notes,
         }
-        return model_file.plain(result)
+        return plain(result)
 
     def predict(
         self,
@@ -179,7 +172,8 @@ class Fit:
         "confidence" or "prediction", it is a data frame of prediction, lower and upper. The
         other arguments are those of `fit`.
         """
-        return prediction.predict(self, data, interval, alpha, text, threads, client)
+        options = DataOptions(text=text, threads=threads, client=client)
+        return prediction.predict(prediction.Predictor.of(self, interval, alpha), data, options)
 
     def predict_to(
         self,
@@ -193,23 +187,35 @@ class Fit:
         threads: int | None = None,
     ) -> None:
         """Write `_row`, the columns to `keep` and the predictions, in bounded memory."""
-        prediction.predict_to(self, path, data, interval, alpha, keep, text, threads)
+        predictor = prediction.Predictor.of(self, interval, alpha)
+        options = DataOptions(text=text, threads=threads)
+        prediction.predict_to(predictor, path, data, keep, options, self._inputs)
 
     def plot(self, kind: str = "coefficients") -> Figure:
         """The "coefficients" with their intervals, or the "residuals" against the fitted values."""
-        from keyrows.api import plots
-
-        return plots.of_fit(self, kind)
+        if kind not in _PLOTS:
+            raise OptionError(f"There is no plot {kind!r}. {suggestion(str(kind), _PLOTS)}")
+        if kind == "coefficients":
+            title = f"{self.method} fit on {self.nobs:,} rows"
+            return plots.coefficients(self.coefficients(), self.design.formula.intercept, title)
+        if self.problem is None:
+            raise OptionError("A saved model holds no rows, so it has no residuals to draw.")
+        used = self.selection.sample if self.selection and self.method != "refine" else None
+        return plots.residuals(self, self.problem.table, used)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, which holds no rows of data."""
-        model_file.write(self, path)
+        model_file.write(self, path, self._inputs)
 
     def __repr__(self) -> str:
         return str(self.summary())
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+    @property
+    def _inputs(self) -> Sequence[str]:
+        return self.problem.source.paths if self.problem else ()
 
     @property
     def _first(self) -> int:
@@ -222,8 +228,8 @@ class Fit:
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Open a model that `Fit.save` wrote. Nothing in the file is ever run."""
-    return Fit(**model_file.read(path))
+    return Fit(**vars(model_file.read(path)))
 
 
 def _from_dict(document: dict[str, Any]) -> Fit:
-    return Fit(**model_file.from_document(document))
+    return Fit(**vars(model_file.from_document(document)))

@@ -2,14 +2,20 @@
 
 import numpy as np
 
-from keyrows.api.problem import WEIGHT, Problem
-from keyrows.design.accounts import missing
+from keyrows.api.problem import Problem
+from keyrows.arrays import Mask
+from keyrows.design.design import Design
 from keyrows.design.expressions import columns_of
-from keyrows.design.table import Table
 from keyrows.errors import DataError, listing, warn
-from keyrows.linalg import DOUBTFUL
+from keyrows.inference.check import Check
+from keyrows.inference.estimate import Estimate
+from keyrows.linalg import DOUBTFUL, Basis
 from keyrows.methods import METHODS
-from keyrows.regression.estimate import Estimate
+from keyrows.reductions.roles import REPRESENTING
+from keyrows.storage.worksheet import WEIGHT, method_of
+from keyrows.table.counts import RowCounts, missing
+from keyrows.table.sample import Sample
+from keyrows.table.table import Table
 
 BIASED = "rbis chose these rows by their responses, so the estimates and their errors are biased."
 
@@ -21,31 +27,53 @@ class Notes(list[str]):
         self.append(message)
         warn(message)
 
-    def on_estimate(self, estimate: Estimate, fitted: Table) -> None:
+    def on_estimate(self, estimate: Estimate, basis: Basis, design: Design) -> None:
         """Name the terms that have no figure, or no sound one."""
-        names = np.array(["Intercept", *fitted.design.names], dtype=object)
-        if aliased := names[1:][~estimate.kept[1:]].tolist():
+        names = np.array(["Intercept", *design.names], dtype=object)
+        if aliased := np.array(design.names, dtype=object)[basis.aliased].tolist():
             self.doubt(
                 f"No estimate for {listing(aliased)}: constant, or a combination of earlier terms."
             )
-        if doubtful := names[estimate.kept & (fitted.basis.remaining < DOUBTFUL)].tolist():
+        if doubtful := names[estimate.kept & (basis.remaining < DOUBTFUL)].tolist():
             self.doubt(f"Nearly a combination of earlier terms, so unstable: {listing(doubtful)}.")
-        if unsure := names[estimate.unsure].tolist():
+        if lacking := names[estimate.lacks_error].tolist():
             self.doubt(
-                f"No {estimate.cov_type} standard error for {listing(unsure)}: it rests on a "
+                f"No {estimate.cov_type} standard error for {listing(lacking)}: it rests on a "
                 "single row, of leverage 1."
             )
         if estimate.df <= 0:
             self.doubt("There are no more rows than coefficients, so there are no standard errors.")
 
-    def on_worksheet(self, problem: Problem) -> None:
+    def on_screening(self, kept: Mask) -> None:
+        self.append(
+            f"Screening kept {kept.sum():,} of {len(kept):,} terms. "
+            "The p-values follow that selection, so they overstate the evidence."
+        )
+
+    def on_refinement(self, refined: bool) -> None:
+        if refined:
+            self.append("The standard errors are approximate: they rest on a sample's XᵀX.")
+        else:
+            self.append("Refinement would not pay here, so this is the exact fit.")
+
+    def on_check(self, check: Check | None, method: str) -> None:
+        if check is None:
+            self.append("The fit could not be checked: there are too few other rows.")
+        elif check.failed:
+            self.doubt(
+                f"The fit check failed: on random rows, the squared error of this fit is about "
+                f"{check.excess:.0%} above that of a fit to all rows. The linear model does not "
+                f"hold at the extremes that {method} takes. Use the default method, spread."
+            )
+
+    def on_worksheet(self, problem: Problem, counts: RowCounts) -> None:
         """Say what follows from fitting rows that `select` chose earlier."""
-        if (name := problem.earlier_method()) is None:
+        if (name := method_of(problem.source, problem.engine)) is None:
             return
         method, response = METHODS.get(name), problem.formula.response
-        if problem.sampling == WEIGHT:
+        if WEIGHT in problem.weights.values():
             self.append(f"These rows were drawn by {name}, so their {WEIGHT} is applied.")
-        elif method and method.random and not problem.sampling:
+        elif method and method.random and not REPRESENTING & problem.weights.keys():
             raise DataError(
                 f"These rows were drawn by {name}, and a fit without their weights would be "
                 f"biased. Restore the column {WEIGHT} that select wrote."
@@ -58,9 +86,9 @@ class Notes(list[str]):
                 "so it is only as good as the linear model is at the extremes."
             )
         assert response is not None
-        if blank := problem.table.counts.dropped.get(missing(columns_of(response.node))):
+        if blank := counts.dropped.get(missing(columns_of(response.node))):
             self.doubt(
-                f"{blank:,} of the {problem.table.size:,} chosen rows have no response. If "
+                f"{blank:,} of the {counts.read:,} chosen rows have no response. If "
                 "non-response is related to the response, the fit is biased."
             )
 
@@ -71,6 +99,18 @@ class Notes(list[str]):
             self.doubt(
                 f"Only {counts.usable:,} of {counts.read:,} rows can be used: {counts.reasons}."
             )
-        for state in table.design.states.values():
+        self.on_levels(table.design)
+
+    def on_levels(self, design: Design) -> None:
+        for state in design.states.values():
             for doubt in state.get("doubts", ()):
                 self.doubt(doubt)
+
+
+def lost_rank(sample: Sample, terms: list[str]) -> str:
+    default = sample.method == "spread"
+    remedy = "a larger k" if default else "the default method (spread) or a larger k"
+    return (
+        f"The {len(sample):,} rows that {sample.method} chose cannot estimate "
+        f"{listing(terms)}, though the whole table can. Use {remedy}."
+    )

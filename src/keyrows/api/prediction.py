@@ -6,17 +6,16 @@ import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy.special import stdtrit
 
 from keyrows import progress
-from keyrows.api.problem import ROW, engine_for, expectations
-from keyrows.arrays import Floats
-from keyrows.design.accounts import fault
+from keyrows.api.options import DataOptions
+from keyrows.api.problem import expectations
+from keyrows.arrays import Floats, Ints
 from keyrows.design.design import Design
 from keyrows.design.evaluation import Evaluator
 from keyrows.design.expressions import Call
@@ -24,26 +23,20 @@ from keyrows.design.parsing import require_column
 from keyrows.engines.base import Engine
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import DataError, OptionError, listing
+from keyrows.inference.estimate import Estimate, critical_value
+from keyrows.inference.fitted import FittedModel
+from keyrows.models.base import Model
 from keyrows.reductions.block import Block
-from keyrows.reductions.census import Tally, explain
 from keyrows.reductions.gather import Collect
-from keyrows.reductions.sweep import LINEAR, Center, Sums
-from keyrows.regression.estimate import Estimate
+from keyrows.reductions.sweep import Center, Rule
+from keyrows.reductions.unusable import Unusable
 from keyrows.sources.base import Batch, Expect, HeldPartition, Reading, Source
 from keyrows.sources.opening import open_source
-from keyrows.sources.text_format import TextFormat
 from keyrows.sources.writing import check_output, require_path, write_tables
-
-if TYPE_CHECKING:
-    from keyrows.api.fit_result import Fit
+from keyrows.storage.worksheet import ROW
+from keyrows.table.counts import fault
 
 _COLUMNS = ("prediction", "lower", "upper")
-
-
-def critical_value(df: float, alpha: float) -> float:
-    if not (isinstance(alpha, float | np.floating) and 0 < alpha < 1):
-        raise OptionError(f"alpha must lie between 0 and 1, not {alpha!r}.")
-    return float(stdtrit(df, 1 - alpha / 2))
 
 
 @dataclass(frozen=True)
@@ -56,46 +49,52 @@ class _Predicted:
 
 
 @dataclass(frozen=True)
-class _Predictor:
+class Predictor:
+    """Turns a batch of rows into predictions. It holds no data, so it can travel to a worker."""
+
     design: Design
+    model: Model
     estimate: Estimate
+    array_width: int | None
     interval: str | None
     critical: float
 
     @classmethod
-    def of(cls, fit: Fit, interval: str | None, alpha: float) -> _Predictor:
+    def of(cls, fitted: FittedModel, interval: str | None, alpha: float) -> Predictor:
         if interval not in (None, "confidence", "prediction"):
             raise OptionError(f'interval must be "confidence" or "prediction", not {interval!r}.')
-        design = Design(replace(fit.design.formula, response=None), fit.design.states)
-        return cls(design, fit.estimate, interval, critical_value(fit.df_resid, alpha))
+        design = Design(replace(fitted.design.formula, response=None), fitted.design.states)
+        critical = critical_value(fitted.estimate.df, alpha)
+        return cls(design, fitted.model, fitted.estimate, fitted.array_width, interval, critical)
 
     @property
     def names(self) -> Sequence[str]:
         return _COLUMNS[: 3 if self.interval else 1]
 
     def __call__(self, batch: Batch, start: int) -> Iterator[_Predicted]:
-        estimate = self.estimate
+        estimate, plane = self.estimate, self.estimate.plane
         for block in self.design.blocks(batch, start):
-            fitted = block.scores(LINEAR, estimate.center, estimate.coefficients[1:])
-            fitted += estimate.coefficients[0]
-            if block.check() is not True:
-                self._refuse_faults(block, batch, start)
+            eta, sums = block.sweep(Rule.linear(plane), None)
+            eta += plane.level
+            if sums.count == block.size:
+                block = block.known_usable()
+            else:
+                self._refuse_faults(block, np.flatnonzero(np.isnan(eta)), batch, start)
             if not self.interval:
-                yield _Predicted([fitted])
+                yield _Predicted([self.model.mean(eta)])
                 continue
             variance = np.full(block.size, estimate.scale if self.interval == "prediction" else 0.0)
-            for positions, tile in block.tiles(Center(estimate.center, 0.0)):
-                z = tile[:, :-1]
-                variance[positions] += np.einsum("ij,ij->i", z @ estimate.covariance, z)
+            for tile in block.tiles(Center(plane.center, 0.0)):
+                z = tile.z
+                variance[tile.positions] += np.einsum("ij,ij->i", z @ estimate.covariance, z)
             margin = self.critical * np.sqrt(np.maximum(variance, 0))
-            yield _Predicted([fitted, fitted - margin, fitted + margin])
+            yield _Predicted([self.model.mean(own) for own in (eta, eta - margin, eta + margin)])
 
-    def _refuse_faults(self, block: Block, batch: Batch, start: int) -> None:
-        tally = Tally(Sums.zeros(0))
-        explain(block, np.flatnonzero(np.logical_not(block.check())), tally)
-        if not tally.faults:
+    def _refuse_faults(self, block: Block, positions: Ints, batch: Batch, start: int) -> None:
+        unusable = Unusable.among(block, positions)
+        if not unusable.faults:
             return
-        row = min(tally.first_fault.values())
+        row = min(unusable.first_fault.values())
         evaluator = Evaluator(batch.slice(row - start, row - start + 1), self.design.states)
         for factor in self.design.formula.factors:
             if isinstance(factor.node, Call) and factor.node.function == "C":
@@ -106,13 +105,13 @@ class _Predictor:
                         f"{factor.label} has the level {labels[code]!r} in row {row} (counting "
                         f"from 0), which the fit never saw. It knows {listing(levels)}."
                     )
-        raise fault(self.design, tally, all_rows=False)
+        raise fault(self.design, unusable, all_rows=False)
 
-    def read(self, fit: Fit, source: Source, engine: Engine, keep: Sequence[str] = ()) -> Reading:
-        if not source.named and fit.array_width not in (None, len(source.names)):
+    def read(self, source: Source, engine: Engine, keep: Sequence[str] = ()) -> Reading:
+        if not source.named and self.array_width not in (None, len(source.names)):
             raise DataError(
-                f"The model was fitted on {fit.array_width} columns, and this array has "
-                f"{len(source.names)}. A single row must have the shape (1, {fit.array_width})."
+                f"The model was fitted on {self.array_width} columns, and this array has "
+                f"{len(source.names)}. A single row must have the shape (1, {self.array_width})."
             )
         formula = self.design.formula
         columns, known = list(dict.fromkeys([*formula.columns, *keep])), set(source.names)
@@ -129,44 +128,30 @@ class _Predictor:
 
 
 @serial_blas()
-def predict(
-    fit: Fit,
-    data: Any,
-    interval: str | None,
-    alpha: float,
-    text: TextFormat | None,
-    threads: int | None,
-    client: Any,
-) -> Any:
-    predictor, engine = _Predictor.of(fit, interval, alpha), engine_for(data, threads, client)
-    source = open_source(data, text, predictor.design.formula.columns)
-    partitions = predictor.read(fit, source, engine).partitions
+def predict(predictor: Predictor, data: Any, options: DataOptions) -> Any:
+    engine = options.engine_for(data)
+    source = open_source(data, options.text, predictor.design.columns)
+    partitions = predictor.read(source, engine).partitions
     if all(isinstance(partition, HeldPartition) for partition in partitions):
-        engine = engine.nearby
-    pieces = engine.scan(Collect(), partitions, predictor, len(fit.design.names))
+        engine = engine.in_process
+    pieces = engine.scan(Collect(), partitions, predictor, len(predictor.design.names))
     columns = {
         name: np.concatenate([np.empty(0), *(piece.columns[at] for piece in pieces)])
         for at, name in enumerate(predictor.names)
     }
     index = data.index if isinstance(data, pd.DataFrame | pd.Series) else None
-    if interval:
+    if predictor.interval:
         return pd.DataFrame(columns, index, copy=False)
     fitted = columns["prediction"]
     return fitted if index is None else pd.Series(fitted, index, name="prediction", copy=False)
 
 
-def predicted_tables(
-    fit: Fit,
-    source: Source,
-    interval: str | None,
-    alpha: float,
-    keep: Sequence[str],
-    engine: Engine,
+def _predicted_tables(
+    predictor: Predictor, source: Source, keep: Sequence[str], engine: Engine
 ) -> Generator[pa.Table]:
-    predictor = _Predictor.of(fit, interval, alpha)
     if taken := set(keep) & {ROW, *predictor.names}:
         raise OptionError(f"Cannot keep {listing(sorted(taken))}: the output has such a column.")
-    reading = predictor.read(fit, source, engine, keep)
+    reading = predictor.read(source, engine, keep)
     if not reading.size:
         raise DataError("The table has no rows.")
     with progress.task("Predicting", reading.size) as advance, serial_blas():
@@ -183,22 +168,20 @@ def predicted_tables(
 
 
 def predict_to(
-    fit: Fit,
+    predictor: Predictor,
     path: str | os.PathLike[str],
     data: Any,
-    interval: str | None,
-    alpha: float,
     keep: Any,
-    text: TextFormat | None,
-    threads: int | None,
+    options: DataOptions,
+    fitted_on: Sequence[str],
 ) -> None:
     require_path(path)
     keep = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]
     if not all(isinstance(name, str) for name in keep):
         raise OptionError(f"keep must be a column's name or a list of names, not {listing(keep)}.")
-    source = open_source(data, text, [*replace(fit.design.formula, response=None).columns, *keep])
-    inputs = [*source.paths, *fit._inputs]
+    source = open_source(data, options.text, [*predictor.design.columns, *keep])
+    inputs = [*source.paths, *fitted_on]
     check_output(path, inputs)
-    tables = predicted_tables(fit, source, interval, alpha, keep, engine_for(data, threads, None))
+    tables = _predicted_tables(predictor, source, keep, options.engine_for(data))
     with closing(tables):  # so that a failed write ends the progress display at once
         write_tables(path, tables, inputs)

@@ -3,84 +3,64 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from numbers import Integral
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from keyrows import limits
-from keyrows.design import values
+from keyrows.api.options import DataOptions
+from keyrows.arrays import Mask
 from keyrows.design.coding import too_wide
 from keyrows.design.design import Design
 from keyrows.design.expressions import Call, is_text_test, walk
 from keyrows.design.learning import learn, typed
 from keyrows.design.parsing import parse, require_column
-from keyrows.design.table import Table
 from keyrows.design.terms import Formula, quoted
 from keyrows.engines.base import Engine
-from keyrows.engines.threads import Threads
 from keyrows.errors import DataError, FormulaError, OptionError, listing
+from keyrows.reductions.roles import Role
 from keyrows.sources.base import Expect, HeldPartition, Reading, Source
-from keyrows.sources.opening import attach, is_dask, open_source
-from keyrows.sources.text_format import TextFormat
+from keyrows.sources.opening import attach, open_source
+from keyrows.storage.worksheet import METHOD, ROW, WEIGHT, is_worksheet
+from keyrows.table.table import Table
 
-ROW, METHOD, WEIGHT = "_row", "_method", "_weight"  # the columns that `select` writes
-
-
-def whole_number(name: str, value: Any, least: int | None = 1) -> int:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise OptionError(f"{name} must be a whole number, not {value!r}.")
-    if least is not None and int(value) < least:
-        raise OptionError(f"{name} must be at least {least}, not {value}.")
-    return int(value)
-
-
-def engine_for(data: Any, threads: int | None, client: Any) -> Engine:
-    nearby = Threads(None if threads is None else whole_number("threads", threads))
-    if client is None and not is_dask(data):
-        return nearby
-    from keyrows.engines.cluster import Cluster
-
-    return Cluster(client, nearby)
+_WEIGHT_ARGUMENTS = {Role.PRECISION: "weights", Role.SAMPLING: "sampling_weights"}
 
 
 @dataclass(frozen=True)
 class Problem:
+    """The data and a formula. Nothing is read until the table is asked for."""
+
     source: Source
     engine: Engine
     formula: Formula
-    precision: str | None  # the columns of weights and of clusters
-    sampling: str | None
-    clusters: str | None
+    weights: Mapping[Role, str]  # the column of each kind
+    clusters: tuple[str, ...]
 
     @classmethod
     def open(
         cls,
         data: Any,
         model: Any,
+        options: DataOptions,
         *,
-        needs_response: bool,
+        needs_response: bool = True,
         intercept: bool = True,
-        weights: Any = None,
-        sampling_weights: Any = None,
-        clusters: Any = None,
-        text: TextFormat | None = None,
-        threads: int | None = None,
-        client: Any = None,
     ) -> Problem:
         """`model` is a formula, the response's values, or None for every column of an array."""
         _check_model(data, model, needs_response)
-        engine = engine_for(data, threads, client)
+        engine = options.engine_for(data)
         parsed = parse(model) if isinstance(model, str) else None
-        sides = {"weights": weights, "sampling_weights": sampling_weights, "clusters": clusters}
-        named = [name for name in sides.values() if isinstance(name, str)]
+        given = {role: getattr(options, name) for role, name in _WEIGHT_ARGUMENTS.items()}
+        given_clusters = [] if options.clusters is None else [options.clusters]
+        named = [own for own in (*given.values(), *given_clusters) if isinstance(own, str)]
         reserved = {ROW, *named}  # what `.` leaves out
         if parsed:
             named += parsed.predictors + (parsed.response_columns if needs_response else [])
-        source = open_source(data, text, named)
+        source = open_source(data, options.text, named)
         known = set(source.names)
         for name in named:
             require_column(name, known, source.names)
@@ -89,20 +69,18 @@ class Problem:
                 "A table with named columns needs a formula, so that rows are not chosen on the "
                 'response by accident. "y ~ ." uses all columns but y, and "~ ." uses all.'
             )
-        if METHOD in known or {ROW, WEIGHT} <= known:
+        if is_worksheet(known):
             reserved |= {METHOD, WEIGHT}
-            if WEIGHT in known and sampling_weights is None:
-                sides["sampling_weights"] = WEIGHT
 
         extras: dict[str, Any] = {}
 
-        def column(given: Any, name: str) -> str | None:
+        def column(own: Any, name: str) -> str:
             """The column that holds what was given, which is attached if it is values."""
-            if given is None or isinstance(given, str):
-                return given
+            if isinstance(own, str):
+                return own
             while name in known or name in extras:
                 name += "_"
-            extras[name] = given
+            extras[name] = own
             return name
 
         if parsed:
@@ -111,52 +89,57 @@ class Problem:
             formula = formula if needs_response else replace(formula, response=None)
         else:
             free = tuple(name for name in source.names if name not in reserved)
-            formula = _every_column(free, column(model, _response_name(model, source)), intercept)
+            response = None if model is None else column(model, _response_name(model, source))
+            formula = _every_column(free, response, intercept)
         if not formula.terms and not (needs_response and formula.intercept):
             raise FormulaError("The model has no terms.")
-        precision, sampling, clusters = (column(given, role) for role, given in sides.items())
-        return cls(attach(source, extras), engine, formula, precision, sampling, clusters)
-
-    @property
-    def weights(self) -> tuple[str, ...]:
-        return tuple(name for name in (self.precision, self.sampling) if name)
-
-    @cached_property
-    def reading(self) -> Reading:
-        columns = [*self.formula.columns, *self.weights, *filter(None, [self.clusters])]
-        expect = expectations(self.formula) | dict.fromkeys(self.weights, Expect.NUMBER)
-        if self.clusters:
-            expect.setdefault(self.clusters, Expect.LABEL)
-        return self.source.read(list(dict.fromkeys(columns)), self.engine, expect)
+        weights = {
+            role: column(own, _WEIGHT_ARGUMENTS[role])
+            for role, own in given.items()
+            if own is not None
+        }
+        if is_worksheet(known) and WEIGHT in known and Role.SAMPLING not in weights:
+            weights[Role.SELECTION] = WEIGHT
+        clusters = tuple(column(own, "clusters") for own in given_clusters)
+        return cls(attach(source, extras), engine, formula, weights, clusters)
 
     @cached_property
     def table(self) -> Table:
         reading = self.reading
         if not reading.size:
             raise DataError("The table has no rows.")
-        held = all(isinstance(partition, HeldPartition) for partition in reading.partitions)
-        engine = self.engine.nearby if held else self.engine
+        engine = self.engine.in_process if self.in_memory else self.engine
         formula = typed(self.formula, reading)
-        states = learn(formula, self.weights, reading, engine)
-        design = Design(formula, states, self.weights, self.clusters)
+        design = learn(Design(formula, {}, self.weights, self.clusters), reading, engine)
         _require_distinct(["Intercept"] * formula.intercept + design.names)
-        return Table(design, reading.partitions, engine)
+        return Table.open(design, reading.partitions, engine)
 
-    def table_with(self, **changes: Any) -> Table:
-        """The same rows and levels under a design that differs in these fields."""
-        return Table(
-            replace(self.table.design, **changes), self.reading.partitions, self.table.engine
-        )
+    @cached_property
+    def reading(self) -> Reading:
+        columns = Design(self.formula, {}, self.weights, self.clusters).columns
+        expect = expectations(self.formula) | dict.fromkeys(self.weights.values(), Expect.NUMBER)
+        for name in self.clusters:
+            expect.setdefault(name, Expect.LABEL)
+        return self.source.read(columns, self.engine, expect)
 
-    def earlier_method(self) -> str | None:
-        """The method that chose these rows, if the table is one that `select` wrote."""
-        if METHOD not in self.source.names:
-            return None
-        reading = self.source.read([METHOD], self.engine, {METHOD: Expect.TEXT})
-        for batch in self.engine.map(_first_batch, reading.partitions[:1]):
-            if found := [label for label in values.labels(batch.columns[METHOD])[1] if label]:
-                return str(found[0])
-        return None
+    @property
+    def in_memory(self) -> bool:
+        return all(isinstance(partition, HeldPartition) for partition in self.reading.partitions)
+
+    @property
+    def array_width(self) -> int | None:
+        """How many columns the data has, if it is an array."""
+        source = self.source
+        return None if source.named else len(source.names) - len(source.extras)
+
+    def with_terms(self, kept: Mask) -> Problem:
+        return replace(self, formula=self.formula.with_terms(compress(self.formula.terms, kept)))
+
+    def main_effects(self) -> Table:
+        """The table without its interactions and powers, with the same levels."""
+        design = self.table.design
+        design = replace(design, formula=design.formula.main_effects())
+        return Table.open(design, self.reading.partitions, self.table.engine)
 
 
 def _check_model(data: Any, model: Any, needs_response: bool) -> None:
@@ -192,10 +175,6 @@ def _require_distinct(names: list[str]) -> None:
             f"More than one coefficient would be called {listing(repeated)}. "
             "Rename the column, or leave it out."
         )
-
-
-def _first_batch(partition: Any) -> Any:
-    return next(partition.batches()).slice(0, 100)
 
 
 def expectations(formula: Formula) -> dict[str, Expect]:

@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from keyrows.api import plots
 from keyrows.api.notes import Notes
-from keyrows.api.problem import Problem, whole_number
+from keyrows.api.options import DataOptions
+from keyrows.api.problem import Problem
 from keyrows.api.report import Report
+from keyrows.arguments import whole_number
 from keyrows.arrays import Mask
 from keyrows.design.terms import term_name
 from keyrows.engines.blas import serial_blas
@@ -92,9 +95,7 @@ class Screening:
 
     def plot(self) -> Figure:
         """The votes, with the cut and what the confirmation changed."""
-        from keyrows.api import plots
-
-        return plots.votes(self)
+        return plots.votes(self.votes, self.g, self.cut, self.by_votes, self.kept)
 
 
 @serial_blas()
@@ -126,16 +127,14 @@ def screen(
 
     The other arguments are those of `fit`.
     """
-    problem = Problem.open(
-        data,
-        formula,
-        needs_response=True,
+    options = DataOptions(
         weights=weights,
         sampling_weights=sampling_weights,
         text=text,
         threads=threads,
         client=client,
     )
+    problem = Problem.open(data, formula, options)
     return find_terms(problem, g, subsample_size, penalty, keep, confirm, seed)
 
 
@@ -176,12 +175,22 @@ def find_terms(
     kept = confirmation.confirm(table, voted, forced) if confirm else voted
 
     notes = Notes()
-    if table.scanned:
+    if ballot.met_unusable_rows:
         notes.on_rows(table)
+    else:  # counting the rows could cost a pass
+        notes.on_levels(table.design)
     if ballot.unconverged:
         notes.doubt(f"{ballot.unconverged} of the {ballot.subsamples} lassos did not converge.")
-    reduced = formula.with_terms(term for term, own in zip(formula.terms, kept, strict=True) if own)
+    reduced = problem.with_terms(kept).formula
     votes = pd.Series(ballot.votes, index=names, name="votes")
     return Screening(
-        votes, cut, voted, kept, str(reduced), ballot.subsamples, confirm, ballot.unconverged, notes
+        votes,
+        cut,
+        voted,
+        kept,
+        str(reduced),
+        ballot.subsamples,
+        confirm,
+        ballot.unconverged,
+        [*notes],
     )

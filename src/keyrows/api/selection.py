@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keyrows.api.notes import Notes
-from keyrows.api.problem import METHOD, ROW, WEIGHT, Problem, whole_number
-from keyrows.arrays import Array, Floats, Ints
-from keyrows.design.accounts import RowCounts
-from keyrows.design.table import Table
+from keyrows.api import plots
+from keyrows.api.notes import Notes, lost_rank
+from keyrows.api.options import DataOptions
+from keyrows.api.problem import Problem
+from keyrows.arguments import whole_number
+from keyrows.arrays import Floats, Ints
 from keyrows.engines.blas import serial_blas
-from keyrows.errors import DataError, OptionError, listing
-from keyrows.methods import Method, Uniform, resolve
+from keyrows.errors import OptionError
+from keyrows.methods import Method, resolve
+from keyrows.methods.choosing import choose_sample
 from keyrows.methods.optimal import efficiency
 from keyrows.methods.rank import lost_terms
+from keyrows.reductions.roles import REPRESENTING
+from keyrows.reductions.rows import Rows
 from keyrows.sources.text_format import TextFormat
 from keyrows.sources.writing import write_tables
+from keyrows.storage.worksheet import as_worksheet
+from keyrows.table.counts import RowCounts
+from keyrows.table.sample import Sample
+from keyrows.table.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,20 +38,32 @@ if TYPE_CHECKING:
 class Selection:
     """Chosen rows. It refers to the data, which must stay unchanged while it is in use."""
 
-    rows: Ints
-    """Positions in the data, from 0, ascending. A row that was drawn twice is there twice."""
-    weights: Floats | None
-    """Sampling weights, or None for a method that has none."""
-    method: str
+    sample: Sample
     k: int
     seed: int
     counts: RowCounts
     notes: list[str]
-    _problem: Problem = field(repr=False)
-    _table: Table = field(repr=False)
+    problem: Problem
+    """The data and the formula that the rows were chosen for."""
+    design_rows: Rows
+    """Each chosen row once, as the method saw it, with its weights."""
+
+    @property
+    def rows(self) -> Ints:
+        """Positions in the data, from 0, ascending. A row that was drawn twice is there twice."""
+        return self.sample.rows
+
+    @property
+    def weights(self) -> Floats | None:
+        """Sampling weights, or None for a method that has none."""
+        return self.sample.weights
+
+    @property
+    def method(self) -> str:
+        return self.sample.method
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.sample)
 
     def __repr__(self) -> str:
         return f"<Selection: {self.summary()}>"
@@ -69,47 +87,53 @@ class Selection:
 
     def table(self) -> pd.DataFrame:
         """The rows with all their original columns."""
-        return self._problem.source.frame(self.rows, self._problem.engine)
+        return self.problem.source.frame(self.rows, self.problem.engine)
 
     def worksheet(self) -> pa.Table:
         """What `write` writes: each row once, with the columns from which `fit` takes weights."""
-        rows, weights = self._merged()
-        sheet = self._problem.source.pick(rows, self._problem.engine)
-        added = {ROW: pa.array(rows), METHOD: pa.repeat(self.method, len(rows))}
-        if (earlier := self._problem.sampling) is not None:  # a sample of a sample
-            own = self._problem.table_with(weights=(earlier,)).take(rows).weights
-            weights = own if weights is None or own is None else own * weights
-        if weights is not None:
-            added[WEIGHT] = pa.array(weights)
-        sheet = sheet.drop_columns([name for name in added if name in sheet.column_names])
-        for name, column in added.items():
-            sheet = sheet.append_column(name, column)
-        return sheet
-
-    def _merged(self) -> tuple[Ints, Array | None]:
-        """Each row once, with its weights summed: however often it is drawn, it has one error."""
-        rows, position = np.unique(self.rows, return_inverse=True)
-        return rows, None if self.weights is None else np.bincount(position, self.weights)
-
-    def _sample(self, table: Table) -> Table:
-        """These rows of a table, with their weights."""
-        rows, weights = self._merged()
-        return table.of(table.take(rows).weighted(weights))
+        rows = self.design_rows
+        # A sample of a sample stands for the rows of the first table.
+        sample = replace(self.sample, rows=rows.index, weights=rows.product_of(REPRESENTING))
+        return as_worksheet(self.problem.source.pick(sample.rows, self.problem.engine), sample)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the worksheet as CSV, TSV, Parquet or Arrow, whole or not at all."""
-        write_tables(path, [self.worksheet()], self._problem.source.paths)
+        write_tables(path, [self.worksheet()], self.problem.source.paths)
 
     @serial_blas()
     def efficiency(self) -> float:
         """A proven lower bound on D-efficiency: (det XₛᵀXₛ / that of the best k rows)^(1/q)."""
-        return efficiency(self._table, self.rows, self.k, self.seed)
+        return efficiency(self.problem.table, self.rows, self.k, self.seed)
 
     def plot(self, x: str | None = None, y: str | None = None) -> Figure:
         """The chosen rows over a random sample of the rest, in two design columns."""
-        from keyrows.api import plots
-
         return plots.chosen_rows([self], x, y)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How rows are to be chosen."""
+
+    k: int
+    method: Method
+    seed: int
+    main_effects: bool
+
+    @classmethod
+    def of(cls, k: Any, method: str | Method | None, seed: Any, main_effects: bool) -> Choice:
+        seed = whole_number("seed", seed, None)
+        return cls(whole_number("k", k), resolve(method), seed, main_effects)
+
+    def make(self, problem: Problem, table: Table) -> Selection:
+        """Choose from the problem's table."""
+        k, q = self.k, table.width + table.intercept
+        if k < q and k < table.size:
+            raise OptionError(f"k = {k:,} is too small: the model has {q:,} coefficients.")
+        chosen_on = problem.main_effects() if self.main_effects else table
+        sample, counts = choose_sample(chosen_on, k, self.method, self.seed), chosen_on.counts
+        every_row = f"k is at least the {counts.usable:,} usable rows, so every row is used."
+        notes = [every_row] if k >= counts.usable else []
+        return Selection(sample, k, self.seed, counts, notes, problem, table.rows_of(sample))
 
 
 @serial_blas()
@@ -133,67 +157,25 @@ def select(
     is kept out of the choice, and need not exist. An array uses every column. The other arguments
     are those of `fit`.
     """
-    k, chooser = whole_number("k", k), resolve(method)
-    if chooser.uses_response and not (
-        isinstance(formula, str) and formula.partition("~")[0].strip()
-    ):
-        raise OptionError(f'{chooser.name} looks at the response: give a formula like "y ~ .".')
-    problem = Problem.open(
-        data,
-        formula,
-        needs_response=chooser.uses_response,
+    choice = Choice.of(k, method, seed, main_effects)
+    options = DataOptions(
         weights=weights,
         sampling_weights=sampling_weights,
         text=text,
         threads=threads,
         client=client,
     )
-    selection = choose(problem, k, chooser, seed, main_effects)
-    notes, table = Notes(), problem.table
+    needs_response = choice.method.uses_response
+    if needs_response and not (isinstance(formula, str) and formula.partition("~")[0].strip()):
+        name = choice.method.name
+        raise OptionError(f'{name} looks at the response: give a formula like "y ~ .".')
+    problem = Problem.open(data, formula, options, needs_response=needs_response)
+    table = problem.table
+    selection = choice.make(problem, table)
+    notes = Notes(selection.notes)
     notes.on_rows(table)
     if len(selection) < table.counts.usable and (
-        terms := lost_terms(table, selection._sample(table))
+        terms := lost_terms(table, table.of(selection.design_rows))
     ):
-        notes.doubt(lost_rank(selection, terms))
-    selection.notes.extend(notes)
-    return selection
-
-
-def choose(problem: Problem, k: int, method: Method, seed: int, main_effects: bool) -> Selection:
-    table, seed = problem.table, whole_number("seed", seed, None)
-    q = table.width + table.intercept
-    if k < q and k < table.size:
-        raise OptionError(f"k = {k:,} is too small: the model has {q:,} coefficients.")
-    chosen_on = table
-    if main_effects:
-        chosen_on = problem.table_with(formula=table.design.formula.main_effects())
-    if not table.intercept and not table.center.x.any():
-        moments = table.moments
-        if not (moments.mean.any() or moments.variance.any()):
-            raise DataError(
-                "Every predictor is zero and there is no intercept: no row says anything."
-            )
-
-    any_rows = partial(Uniform().choose, table, min(k, table.size), seed)
-    indifferent = k >= table.size or not table.width  # no row is better than another
-    chosen = any_rows() if indifferent else method.choose(chosen_on, k, seed)
-    notes, counts = [], chosen_on.counts
-    if k >= counts.usable:
-        chosen = chosen if indifferent else any_rows()
-        notes.append(f"k is at least the {counts.usable:,} usable rows, so every row is used.")
-    if not len(chosen.rows):
-        raise DataError(f"{method.name} found no row to take: every predictor is zero.")
-    weights = chosen.weights if method.random else None
-    return Selection(chosen.rows, weights, method.name, k, seed, counts, notes, problem, table)
-
-
-def lost_rank(selection: Selection, terms: list[str]) -> str:
-    remedy = (
-        "a larger k"
-        if selection.method == "spread"
-        else "the default method (spread) or a larger k"
-    )
-    return (
-        f"The {len(selection):,} rows that {selection.method} chose cannot estimate "
-        f"{listing(terms)}, though the whole table can. Use {remedy}."
-    )
+        notes.doubt(lost_rank(selection.sample, terms))
+    return replace(selection, notes=list(notes))

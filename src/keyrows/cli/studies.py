@@ -85,7 +85,7 @@ def compare(
     if output:
         result.write(output)
     if plot:
-        plots.save(result.plot(), plot, result._inputs)
+        plots.save(result.plot(), plot, result.inputs)
     show(result, as_json)
 
 

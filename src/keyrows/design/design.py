@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from keyrows import limits
-from keyrows.arrays import Array, Ints
+from keyrows.arrays import Array, Ints, Mask
 from keyrows.design import values
 from keyrows.design.coding import Product, products, too_wide
 from keyrows.design.evaluation import Evaluator, States
 from keyrows.design.expressions import Call, columns_of
-from keyrows.design.terms import Formula
+from keyrows.design.terms import Factor, Formula
 from keyrows.reductions.block import BLOCK_ROWS, Block
 from keyrows.reductions.matrix import Matrix, viewable
+from keyrows.reductions.roles import NO_GROUP, Role, left_out
 from keyrows.sources.arrays import column_names
-from keyrows.sources.base import Batch
+from keyrows.sources.base import Batch, Column
 
 # Computed columns should still be in the cache when a kernel reads them, but each column of a
 # block also costs some Python, so wide designs get larger blocks.
@@ -29,8 +30,8 @@ _FEWEST_CELLS, _MOST_CELLS, _GOOD_ROWS = 1 << 20, 1 << 22, 1 << 14
 class Design:
     formula: Formula
     states: States = field(default_factory=dict)
-    weights: tuple[str, ...] = ()  # columns whose product is the weight
-    clusters: str | None = None
+    weights: Mapping[Role, str] = field(default_factory=dict)  # the column of each kind
+    clusters: tuple[str, ...] = ()
 
     @cached_property
     def plain(self) -> list[str] | None:
@@ -60,17 +61,37 @@ class Design:
         return np.repeat(terms, [product.width for product in self.products])
 
     @cached_property
-    def side_columns(self) -> list[str]:
-        response = columns_of(self.formula.response.node) if self.formula.response else []
-        return [*response, *self.weights, *([self.clusters] if self.clusters else [])]
+    def value_factors(self) -> dict[Role, Factor]:
+        """What gives each of the values that a row carries."""
+        response = {Role.RESPONSE: self.formula.response} if self.formula.response else {}
+        return response | {role: Factor.column(name) for role, name in self.weights.items()}
+
+    @cached_property
+    def carried_columns(self) -> list[str]:
+        """The source's columns behind the values and the groups."""
+        nodes = [factor.node for factor in self.value_factors.values()]
+        return [*(name for node in nodes for name in columns_of(node)), *self.clusters]
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """All of the source's columns that are in use."""
+        return list(dict.fromkeys([*self.formula.columns, *self.carried_columns]))
+
+    def complete_rows(self, evaluator: Evaluator) -> Mask | None:
+        """The rows that will not be dropped, or None for all. It needs no levels or transforms."""
+        dropped = evaluator.gaps(self.columns)
+        weights = {role: evaluator.numbers(name) for role, name in self.weights.items()}
+        for *_, mask in left_out(weights):
+            dropped = mask if dropped is None else dropped | mask
+        return None if dropped is None or not dropped.any() else ~dropped
 
     def blocks(self, batch: Batch, start: int) -> Iterator[Block]:
         """The batch as blocks of a size that suits a reduction."""
         if (x := self.view(batch)) is not None:
-            sides = batch.only(self.side_columns)
+            carried = batch.only(self.carried_columns)
             for block in Block(start, x).batches():
                 first = block.start - start
-                yield self.block(sides.slice(first, first + block.size), block.start, block.x)
+                yield self.block(carried.slice(first, first + block.size), block.start, block.x)
             return
         width = len(self.names) + 1
         cells = min(max(_FEWEST_CELLS, _GOOD_ROWS * width), _MOST_CELLS)
@@ -86,12 +107,11 @@ class Design:
             return Matrix.view([batch.columns[name] for name in self.plain])
         return self._from_matrix(batch.matrix) if viewable(batch.matrix) else None
 
-    def sides_in_place(self, batch: Batch) -> bool:
+    def carries_views(self, batch: Batch) -> bool:
         """Whether the response and weights need no work either."""
-        response = self.formula.response
-        if self.clusters or len(self.weights) > 1 or (response and isinstance(response.node, Call)):
+        if self.clusters or any(isinstance(f.node, Call) for f in self.value_factors.values()):
             return False
-        views = [Matrix.view([batch.columns[name]]) for name in self.side_columns]
+        views = [Matrix.view([batch.columns[name]]) for name in self.carried_columns]
         return all(view and view.like.dtype == np.float64 for view in views)
 
     def block(self, batch: Batch, start: int, x: Matrix | None = None) -> Block:
@@ -102,10 +122,9 @@ class Design:
             x = Matrix.stack([evaluator.numbers(name) for name in self.plain], batch.size)
         elif x is None:
             x = Matrix.stack([product.columns(evaluator) for product in self.products], batch.size)
-        response = self.formula.response
-        y = evaluator.numbers(response.node) if response else None
-        clusters = values.identities(batch.columns[self.clusters]) if self.clusters else None
-        return Block(start, x, y, self._weights(evaluator), clusters)
+        carried = {role: evaluator.numbers(own.node) for role, own in self.value_factors.items()}
+        groups = {name: _group_codes(batch.columns[name]) for name in self.clusters}
+        return Block(start, x, carried, groups)
 
     def _from_matrix(self, matrix: Array) -> Matrix:
         positions = column_names(matrix.shape[1])
@@ -113,12 +132,6 @@ class Design:
             return Matrix.of(matrix)
         return Matrix.of(matrix).select(np.array([positions[name] for name in self.plain or ()]))
 
-    def _weights(self, evaluator: Evaluator) -> Array | None:
-        weights = None
-        for name in self.weights:
-            own = evaluator.numbers(name)
-            if weights is None:
-                weights = own
-            else:  # two negative weights must not cancel into a valid one
-                weights = np.where((own < 0) | (weights < 0), -1.0, own * weights)
-        return weights
+
+def _group_codes(column: Column) -> Ints:
+    return np.nan_to_num(values.identities(column), nan=NO_GROUP).astype(np.int64)

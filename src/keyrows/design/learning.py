@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from keyrows.design import values
-from keyrows.design.evaluation import Evaluator, States
+from keyrows.design.design import Design
+from keyrows.design.evaluation import Evaluator
 from keyrows.design.expressions import LEARNED, SEVERAL_COLUMNS, Call, is_call, walk
 from keyrows.design.levels import Levels
 from keyrows.design.mistakes import date_error
@@ -56,14 +57,15 @@ def learned_calls(formula: Formula) -> dict[Call, Factor]:
     return calls
 
 
-def learn(formula: Formula, weights: Sequence[str], reading: Reading, engine: Engine) -> States:
-    """One pass, and one more for each level at which transforms nest. None if there are none."""
+def learn(design: Design, reading: Reading, engine: Engine) -> Design:
+    """The design with its states. That takes a pass for each depth at which transforms nest."""
+    formula = design.formula
     pending = learned_calls(formula)
     states: dict[Call, Any] = {}
     while pending:
         ready = [call for call in pending if not any(n in pending for n in walk(call.arguments[0]))]
         learners = {call: _learner(call, pending[call], formula, reading) for call in ready}
-        learning = _Learning(learners, dict(states), list(reading.types), weights)
+        learning = _Learning(learners, replace(design, states=dict(states)))
         summaries = engine.scan(learning, reading.partitions, _pieces, len(reading.types))
         for call, learner in learners.items():
             label = pending.pop(call).label
@@ -73,12 +75,12 @@ def learn(formula: Formula, weights: Sequence[str], reading: Reading, engine: En
                     "or the expression is undefined there."
                 )
             try:
-                states[call] = learner.conclude(summaries[call])
+                states[call] = learner.state_from(summaries[call])
             except DataError as error:
                 if isinstance(learner, Levels):
                     raise
                 raise DataError(f"Cannot compute {label}: {str(error).rstrip('.')}.") from error
-    return states
+    return replace(design, states=states) if states else design
 
 
 def _learner(call: Call, factor: Factor, formula: Formula, reading: Reading) -> Any:
@@ -95,21 +97,15 @@ def _pieces(batch: Batch, start: int) -> Iterator[HeldPartition]:
 @dataclass
 class _Learning(Reduction[dict[Call, Any]]):
     learners: dict[Call, Any]
-    states: States
-    columns: Sequence[str]
-    weights: Sequence[str]
+    design: Design  # with the states that are known so far
     label = "Finding levels"
 
     def start(self) -> dict[Call, Any]:
         return {}
 
     def add(self, state: dict[Call, Any], block: HeldPartition) -> dict[Call, Any]:
-        evaluator = Evaluator(block.batch, self.states)
-        missing = evaluator.gaps(self.columns)
-        usable = None if missing is None or not missing.any() else ~missing
-        for name in self.weights:
-            weighed = evaluator.numbers(name) != 0
-            usable = weighed if usable is None else usable & weighed
+        evaluator = Evaluator(block.batch, self.design.states)
+        usable = self.design.complete_rows(evaluator)
         found = {}
         for call, learner in self.learners.items():
             if isinstance(learner, Levels):

@@ -63,7 +63,7 @@ class Levels:
             a.used[value] = used or a.used.get(value, False)
         return self._within_limits(Seen(a.used, a.declared | b.declared, a.rows + b.rows))
 
-    def conclude(self, seen: Seen) -> dict[str, Any]:
+    def state_from(self, seen: Seen) -> dict[str, Any]:
         self._refuse_numerals(seen)
         if self.unnamed and len(seen.used) >= max(_FEWEST_IDS, seen.rows / 2):
             evidence = f"{len(seen.used):,} distinct values in {seen.rows:,} rows"
@@ -119,12 +119,3 @@ class Levels:
             advice = mistakes.numerals_advice(self.factor, levels)
             doubts.append(f"{name} is fitted as a factor with {len(levels)} levels. {advice}")
         return doubts
-
-
-def restore_levels(state: Any) -> dict[str, Any]:
-    """The state as a model file holds it. Raises ValueError if no fit could have given it."""
-    levels = state["levels"]
-    simple = isinstance(levels, list) and all(isinstance(v, str | int | float) for v in levels)
-    if not (simple and 0 < len(levels) == len(set(levels))):
-        raise ValueError("a factor's levels are not distinct texts or numbers")
-    return {"levels": levels}

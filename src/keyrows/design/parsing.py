@@ -25,7 +25,7 @@ _STAND_IN = re.compile(rf"{_TEXT_STAND_IN.pattern}|_keyrows_\d+_")
 _SYNTAX_WORDS = {"True", "False", "None", "and", "or", "not", "in", "is", "if", "else", "for"}
 
 
-class Parsed:
+class ParsedFormula:
     """A formula whose syntax is checked, but which has yet to meet a table."""
 
     def __init__(self, text: str) -> None:
@@ -122,8 +122,8 @@ class Parsed:
 
 
 @lru_cache(maxsize=64)
-def parse(text: str) -> Parsed:
-    return Parsed(text)
+def parse(text: str) -> ParsedFormula:
+    return ParsedFormula(text)
 
 
 def require_column(name: str, known: Collection[str], names: Sequence[str]) -> None:

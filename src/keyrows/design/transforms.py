@@ -1,6 +1,6 @@
 """scale, poly and splines: numeric transforms whose state is fixed once for the whole table.
 
-Each learns through a small mergeable summary, and concludes with a state that is plain JSON.
+Each learns through a small mergeable summary, and ends with a state that is plain JSON.
 """
 
 from __future__ import annotations
@@ -40,19 +40,16 @@ class Polynomial:
         nodes, vectors = np.linalg.eigh(np.diag(centers) + np.diag(lengths[1:], -1))
         return origin, nodes, weights.sum() * vectors[0] ** 2
 
-    def conclude(self, summary: Any) -> dict[str, Any]:
+    def state_from(self, summary: Any) -> dict[str, Any]:
         origin, points, weights = summary
         centers, lengths = _recurrence(points, weights, self.degree)
-        if len(centers) <= self.degree and not self.raw:
+        state = {"centers": (origin + centers).tolist(), "lengths": lengths.tolist()}
+        if not self.can_use(state):
             raise DataError(f"it needs more than {self.degree} distinct value(s)")
-        return {"centers": (origin + centers).tolist(), "lengths": lengths.tolist()}
+        return state
 
-    def restore(self, state: Any) -> dict[str, Any]:
-        """The state as a model file holds it. Raises ValueError if no fit could have given it."""
-        centers, lengths = _finite(state["centers"], 1), _finite(state["lengths"], 1)
-        if not self.raw and not (len(centers) == len(lengths) > self.degree and min(lengths) > 0):
-            raise ValueError("a polynomial's state does not suit its degree")
-        return {"centers": centers, "lengths": lengths}
+    def can_use(self, state: Any) -> bool:
+        return self.raw or len(state["centers"]) > self.degree
 
     def fields(self, state: Any) -> list[str] | None:
         return [str(j + (not self.raw)) for j in range(self.degree)]
@@ -91,7 +88,7 @@ class Scale(Polynomial):
             raise FormulaError("The options of scale() are True, False or numbers.")
         self.center, self.scale, self.ddof = center, scale, ddof
 
-    def conclude(self, summary: Any) -> dict[str, Any]:
+    def state_from(self, summary: Any) -> dict[str, Any]:
         origin, points, weights = summary
         center = origin + weights @ points / weights.sum() if self.center is True else self.center
         squares = weights @ (points + (origin - center)) ** 2
@@ -99,11 +96,6 @@ class Scale(Polynomial):
             raise DataError("it is constant")
         scale = np.sqrt(squares / (weights.sum() - self.ddof)) if self.scale is True else self.scale
         return {"center": float(center), "scale": float(scale or 1)}
-
-    def restore(self, state: Any) -> dict[str, Any]:
-        if not state["scale"]:
-            raise ValueError("a scale is zero")
-        return {key: _finite(state[key], 0) for key in ("center", "scale")}
 
     def fields(self, state: Any) -> list[str] | None:
         return None
@@ -137,23 +129,11 @@ class Spline:
         kept = np.argpartition(hashes, _KNOT_ROWS)[:_KNOT_ROWS]
         return low, high, x[kept], hashes[kept]
 
-    def conclude(self, summary: Any) -> dict[str, Any]:
+    def state_from(self, summary: Any) -> dict[str, Any]:
         low, high, x, _ = summary
         state: dict[str, Any] = {}
         self._basis(np.sort(x), state, {"lower_bound": float(low), "upper_bound": float(high)})
         return {key: np.asarray(value).tolist() for key, value in state.items()}
-
-    def restore(self, state: Any) -> dict[str, Any]:
-        # formulaic would learn whatever is absent here from the rows to be predicted.
-        own = {key: _finite(state[key], 0) for key in ("lower_bound", "upper_bound")}
-        own["knots"] = _finite(state["knots"], 1)
-        if len(own["knots"]) > limits.SPLINE_COLUMNS + 2 * (limits.POLYNOMIAL_DEGREE + 1):
-            raise ValueError("a spline has too many knots")
-        if self.kind != "bs":
-            own["cyclic"] = self.kind == "cc"
-            constraints = state["constraints"]
-            own["constraints"] = None if constraints is None else _finite(constraints, 2)
-        return own
 
     def fields(self, state: Any) -> list[str] | None:
         return [str(field) for field in self._basis(np.array([state["lower_bound"]]), state, {})]
@@ -181,13 +161,6 @@ def transform_of(call: Call) -> Polynomial | Spline:
     if call.function in ("center", "scale"):
         return Scale(**({"scale": False} if call.function == "center" else options))
     return Polynomial(**options) if call.function == "poly" else Spline(call.function, **options)
-
-
-def _finite(stored: Any, dimensions: int) -> Any:
-    numbers = np.array(stored, np.float64)
-    if numbers.ndim != dimensions or not np.isfinite(numbers).all():
-        raise ValueError("a transform's state is not made of finite numbers")
-    return numbers.tolist()
 
 
 def _whole(name: str, value: Any, least: int, most: int) -> int:

@@ -33,16 +33,16 @@ class Engine(ABC):
         self, function: Callable[[tuple[int, int]], Result], size: int, width: int
     ) -> list[Result]:
         """Call a function on (start, stop) for even shares of rows that are in this process."""
-        count = self.nearby.worth(size, width)
+        count = self.in_process.worth(size, width)
         spans = [(size * at // count, size * (at + 1) // count) for at in range(count)]
-        return self.nearby.map(function, spans)
+        return self.in_process.map(function, spans)
 
     def worth(self, size: int, width: int) -> int:
         """How many workers so many rows can keep busy."""
         return max(1, min(self.count, size, size * (width + 1) // CELLS_PER_WORKER))
 
     @property
-    def nearby(self) -> Engine:
+    def in_process(self) -> Engine:
         """The engine for rows that are in this process."""
         return self
 

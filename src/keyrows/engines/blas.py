@@ -1,30 +1,57 @@
-"""Keeps BLAS to one thread while keyrows works: its idle threads spin, and starve ours."""
+"""Keeps BLAS to one thread while keyrows works: its idle threads spin, and starve ours.
 
+OpenBLAS has one limit for the whole process, which only the thread that set it may lift. Under
+OpenMP and MKL each thread has its own. So every thread sets a limit, and if the first to come
+leaves before the others, a spare thread holds the process's limit in its place.
+"""
+
+import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
-_owner = threading.Lock()
+
+class _Limits:
+    def __init__(self) -> None:
+        self._controller = ThreadpoolController().select(user_api="blas")
+        self._lock, self._holders = threading.Lock(), 0
+        self._spare_thread: ThreadPoolExecutor | None = None
+        self._spare_limit = ExitStack()
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        own = ExitStack()
+        with self._lock:
+            self._set(own)
+            first, self._holders = not self._holders, self._holders + 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                own.close()
+                self._holders -= 1
+                if first and self._holders:
+                    self._spare_thread = ThreadPoolExecutor(1)
+                    self._spare_thread.submit(self._set, self._spare_limit).result()
+                elif self._spare_thread and not self._holders:
+                    with self._spare_thread as thread:
+                        thread.submit(self._spare_limit.close).result()
+                    self._spare_thread = None
+
+    def _set(self, stack: ExitStack) -> None:
+        stack.enter_context(self._controller.limit(limits=1))
 
 
-@cache
-def _controller() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+_by_process: dict[int, _Limits] = {}  # a forked process must not inherit a lock that is held
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """The limit is process-wide and only the thread that set it can lift it: one call owns it."""
-    if not _owner.acquire(blocking=False):
+    """Hold BLAS to one thread, in this thread and for as long as any such block is open."""
+    process = os.getpid()
+    with (_by_process.get(process) or _by_process.setdefault(process, _Limits())).hold():
         yield
-        return
-    try:
-        with _controller().limit(limits=1):
-            yield
-    finally:
-        _owner.release()

@@ -25,16 +25,16 @@ class Cluster(Engine):
 
     local = False
 
-    def __init__(self, client: Any, nearby: Engine) -> None:
+    def __init__(self, client: Any, in_process: Engine) -> None:
         self._dask = require("dask", "dask")
         if client is not None and not hasattr(client, "nthreads"):
             raise OptionError(f"client must be a distributed.Client, not {client!r}.")
-        self._client, self._nearby = client, nearby
-        self.count = (client and sum(client.nthreads().values())) or nearby.count
+        self._client, self._in_process = client, in_process
+        self.count = (client and sum(client.nthreads().values())) or in_process.count
 
     @property
-    def nearby(self) -> Engine:
-        return self._nearby
+    def in_process(self) -> Engine:
+        return self._in_process
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return self._compute([self._task(function, item) for item in items])

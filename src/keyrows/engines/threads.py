@@ -11,6 +11,7 @@ from typing import Any
 
 from keyrows import progress
 from keyrows.engines.base import Engine, Prepare, even_runs, fold, prepared
+from keyrows.engines.blas import serial_blas
 from keyrows.reductions.base import Reduction, State
 from keyrows.sources.base import Item, Result
 
@@ -85,7 +86,8 @@ class Threads(Engine):
             finally:
                 _sharing.active = outer
 
-        helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(self.count, len(items)) - 1)]
+        pool, others = _pool(os.getpid()), min(self.count, len(items)) - 1
+        helpers = [pool.submit(serial_blas()(drain)) for _ in range(others)]
         try:
             drain()
             wait(helpers)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 from keyrows.arrays import Floats, Ints
-from keyrows.design.table import Table
+from keyrows.table.table import Table
 
 
 class Chosen(NamedTuple):
@@ -19,6 +19,11 @@ class Method(ABC):
     @property
     def name(self) -> str:
         return type(self).__name__.lower()
+
+    @property
+    def takes_extremes(self) -> bool:
+        """Whether its fit is right only if the model holds at the rows that it takes."""
+        return not (self.random or self.uses_response)
 
     @abstractmethod
     def choose(self, table: Table, k: int, seed: int) -> Chosen:

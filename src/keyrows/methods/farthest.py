@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from keyrows.design.table import Table
 from keyrows.hashing import uniforms
 from keyrows.methods.scores import Distance
 from keyrows.reductions.census import Moments
 from keyrows.reductions.top import PRIORITY, Leaders, best
+from keyrows.table.table import Table
 
 PILOT_CELLS = 1_000_000  # a smaller table stays in the cache, where a second pass is cheap
 _SLACK = 1e-7  # covers the rounding of scores
@@ -23,7 +23,7 @@ def farthest(
     table: Table, size: int, key: int, distance: Callable[[Moments], Distance], lottery: int
 ) -> Leaders:
     """The same as `table.top(distance(table.moments), size, key, lottery)`."""
-    if table.size * table.width > PILOT_CELLS and not table.scanned and (pilot := table.pilot()):
+    if table.size * table.width > PILOT_CELLS and (pilot := table.guess_moments()):
         rough = distance(pilot)
         # Without a lottery, the more columns there are, the closer together the scores lie.
         spare = size * 3 // 4 if lottery else 2 * size + 20 * table.width
@@ -42,7 +42,7 @@ def _rescored(
     rough: Distance,
     exact: Distance,
 ) -> Leaders | None:
-    if len(leaders.rows) <= size or not rough.precision[exact.precision > 0].all():
+    if len(leaders.rows) <= size or not rough.inverse_variance[exact.inverse_variance > 0].all():
         return None
     scores = np.full(len(leaders.rows), -np.inf)
     pending = np.zeros(len(scores), bool)
@@ -65,9 +65,9 @@ def _least_rough_score(score: float, rough: Distance, exact: Distance) -> float:
 
     By the triangle inequality, √D ≤ √(stretch × rough D) + the offset between the means.
     """
-    varies = exact.precision > 0
-    stretch = (exact.precision[varies] / rough.precision[varies]).max(initial=1e-300)
-    offset = np.sqrt((rough.mean - exact.mean) ** 2 @ exact.precision)
+    varies = exact.inverse_variance > 0
+    stretch = (exact.inverse_variance[varies] / rough.inverse_variance[varies]).max(initial=1e-300)
+    offset = np.sqrt((rough.mean - exact.mean) ** 2 @ exact.inverse_variance)
     if not rough.base:
         return float(max(np.sqrt(score) - offset, 0.0) ** 2 / stretch * (1 - _SLACK))
     # Weights and the lottery multiply a score, so here the bound must be a plain factor.

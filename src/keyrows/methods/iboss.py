@@ -1,17 +1,19 @@
 """Methods that take the extremes of each column."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from keyrows.arrays import Floats, Ints
-from keyrows.design.table import Table
 from keyrows.hashing import stream
 from keyrows.methods.base import Chosen, Method
 from keyrows.reductions.block import Block
 from keyrows.reductions.matrix import Matrix
+from keyrows.reductions.rows import Rows
 from keyrows.reductions.sweep import Center
 from keyrows.reductions.tails import ExclusiveTails, IndependentTails, Taken
+from keyrows.table.table import Table
 
 _PILOT_QUOTA = 12  # where 3 are expected, 12 or more come once in 14,000 tails
 
@@ -41,10 +43,8 @@ class IBOSS(Method):
         upper_then_lower = np.concatenate([np.arange(1, 2 * width, 2), np.arange(0, 2 * width, 2)])
         quotas[upper_then_lower[: k % (2 * width)]] += 1
         if table.weighted:
-            return Chosen(table.scan(_WeightedTails(quotas, ties, center)).rows().index)
-        rows = _scan(table, quotas, ties).rows()
-        table.keep([rows])
-        return Chosen(rows.index)
+            return Chosen(table.scan(_WeightedTails(quotas, ties, center)).numbers())
+        return Chosen(_scan(table, quotas, ties).numbers())
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,9 @@ def _scan(table: Table, quotas: Ints, ties: int) -> Taken:
     ends below its floor, the guess was too bold, and the pass is made again without it.
     """
     share = 3 / max(quotas.min(), 1)
-    if table.store.held and share <= 1 / 8 and quotas.sum() * 16 < table.size:
+    if table.resident and share <= 1 / 8 and quotas.sum() * 16 < table.size:
         pilot = ExclusiveTails(np.full(len(quotas), _PILOT_QUOTA), ties)
-        floor = table.store.rehearse(pilot, share).heaps.bars
+        floor = table.scan_part(pilot, share).heaps.bars
         taken = table.scan(ExclusiveTails(quotas, ties, floor))
         if (taken.heaps.bars >= floor).all():
             return taken
@@ -90,6 +90,9 @@ class _WeightedTails(ExclusiveTails):
 
     def add(self, state: Taken, block: Block) -> Taken:
         x = np.full((block.size, block.x.width), np.nan)
-        for positions, tile in block.tiles(self.center):
-            x[positions] = tile[:, 1:-1]
+        for tile in block.tiles(self.center):
+            x[tile.positions] = tile.x
         return super().add(state, Block(block.start, Matrix.of(x)))
+
+    def carried(self, state: Taken) -> Sequence[Sequence[Rows]]:
+        return ()  # the state holds weighted rows, which are not the table's

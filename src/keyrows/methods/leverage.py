@@ -8,16 +8,15 @@ from functools import partial
 import numpy as np
 
 from keyrows.arrays import Floats, Ints
-from keyrows.design.table import Table
 from keyrows.errors import OptionError
 from keyrows.hashing import round_bits, stream, uniforms
 from keyrows.linalg import cross_products, decompose
 from keyrows.methods.base import Chosen, Method
 from keyrows.methods.scores import Leverage, equal
-from keyrows.reductions.base import Together
 from keyrows.reductions.block import Block
 from keyrows.reductions.gram import Sketch
 from keyrows.reductions.top import ARRIVAL, SCORE_BITS, Leaders, Top
+from keyrows.table.table import Table
 
 
 @dataclass(frozen=True)
@@ -41,11 +40,10 @@ class SLev(Method):
         parts: list[tuple[Callable[[Block], Floats], int]]
         parts = [(leverage, by_leverage), (equal, k - by_leverage)]
         tops = [
-            Top(score, max(count, 1), stream(seed, f"draw {at}"), not table.store.indexed, ARRIVAL)
+            Top(score, max(count, 1), stream(seed, f"draw {at}"), ARRIVAL)
             for at, (score, count) in enumerate(parts)
         ]
-        found = table.scan(Together(*tops))
-        table.keep([piece for leaders in found for piece in leaders.values])
+        found = table.tops(*tops)
         draws = [
             _with_replacement(leaders, count, top.ties)
             for leaders, top, (_, count) in zip(found, tops, parts, strict=True)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints, contains
-from keyrows.design.table import Table
+from keyrows.arrays import Floats, Ints, contains, distinct
 from keyrows.hashing import stream, uniforms
 from keyrows.linalg import Basis
 from keyrows.methods.base import Chosen, Method
@@ -16,6 +15,7 @@ from keyrows.methods.pool import Pool, draw_pool, pool_size
 from keyrows.methods.rank import lost, spanning
 from keyrows.methods.scores import Leverage
 from keyrows.methods.spread import Spread
+from keyrows.table.table import Table
 
 _ROUNDS = 12
 _TOLERANCE = 1e-3
@@ -37,7 +37,7 @@ class Optimal(Method):
 
 def efficiency(table: Table, rows: Ints, k: int, seed: int) -> float:
     """A lower bound on (det XₛᵀXₛ / the most that any k rows reach)^(1/q). Repeats count once."""
-    sample = table.of(table.take(np.unique(rows)))
+    sample = table.of(table.take(distinct(rows)))
     if lost(table, sample).any():
         return 0.0
     return efficiency_of(sample.basis, log_det_bound(table, max(k, sample.size), seed))

@@ -11,15 +11,17 @@ from functools import cached_property
 import numpy as np
 
 from keyrows.arrays import Floats, contains
-from keyrows.design.table import Table
 from keyrows.hashing import round_bits, stream
 from keyrows.methods.farthest import farthest
 from keyrows.methods.rank import gram_along, lost
 from keyrows.methods.scores import Distance, Leverage
-from keyrows.reductions.block import Rows
+from keyrows.reductions.block import as_slice
 from keyrows.reductions.census import Moments
+from keyrows.reductions.roles import Role
+from keyrows.reductions.rows import Rows
 from keyrows.reductions.sweep import Center
 from keyrows.reductions.top import PRIORITY
+from keyrows.table.table import Table
 
 _EVEN_SHARE = 0.3  # of the probability is spread evenly, which bounds the weights
 _THIN = 0.3  # a row of this leverage in the pool stands for a direction almost alone
@@ -44,7 +46,7 @@ class Pool:
     def of(cls, table: Table, rows: Rows, probability: Floats) -> Pool:
         probability = np.minimum(round_bits(probability), 1.0)
         # Without the response, so that select and fit do the very same arithmetic.
-        sample = table.of(Rows(rows.index, rows.x).weighted(rows.weights).weighted(1 / probability))
+        sample = table.of(rows.without(Role.RESPONSE).selected_with(1 / probability))
         return cls(rows, probability, sample)
 
     @cached_property
@@ -57,15 +59,13 @@ class Pool:
         return self.sample.origin.x
 
     def whitened(self, rows: Rows) -> Floats:
-        whitener, block = self.sample.basis.whitener, rows.block()
+        whitener, block = self.sample.basis.whitener, rows.block().known_usable()
         z = np.empty((len(rows), whitener.shape[1]))
 
         def fill(span: tuple[int, int]) -> None:
-            part = block.slice(*span)
-            part.known_usable = True
-            for positions, tile in part.tiles(Center(self.center, 0.0)):
-                first = span[0] + positions[0]
-                np.matmul(tile[:, :-1], whitener, out=z[first : first + len(tile)])
+            own = z[slice(*span)]
+            for tile in block.slice(*span).tiles(Center(self.center, 0.0)):
+                np.matmul(tile.z, whitener, out=own[as_slice(tile.positions)])
 
         self.sample.engine.split(fill, len(rows), z.shape[1])
         return z
@@ -107,7 +107,9 @@ def draw_pool(table: Table, size: int, seed: int, quick: bool = False) -> Pool:
 def _distance(moments: Moments) -> Distance:
     moments = moments.rounded()
     average = 1 + np.count_nonzero(moments.variance)
-    return Distance(moments.mean, moments.precision, 1 + average * _EVEN_SHARE / (1 - _EVEN_SHARE))
+    return Distance(
+        moments.mean, moments.inverse_variance, 1 + average * _EVEN_SHARE / (1 - _EVEN_SHARE)
+    )
 
 
 def _neglected(table: Table, pool: Pool, thin_too: bool) -> Floats:

@@ -4,10 +4,11 @@ import numpy as np
 from scipy.linalg import lapack, qr
 
 from keyrows.arrays import Floats, Ints, Mask
-from keyrows.design.table import Table
+from keyrows.layout import SLOPES
 from keyrows.linalg import ALIASED, ROUNDING
 from keyrows.reductions.gram import Gram
 from keyrows.reductions.sweep import Center
+from keyrows.table.table import Table
 
 
 def gram_along(table: Table, center: Floats, directions: Floats) -> Floats:
@@ -24,7 +25,7 @@ def lost(table: Table, sample: Table) -> Mask:
     if suspect.any():
         lengths = np.sqrt(np.diag(gram_along(table, sample.origin.x, null[:, suspect])))
         # The margins allow for the error in a null vector that was found from few rows.
-        rounding = 10 * ROUNDING * np.abs(moments.mean) @ np.abs(null[1:, suspect])
+        rounding = 10 * ROUNDING * np.abs(moments.mean) @ np.abs(null[SLOPES, suspect])
         least = 100 * ALIASED * np.sqrt(squares[columns[suspect]]) + rounding
         suspect[suspect] = lengths > least * np.sqrt(moments.weight)
     return suspect

@@ -6,28 +6,28 @@ import numpy as np
 
 from keyrows.arrays import Floats
 from keyrows.reductions.block import Block
-from keyrows.reductions.sweep import DISTANCE, Center
+from keyrows.reductions.sweep import DISTANCE, Center, Rule
 
 
 def equal(block: Block) -> Floats:
-    usable = block.check()
-    return np.ones(block.size) if usable is True else np.where(usable, 1.0, np.nan)
+    usable = block.usable_mask()
+    return np.ones(block.size) if usable is None else np.where(usable, 1.0, np.nan)
 
 
 @dataclass(frozen=True)
 class Distance:
-    """w (base + Σⱼ precisionⱼ (xⱼ - meanⱼ)²), at the cost of one read."""
+    """w (base + Σⱼ (xⱼ - meanⱼ)² / varianceⱼ), at the cost of one read."""
 
     mean: Floats
-    precision: Floats
+    inverse_variance: Floats
     base: float = 0.0
 
     def __call__(self, block: Block) -> Floats:
-        scores = block.scores(DISTANCE, self.mean, self.precision)
+        scores = block.scores(Rule(DISTANCE, self.mean, self.inverse_variance))
         if self.base:
             scores += self.base
-        if block.weights is not None:
-            scores *= block.weights
+        if (weights := block.weights) is not None:
+            scores *= weights
         return scores
 
 
@@ -40,7 +40,7 @@ class Leverage:
 
     def __call__(self, block: Block) -> Floats:
         scores = np.full(block.size, np.nan)
-        for positions, tile in block.tiles(Center(self.center, 0.0)):
-            z = tile[:, :-1] @ self.transform
-            scores[positions] = np.einsum("ij,ij->i", z, z)
+        for tile in block.tiles(Center(self.center, 0.0)):
+            z = tile.z @ self.transform
+            scores[tile.positions] = np.einsum("ij,ij->i", z, z)
         return scores

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from keyrows.arrays import Floats, Ints
-from keyrows.design.table import Table
 from keyrows.errors import OptionError
 from keyrows.hashing import round_bits, stream, uniforms
 from keyrows.methods.base import Chosen, Method
 from keyrows.methods.pivotal import capped, neighbour_order, pivotal
 from keyrows.methods.pool import Pool, draw_pool, pool_size
 from keyrows.methods.rank import spanning
+from keyrows.table.table import Table
 
 _ROWS_PER_DIRECTION = 6
 

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from keyrows.design.table import Table
 from keyrows.hashing import stream
 from keyrows.methods.base import Chosen, Method
 from keyrows.methods.farthest import farthest
 from keyrows.methods.scores import Distance
 from keyrows.reductions.census import Moments
 from keyrows.reductions.top import NO_LOTTERY
+from keyrows.table.table import Table
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,6 @@ class SSDA(Method):
 
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
         def distance(moments: Moments) -> Distance:
-            return Distance(moments.mean, moments.precision, base=float(table.weighted))
+            return Distance(moments.mean, moments.inverse_variance, base=float(table.weighted))
 
         return Chosen(farthest(table, k, stream(seed, "ties"), distance, NO_LOTTERY).rows)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from keyrows.design.table import Table
 from keyrows.hashing import stream
 from keyrows.methods.base import Chosen, Method
 from keyrows.methods.scores import equal
+from keyrows.table.table import Table
 
 
 @dataclass(frozen=True)

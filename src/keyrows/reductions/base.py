@@ -1,7 +1,10 @@
-"""The one idea that every method is built from."""
+"""A reduction folds blocks of rows into a state, and two states can be merged."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
+
+from keyrows.reductions.rows import Rows
 
 State = TypeVar("State")
 
@@ -14,7 +17,9 @@ class Reduction(ABC, Generic[State]):
 
     label = "Reading"
     any_order = False  # whether the rows of two states that merge may interleave
-    first_rows = 0  # if set, blocks start this small and double, so thresholds never lag far
+    # If set, the first block is this short and later ones double. A reduction that keeps the best
+    # rows so far can then pass over most rows of each block.
+    first_rows = 0
 
     @abstractmethod
     def start(self) -> State: ...
@@ -28,6 +33,10 @@ class Reduction(ABC, Generic[State]):
     def finish(self, state: State) -> State:
         """Shed scratch space and spare rows before the state travels."""
         return state
+
+    def carried(self, state: State) -> Sequence[Sequence[Rows]]:
+        """Sets of rows, each in pieces, that a final state holds. A table remembers them."""
+        return ()
 
 
 class Together(Reduction[list[Any]]):
@@ -50,3 +59,7 @@ class Together(Reduction[list[Any]]):
 
     def finish(self, state: list[Any]) -> list[Any]:
         return [part.finish(own) for part, own in zip(self.parts, state, strict=True)]
+
+    def carried(self, state: list[Any]) -> Sequence[Sequence[Rows]]:
+        pairs = zip(self.parts, state, strict=True)
+        return [pieces for part, own in pairs for pieces in part.carried(own)]

@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints
+from keyrows.arrays import Floats, Mask
 from keyrows.hashing import round_bits
 from keyrows.reductions.base import Reduction
-from keyrows.reductions.block import Block
-from keyrows.reductions.sweep import Center, Sums
-
-# A reason is the position of a design column, or one of these.
-RESPONSE, WEIGHT, CLUSTER, ZERO_WEIGHT, NEGATIVE_WEIGHT = -2, -3, -4, -5, -6
-LARGEST = 1e150  # squares of anything larger overflow
+from keyrows.reductions.block import Block, any_rule, scored_rows
+from keyrows.reductions.roles import REPRESENTING
+from keyrows.reductions.rows import Rows
+from keyrows.reductions.sweep import Center, Rule, Sums
+from keyrows.reductions.unusable import Unusable
 
 
 @dataclass
-class Tally:
+class Totals:
     sums: Sums
-    dropped: Counter[int] = field(default_factory=Counter)
-    faults: Counter[int] = field(default_factory=Counter)
-    first_fault: dict[int, int] = field(default_factory=dict)
+    represented: float = 0.0
+    unusable: Unusable = field(default_factory=Unusable)
+
+    def __add__(self, other: Totals) -> Totals:
+        return Totals(
+            self.sums + other.sums,
+            self.represented + other.represented,
+            self.unusable + other.unusable,
+        )
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Moments:
     """Weighted moments of the usable rows."""
 
     count: int
+    represented: float  # how many rows they stand for, by their sampling and selection weights
     weight: float
     squared_weight: float
     mean: Floats
@@ -40,14 +46,17 @@ class Moments:
     y_spread: float  # Σ w (y - mean)²
 
     @classmethod
-    def of(cls, sums: Sums, center: Center) -> Moments:
+    def of(cls, totals: Totals, center: Center) -> Moments:
+        sums = totals.sums
         count, weight, squared_weight, y_sum, y_squares = sums.totals
         offset = sums.x / weight
         variance = (sums.xx / weight - offset**2) * count / max(count - 1, 1)
         mean = center.x + offset
         variance[variance <= (4 * np.finfo(float).eps * mean) ** 2] = 0.0
         y_mean, y_spread = center.y + y_sum / weight, y_squares - y_sum**2 / weight
-        return cls(int(count), weight, squared_weight, mean, variance, y_mean, y_spread)
+        return cls(
+            int(count), totals.represented, weight, squared_weight, mean, variance, y_mean, y_spread
+        )
 
     def rounded(self) -> Moments:
         """With means and variances that repeat to the bit, however the rows were split."""
@@ -60,13 +69,13 @@ class Moments:
         return self.y_spread + (0.0 if about_mean else self.weight * self.y_mean**2)
 
     @property
-    def precision(self) -> Floats:
-        """One over the variance, and zero for a constant column."""
+    def inverse_variance(self) -> Floats:
+        """Zero for a constant column."""
         varies = self.variance > 0
         return np.divide(1.0, self.variance, out=np.zeros(len(varies)), where=varies)
 
 
-class Census(Reduction[tuple[Any, Tally]]):
+class Census(Reduction[tuple[Any, Totals]]):
     """Wraps another reduction, and shares its sweep so as to cost no read of its own."""
 
     def __init__(self, inner: Reduction[Any], center: Center) -> None:
@@ -74,54 +83,61 @@ class Census(Reduction[tuple[Any, Tally]]):
         self.label, self.first_rows = inner.label, inner.first_rows
         self.any_order = inner.any_order
 
-    def start(self) -> tuple[Any, Tally]:
-        return self.inner.start(), Tally(Sums.zeros(len(self.center.x)))
+    def start(self) -> tuple[Any, Totals]:
+        return self.inner.start(), Totals(Sums.zeros(len(self.center.x)))
 
-    def add(self, state: tuple[Any, Tally], block: Block) -> tuple[Any, Tally]:
-        block.center = self.center
-        inner, tally = self.inner.add(state[0], block), state[1]
-        usable = block.check()
-        assert block.sums is not None
-        tally.sums += block.sums
-        if usable is not True:
-            explain(block, np.flatnonzero(np.logical_not(usable)), tally)
-        return inner, tally
+    def add(self, state: tuple[Any, Totals], block: Block) -> tuple[Any, Totals]:
+        counted, totals = _CountedBlock.of(block, self.center), state[1]
+        inner, usable = self.inner.add(state[0], counted), counted.usable_mask()
+        sums, stands_for = counted.first_sweep.sums, block.product_of(REPRESENTING)
+        assert sums is not None
+        totals.sums += sums
+        if stands_for is None:
+            totals.represented += sums.count
+        else:
+            totals.represented += float(stands_for.sum(where=True if usable is None else usable))
+        if usable is not None:
+            totals.unusable += Unusable.among(block, np.flatnonzero(~usable))
+        return inner, totals
 
-    def merge(self, earlier: tuple[Any, Tally], later: tuple[Any, Tally]) -> tuple[Any, Tally]:
-        a, b = earlier[1], later[1]
-        firsts = dict(sorted([*a.first_fault.items(), *b.first_fault.items()], reverse=True))
-        tally = Tally(a.sums + b.sums, a.dropped + b.dropped, a.faults + b.faults, firsts)
-        return self.inner.merge(earlier[0], later[0]), tally
+    def merge(self, earlier: tuple[Any, Totals], later: tuple[Any, Totals]) -> tuple[Any, Totals]:
+        return self.inner.merge(earlier[0], later[0]), earlier[1] + later[1]
 
-    def finish(self, state: tuple[Any, Tally]) -> tuple[Any, Tally]:
+    def finish(self, state: tuple[Any, Totals]) -> tuple[Any, Totals]:
         return self.inner.finish(state[0]), state[1]
 
+    def carried(self, state: tuple[Any, Totals]) -> Sequence[Sequence[Rows]]:
+        return self.inner.carried(state[0])
 
-def explain(block: Block, unusable: Ints, tally: Tally) -> None:
-    """Drop each of these rows for its first missing value. One that lacks none is at fault."""
-    reasons = block.x.first_gaps(unusable)
-    y, weights, clusters = (None if side is None else side[unusable] for side in block.sides)
-    if clusters is not None:
-        reasons[(reasons == -1) & np.isnan(clusters)] = CLUSTER
-    if weights is not None:
-        reasons[(reasons == -1) & np.isnan(weights)] = WEIGHT
-        reasons[(reasons == -1) & (weights == 0)] = ZERO_WEIGHT
-    if y is not None:
-        reasons[np.isnan(y)] = RESPONSE
-    counts = np.bincount(reasons - NEGATIVE_WEIGHT)
-    for reason, count in enumerate(counts.tolist(), NEGATIVE_WEIGHT):
-        if count and reason != -1:
-            tally.dropped[reason] += count
 
-    faulty = block.take(unusable[reasons == -1])
-    if not len(faulty):
-        return
-    wild = {j: ~(np.abs(column) < LARGEST) for j, column in enumerate(faulty.x.T)}
-    if faulty.y is not None:
-        wild[RESPONSE] = ~(np.abs(faulty.y) < LARGEST)
-    if faulty.weights is not None:
-        wild[WEIGHT], wild[NEGATIVE_WEIGHT] = ~(faulty.weights < LARGEST), faulty.weights < 0
-    for reason, mask in wild.items():
-        if mask.any():
-            tally.faults[reason] += int(mask.sum())
-            tally.first_fault.setdefault(reason, int(faulty.index[mask.argmax()]))
+@dataclass(slots=True)
+class _FirstSweep:
+    center: Center
+    sums: Sums | None = None
+    usable: Mask | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _CountedBlock(Block):
+    """A block whose first scores, whoever asks for them, also give the census its sums."""
+
+    first_sweep: _FirstSweep = field(kw_only=True)
+
+    @classmethod
+    def of(cls, block: Block, center: Center) -> _CountedBlock:
+        return cls(
+            block.start, block.x, block.values, block.groups, first_sweep=_FirstSweep(center)
+        )
+
+    def scores(self, rule: Rule) -> Floats:
+        first = self.first_sweep
+        if first.sums is not None or rule.sums_residuals:
+            return self.sweep(rule, None)[0]
+        scores, first.sums = self.sweep(rule, first.center)
+        first.usable = scored_rows(scores, first.sums)
+        return scores
+
+    def usable_mask(self) -> Mask | None:
+        if self.first_sweep.sums is None:
+            self.scores(any_rule(self.x.width))
+        return self.first_sweep.usable

@@ -1,10 +1,12 @@
 """Rows that are known by number."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from keyrows.arrays import Ints
 from keyrows.reductions.base import Reduction
-from keyrows.reductions.block import Block, Rows
+from keyrows.reductions.block import Block
+from keyrows.reductions.rows import Rows
 from keyrows.sources.base import within
 
 
@@ -32,5 +34,8 @@ class Gather(Collect):
 
     def add(self, state: list[Rows], block: Block) -> list[Rows]:
         if len(wanted := within(self.rows, block.start, block.size)):
-            state.append(block.take(wanted - block.start))
+            state.append(Rows.of(block, wanted - block.start))
         return state
+
+    def carried(self, state: list[Rows]) -> Sequence[Sequence[Rows]]:
+        return [state]

@@ -5,9 +5,10 @@ import numpy as np
 from keyrows.arrays import Floats, Ints
 from keyrows.hashing import uniform
 from keyrows.jit import kernel
+from keyrows.plane import Plane
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
-from keyrows.reductions.sweep import LINEAR, Center
+from keyrows.reductions.sweep import Center, Rule
 
 
 class Summed(Reduction[Floats]):
@@ -34,8 +35,8 @@ class Gram(Summed):
 
     def add(self, state: Floats, block: Block) -> Floats:
         product = np.empty_like(state)
-        for _, tile in block.tiles(self.center):
-            z = tile if self.transform is None else tile @ self.transform
+        for _, cells in block.tiles(self.center):
+            z = cells if self.transform is None else cells @ self.transform
             with np.errstate(all="ignore"):  # the census reports an overflow, by name
                 state += np.matmul(z.T, z, out=product)
         return state
@@ -53,26 +54,24 @@ class Cross(Summed):
         return np.zeros((len(self.columns), len(self.center.x) + 2))
 
     def add(self, state: Floats, block: Block) -> Floats:
-        for _, tile in block.tiles(self.center):
-            state += tile[:, self.columns].T @ tile
+        for _, cells in block.tiles(self.center):
+            state += cells[:, self.columns].T @ cells
         return state
 
 
 class Gradient(Summed):
-    """Σ w e (1, x - center, e), for the residuals e = y - center - slopesᵀ(x - center)."""
+    """Σ w e (1, x - center, e), for the residuals e from a plane."""
 
     label = "Refining"
 
-    def __init__(self, center: Center, slopes: Floats) -> None:
-        self.center, self.slopes = center, np.array(slopes)
+    def __init__(self, plane: Plane) -> None:
+        self.rule, self.center = Rule.linear(plane), Center(plane.center, plane.level)
 
     def start(self) -> Floats:
-        return np.zeros(len(self.slopes) + 2)
+        return np.zeros(len(self.center.x) + 2)
 
     def add(self, state: Floats, block: Block) -> Floats:
-        if block.center is not None:
-            block.check()  # the census needs plain sums, which this sweep does not give
-        _, sums = block.sweep((LINEAR, self.center.x, self.slopes), self.center)
+        _, sums = block.sweep(self.rule, self.center)
         return state + np.concatenate([[sums.t], sums.x, [sums.tt]])
 
 
@@ -91,14 +90,14 @@ class Sketch(Summed):
         return np.zeros((self.height, len(self.center.x) + 2))
 
     def add(self, state: Floats, block: Block) -> Floats:
-        for positions, tile in block.tiles(self.center, by_rows=True):
+        for positions, cells in block.tiles(self.center, by_rows=True):
             rows = positions + block.start
             if self.dense:
                 signs = np.empty((len(rows), self.height))
                 _fill_signs(rows, self.key, signs)
-                state += signs.T @ tile
+                state += signs.T @ cells
             else:
-                _scatter(tile, rows, self.key, state)
+                _scatter(cells, rows, self.key, state)
         return state
 
 

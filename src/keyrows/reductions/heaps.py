@@ -11,6 +11,7 @@ import numpy as np
 from keyrows.arrays import Floats, Ints, Mask
 from keyrows.hashing import uniform
 from keyrows.jit import kernel
+from keyrows.layout import Y
 
 
 class Heaps(NamedTuple):
@@ -89,13 +90,13 @@ def accept(
 
 @kernel
 def compete(tile: Floats, rows: Ints, ties: int, ratios: bool, heaps: Heaps) -> None:
-    """Offer rows to independent tails."""
+    """Offer the rows of a tile to independent tails."""
     bars = heaps.bars
     for i in range(len(rows)):
         for j in range(tile.shape[1] - 2):
             value = tile[i, j + 1]
             if ratios:
-                value = tile[i, -1] / value if value != 0 else np.nan
+                value = tile[i, Y] / value if value != 0 else np.nan
             if -value >= bars[2 * j]:
                 _challenge(heaps, 2 * j, -value, uniform(ties, rows[i]), rows[i])
             if value >= bars[2 * j + 1]:

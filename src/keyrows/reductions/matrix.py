@@ -58,7 +58,7 @@ class Matrix:
                     return None
                 addresses[j] = column.buffers()[1].address + column.offset * dtype.itemsize
                 layouts.add((dtype.itemsize, dtype))
-        if len(layouts) != 1:
+        if len(layouts) != 1 or len({len(column) for column in columns}) != 1:
             return None
         step, dtype = layouts.pop()
         return cls._at(addresses, step, len(columns[0]), dtype, columns)
@@ -67,6 +67,8 @@ class Matrix:
     def stack(cls, pieces: Sequence[Floats], size: int) -> Matrix:
         """Side by side: each piece is a column, or an array with one column in each row."""
         pieces = [np.ascontiguousarray(piece, np.float64) for piece in pieces]
+        if any(piece.shape[-1] != size for piece in pieces):
+            raise ValueError(f"Every column must have {size} rows.")
         starts = [(address(piece), len(piece) if piece.ndim == 2 else 1) for piece in pieces]
         addresses = [at + 8 * size * j for at, count in starts for j in range(count)]
         return cls._at(np.array(addresses, np.int64), 8, size, np.dtype(np.float64), pieces)
@@ -89,6 +91,8 @@ class Matrix:
         return self.by_rows or self.step == self.like.itemsize or not self.width
 
     def slice(self, start: int, stop: int) -> Matrix:
+        if not 0 <= start <= stop <= self.size:
+            raise IndexError(f"Rows {start} to {stop} are not within {self.size} rows.")
         addresses = self.addresses + start * self.step
         return Matrix(addresses, self.step, stop - start, self.like, self.by_rows, self.owner)
 
@@ -107,6 +111,10 @@ class Matrix:
 
         For a column-major `out`, the positions must be ascending and distinct.
         """
+        self._require_within(positions)
+        require_length(center, self.width)
+        if len(out) != len(positions) or not 0 <= offset <= out.shape[1] - self.width:
+            raise ValueError(f"These rows do not fit an array of shape {out.shape}.")
         layout = (self.addresses, self.step, self.like)
         if out.flags.c_contiguous:
             _copy(*layout, self.by_rows, positions, center, out, offset)
@@ -115,9 +123,21 @@ class Matrix:
 
     def first_gaps(self, positions: Ints) -> Ints:
         """For each of these rows, its first column that is NaN, or -1."""
+        self._require_within(positions)
         gaps = np.full(len(positions), -1)
         _first_gaps(self.addresses, self.step, self.like, positions, gaps)
         return gaps
+
+    def _require_within(self, positions: Ints) -> None:
+        # Seen as unsigned, a negative position is huge.
+        if len(positions) and positions.view(np.uint64).max() >= self.size:
+            raise IndexError(f"A position is not within {self.size} rows.")
+
+
+def require_length(vector: Array, length: int) -> None:
+    """Kernels check no bounds, so whatever calls one checks the shapes first."""
+    if vector.shape != (length,):
+        raise ValueError(f"Expected {length} numbers, not an array of shape {vector.shape}.")
 
 
 def viewable(array: Array) -> bool:

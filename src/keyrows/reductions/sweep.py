@@ -6,12 +6,14 @@ It also validates, since a NaN or an infinity anywhere in a row reaches that row
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from keyrows.arrays import Array, Floats, Ints
 from keyrows.jit import fast_kernel, pointer
-from keyrows.reductions.matrix import Matrix, address
+from keyrows.plane import Plane
+from keyrows.reductions.matrix import Matrix, address, require_length
 
 # What a cell adds to its row's score, given two numbers a and b for each column:
 DISTANCE = 0  # b (x - a)²
@@ -19,6 +21,23 @@ OUTSIDE = 1  # how far x lies outside [a, b]
 LINEAR = 2  # b (x - a). The score is a fitted value, and the sums are of residuals.
 
 _STRIP = 2048  # rows of a column-major strip, whose scores stay in the first-level cache
+
+
+class Rule(NamedTuple):
+    """How a row is scored."""
+
+    mode: int
+    a: Floats
+    b: Floats
+
+    @classmethod
+    def linear(cls, plane: Plane) -> "Rule":
+        """The score is the plane's value less its level."""
+        return cls(LINEAR, plane.center, plane.slopes)
+
+    @property
+    def sums_residuals(self) -> bool:
+        return self.mode == LINEAR
 
 
 @dataclass(frozen=True)
@@ -66,13 +85,17 @@ def sweep(
     x: Matrix,
     y: Floats | None,
     weights: Floats | None,
-    rule: tuple[int, Floats, Floats],
+    rule: Rule,
     center: Center | None,
 ) -> tuple[Floats, Sums]:
     """Scores, NaN for unusable rows, and sums; those of columns only if there is a `center`."""
     mode, a, b = rule
     scores, sums = np.empty(x.size), Sums.zeros(x.width)
     shift, y_shift = (a, 0.0) if center is None else (center.x, center.y)
+    a, b, shift = (_vector(own, x.width) for own in (a, b, shift))
+    y, weights = (None if own is None else _vector(own, x.size) for own in (y, weights))
+    if not x.contiguous:
+        x = Matrix.of(x.take(np.arange(x.size)))
     _kernel(mode, x.by_rows)(
         x.addresses,
         x.step,
@@ -84,6 +107,12 @@ def sweep(
         (sums.x, sums.xx, sums.totals),
     )
     return scores, sums
+
+
+def _vector(values: Array, length: int) -> Floats:
+    require_length(values, length)
+    ready = values.dtype == np.float64 and values.flags.c_contiguous and values.flags.aligned
+    return values if ready else np.array(values, np.float64)
 
 
 @fast_kernel

@@ -1,5 +1,6 @@
 """The extreme rows of each column, in one pass."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,10 @@ from keyrows.arrays import Floats, Ints, Mask, contains
 from keyrows.hashing import uniform
 from keyrows.jit import kernel
 from keyrows.reductions.base import Reduction
-from keyrows.reductions.block import Block, Rows
+from keyrows.reductions.block import Block
 from keyrows.reductions.heaps import Heaps, accept, compete, merge_heaps
-from keyrows.reductions.sweep import OUTSIDE, Center
+from keyrows.reductions.rows import Rows
+from keyrows.reductions.sweep import OUTSIDE, Center, Rule
 
 
 @dataclass
@@ -21,10 +23,14 @@ class Taken:
     slots: Rows | None = None
     seen: int = 0
 
+    def numbers(self) -> Ints:
+        assert self.slots is not None
+        return np.sort(self.slots.index[self.heaps.owners[self.heaps.owners >= 0]])
+
     def rows(self) -> Rows:
         assert self.slots is not None
-        held = self.heaps.owners[self.heaps.owners >= 0]
-        return self.slots.take(held[np.argsort(self.slots.index[held])])
+        filled = self.heaps.owners[self.heaps.owners >= 0]
+        return self.slots.take(filled[np.argsort(self.slots.index[filled])])
 
 
 class ExclusiveTails(Reduction[Taken]):
@@ -53,10 +59,10 @@ class ExclusiveTails(Reduction[Taken]):
             # Sorted data: the last rows, and a few from all over, raise the bars for the rest.
             stride = 1 + int(np.sqrt(len(positions) / self.quotas.max()))
             scouts = np.concatenate([positions[: -self.k : stride], positions[-self.k :]])
-            self._offer(state, block.take(scouts[::-1].copy()))
+            self._offer(state, Rows.of(block, scouts[::-1].copy()))
             positions = self._contenders(state, block)
             positions = positions[~contains(scouts, positions)]
-        self._offer(state, block.take(positions))
+        self._offer(state, Rows.of(block, positions))
         state.seen += block.size
         return state
 
@@ -65,6 +71,9 @@ class ExclusiveTails(Reduction[Taken]):
             self._offer(earlier, later.rows())
         earlier.seen += later.seen
         return earlier
+
+    def carried(self, state: Taken) -> Sequence[Sequence[Rows]]:
+        return [] if state.slots is None else [[state.rows()]]
 
     def _contenders(self, state: Taken, block: Block) -> Ints:
         """Every row of the block that some tail could want, and few others."""
@@ -82,21 +91,25 @@ class ExclusiveTails(Reduction[Taken]):
         low, high = -bars[0::2], bars[1::2].copy()
         if (low > high).any():
             return block.usable()
-        beyond = block.scores(OUTSIDE, low, high)
+        beyond = block.scores(Rule(OUTSIDE, low, high))
         positions = np.empty(block.size, np.int64)
         return positions[: _beyond_or_lucky(beyond, block.start, self.ties, lucky, positions)]
 
     def _offer(self, state: Taken, rows: Rows) -> None:
         if state.slots is None:
             size = self.k + 1
-            sides = (None if side is None else np.empty(size) for side in rows.sides)
-            state.slots = Rows(np.empty(size, np.int64), np.empty((size, rows.x.shape[1])), *sides)
+            carried = rows.each_carried(lambda own: np.empty(size, own.dtype))
+            x = np.empty((size, rows.x.shape[1]))
+            state.slots = Rows(np.empty(size, np.int64), x, *carried)
         slots, origins = state.slots, np.full(self.k + 1, -1)
         accept(rows.x, rows.index, self.ties, state.heaps, state.tied, state.free, slots.x, origins)
         filled = np.flatnonzero(origins >= 0)
-        for held, new in zip((slots.index, *slots.sides), (rows.index, *rows.sides), strict=True):
-            if held is not None and new is not None:
-                held[filled] = new[origins[filled]]
+        newcomers = origins[filled]
+        slots.index[filled] = rows.index[newcomers]
+        for role, values in rows.values.items():
+            slots.values[role][filled] = values[newcomers]
+        for name, codes in rows.groups.items():
+            slots.groups[name][filled] = codes[newcomers]
 
 
 class IndependentTails(Reduction[Heaps]):
@@ -114,8 +127,8 @@ class IndependentTails(Reduction[Heaps]):
         return Heaps.empty(self.quotas)
 
     def add(self, state: Heaps, block: Block) -> Heaps:
-        for positions, tile in block.tiles(self.center, by_rows=True):
-            compete(tile, positions + block.start, self.ties, self.ratios, state)
+        for positions, cells in block.tiles(self.center, by_rows=True):
+            compete(cells, positions + block.start, self.ties, self.ratios, state)
         return state
 
     def merge(self, earlier: Heaps, later: Heaps) -> Heaps:

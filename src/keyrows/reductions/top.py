@@ -1,7 +1,7 @@
 """The rows of highest score."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +10,8 @@ from keyrows.arrays import Floats, Ints, contains
 from keyrows.hashing import round_bits, uniform, uniforms
 from keyrows.jit import kernel
 from keyrows.reductions.base import Reduction
-from keyrows.reductions.block import Block, Rows
+from keyrows.reductions.block import Block
+from keyrows.reductions.rows import Rows
 
 # Scores are compared at this many bits: far above the noise of summation, and far below the
 # gaps between rows that differ.
@@ -41,8 +42,8 @@ class Top(Reduction[Leaders]):
     score: Callable[[Block], Floats]
     size: int
     ties: int
-    carry: bool
     lottery: int = NO_LOTTERY
+    carry: bool = False  # whether to keep the rows' values as well as their numbers
     label = "Choosing rows"
 
     def __post_init__(self) -> None:
@@ -63,7 +64,7 @@ class Top(Reduction[Leaders]):
             self._trim(state)
             positions = state.rows[np.searchsorted(state.rows, block.start) :] - block.start
         if self.carry and len(positions):
-            state.values.append(block.take(positions))
+            state.values.append(Rows.of(block, positions))
         return state
 
     def merge(self, earlier: Leaders, later: Leaders) -> Leaders:
@@ -81,12 +82,15 @@ class Top(Reduction[Leaders]):
             self._trim(state)
         return state
 
+    def carried(self, state: Leaders) -> Sequence[Sequence[Rows]]:
+        return [state.values]
+
     def _trim(self, state: Leaders) -> None:
         chosen, state.floor, state.floor_hash = best(state.scores, state.rows, self.size, self.ties)
         state.rows, state.scores = state.rows[chosen], state.scores[chosen]
         if state.values:
-            kept = (np.flatnonzero(contains(state.rows, held.index)) for held in state.values)
-            pieces = [held.take(own) for held, own in zip(state.values, kept, strict=True)]
+            kept = (np.flatnonzero(contains(state.rows, piece.index)) for piece in state.values)
+            pieces = [piece.take(own) for piece, own in zip(state.values, kept, strict=True)]
             state.values = [Rows.join(pieces)]
 
 

@@ -7,13 +7,16 @@ from scipy.linalg import qr_delete, solve_triangular
 from scipy.special import fdtrc
 
 from keyrows.arrays import Floats, Ints, Mask
-from keyrows.design.table import Table
 from keyrows.design.terms import term_name
 from keyrows.hashing import round_bits
+from keyrows.inference.sandwich import Scores, squared_scores
+from keyrows.layout import SLOPES
 from keyrows.linalg import without_aliased
+from keyrows.models.least_squares import LeastSquares
+from keyrows.plane import Plane
 from keyrows.reductions.sweep import Center
-from keyrows.regression.sandwich import squared_scores
 from keyrows.screening.geometry import Geometry
+from keyrows.table.table import Table
 
 FAMILY_LEVEL = 0.01
 _ROUNDS = 50
@@ -133,11 +136,12 @@ class _Tests:
         """HC1's middle matrix, in the orthonormal basis of these columns and in units of y."""
         size, lengths, moments = len(columns), self.geometry.lengths, table.moments
         whitener = np.zeros((table.width + 1, size))
-        whitener[columns + 1] = solve_triangular(triangle[:size, :size], np.eye(size))
-        whitener[columns + 1] /= lengths[columns, None]
-        slopes = whitener[1:] @ triangle[:size, -1] * lengths[-1]
+        inverse = solve_triangular(triangle[:size, :size], np.eye(size))
+        whitener[SLOPES][columns] = inverse / lengths[columns, None]
+        slopes = whitener[SLOPES] @ triangle[:size, -1] * lengths[-1]
         center = Center(moments.mean, moments.y_mean) if table.intercept else table.origin
-        meat = squared_scores(table, center, whitener, slopes)
+        plane = Plane(center.x, np.append(center.y, slopes))
+        meat = squared_scores(table, Scores(LeastSquares(), plane, whitener))
         return meat / lengths[-1] ** 2 * self.rows / max(self.rows - size, 1)
 
     def to_add(self, columns: Ints, members: list[Ints], chosen: Mask) -> tuple[Floats, Floats]:

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from keyrows.arrays import Floats, Mask
-from keyrows.design.table import Table
+from keyrows.layout import ONE, X_AND_Y
 from keyrows.reductions.gram import Cross
+from keyrows.table.table import Table
 
 _NARROW = 200  # up to this many columns, all cross products cost little more than a few
 _MOST_INFLATION = 1e4
@@ -45,7 +46,7 @@ class Geometry:
     @cached_property
     def _wide_and_plain(self) -> bool:
         """Whether some rows show no near collinearity, which a few columns' products would miss."""
-        table, rows = self._table, self._table.store.first_rows
+        table, rows = self._table, self._table.first_rows
         if table.width <= _NARROW or rows is None:
             return False
         return 0 < table.of(rows).basis.inflation < _MOST_INFLATION
@@ -53,11 +54,11 @@ class Geometry:
     def _from_some_products(self, wanted: Mask) -> bool:
         """False if the columns are too nearly collinear for this route."""
         table, new = self._table, np.flatnonzero(wanted & ~self._known)
-        found = table.scan(Cross(table.origin, np.append(0, new + 1)))
-        ones, products, moments = found[0], found[1:, 1:], table.moments
+        found = table.scan(Cross(table.origin, np.append(ONE, new + X_AND_Y.start)))
+        ones, products, moments = found[0], found[1:, X_AND_Y], table.moments
         squares = moments.variance * moments.weight * (moments.count - 1) / moments.count
         if table.intercept:
-            products = products - np.outer(ones[new + 1], ones[1:]) / ones[0]
+            products = products - np.outer(ones[X_AND_Y][new], ones[X_AND_Y]) / ones[ONE]
         else:
             squares = squares + moments.weight * moments.mean**2
         self.lengths = np.sqrt(np.append(squares, max(moments.y_squares(table.intercept), 0)))
@@ -80,7 +81,7 @@ class Geometry:
         vectors[:-1, np.flatnonzero(basis.kept)] = root
         vectors[:-1, np.flatnonzero(basis.aliased) + 1] = -root @ basis.null[basis.kept]
         vectors[:, -1] = np.append(basis.effects, np.sqrt(basis.rss))
-        vectors = vectors[int(self._table.intercept) :, 1:]
+        vectors = vectors[int(self._table.intercept) :, X_AND_Y]
         self.lengths = np.linalg.norm(vectors, axis=0)
         if self._table.intercept:
             self.lengths[:-1][self._table.moments.variance == 0] = 0

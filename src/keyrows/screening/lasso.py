@@ -9,6 +9,7 @@ from scipy.special import chdtrc
 
 from keyrows.arrays import Floats, Ints, Mask
 from keyrows.errors import OptionError, suggestion
+from keyrows.scratch import Scratch
 from keyrows.screening.lars import COLLINEAR
 from keyrows.screening.penalty import SMALLEST_RSS, by_bic, by_cross_validation
 
@@ -30,6 +31,7 @@ def lasso_vote(
     forced_terms: Sequence[int] | Ints | Mask,
     rule: str,
     intercept: bool = True,
+    scratch: Scratch | None = None,
 ) -> Vote:
     """Choose terms by minimising ½ Σᵢ wᵢ(yᵢ − β₀ − xᵢᵀβ)² + λ Σⱼ sdⱼ·|βⱼ|.
 
@@ -49,10 +51,12 @@ def lasso_vote(
         terms[np.asarray(forced_terms)] = True
     forced = terms[term_of_column]
 
-    z = _standardised(x, y, weights, intercept)
+    scratch = scratch or Scratch()
+    z = np.concatenate([x, y[:, None]], axis=1, out=scratch.array("z", len(x), x.shape[1] + 1))
+    _standardise(z, weights, intercept)
     if forced.any():
         z = _without_forced(z, forced)
-    gram = z.T @ z
+    gram = np.matmul(z.T, z, out=scratch.array("gram", z.shape[1], z.shape[1]))
     solution = by_bic(gram, len(z)) if rule == "bic" else by_cross_validation(z, gram)
 
     chosen = np.flatnonzero(solution.support(gram))
@@ -62,9 +66,8 @@ def lasso_vote(
     return Vote(terms, solution.converged)
 
 
-def _standardised(x: Floats, y: Floats, weights: Floats | None, intercept: bool) -> Floats:
-    """√w·[x y], orthogonal to the intercept, with each column of length 1 or else all zero."""
-    z = np.column_stack([x, y]).astype(np.float64, copy=False)
+def _standardise(z: Floats, weights: Floats | None, intercept: bool) -> None:
+    """Make z into √w·z, orthogonal to the intercept, with each column of length 1 or else zero."""
     share = np.ones(len(z)) if weights is None else weights / weights.max()
     if intercept:
         # This subtraction is exact for a constant column and for one far from zero.
@@ -75,7 +78,6 @@ def _standardised(x: Floats, y: Floats, weights: Floats | None, intercept: bool)
     # First by the largest value, so that the squares neither overflow nor vanish.
     _divide_columns(z, np.maximum(z.max(axis=0), -z.min(axis=0)))
     _divide_columns(z, np.sqrt(np.einsum("ij,ij->j", z, z)))
-    return z
 
 
 def _divide_columns(z: Floats, scales: Floats) -> None:

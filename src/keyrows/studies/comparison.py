@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from keyrows import progress
-from keyrows.api.problem import whole_number
+from keyrows.api.options import DataOptions
+from keyrows.arguments import whole_number
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import FormulaError, KeyrowsWarning, OptionError
 from keyrows.methods import METHODS, Method, Uniform, resolve
@@ -21,7 +22,7 @@ from keyrows.sources.text_format import TextFormat
 from keyrows.studies.advice import EXACT
 from keyrows.studies.comparison_result import RUN_COLUMNS, Comparison
 from keyrows.studies.simulation import Simulation
-from keyrows.studies.trials import Job, Run, Trial, seed_of, simulated
+from keyrows.studies.trials import FitCall, Run, Trial, seed_of, simulated
 
 __all__ = ["Comparison", "compare"]
 
@@ -66,20 +67,26 @@ def compare(
     seeds = range(first, first + whole_number("repeats", repeats))
     if not isinstance(precision, Real) or not 0 < precision < math.inf:
         raise OptionError(f"precision must be a positive share, such as 0.01, not {precision!r}.")
-    options = {"weights": weights, "sampling_weights": sampling_weights, "text": text}
-    job = Job(data, formula, options | {"threads": threads, "client": client}, main_effects)
+    options = DataOptions(
+        weights=weights,
+        sampling_weights=sampling_weights,
+        text=text,
+        threads=threads,
+        client=client,
+    )
+    call = FitCall(data, formula, options, main_effects)
     simulation = data if isinstance(data, Simulation) else None
     if simulation:
-        job = replace(job, model=_formula_for(simulation, job))
+        call = replace(call, model=_formula_for(simulation, call))
 
     runs: list[Run] = []
     steps = len(seeds) * len(sizes) * len(entrants)
     with warnings.catch_warnings(), progress.task("Comparing methods", steps) as advance:
         warnings.simplefilter("ignore", KeyrowsWarning)  # the table and the notes say it once
-        for own_seed, trial in _trials(job, simulation, seeds, efficiency):
+        for own_seed, trial in _trials(call, simulation, seeds, efficiency):
             if own_seed == first:
                 for method in entrants.values():
-                    trial.job.on_sample(method, sizes[0], first)  # so that no time is a cold one
+                    trial.call.on_sample(method, sizes[0], first)  # so that no time is a cold one
             for size in sizes:
                 for label, method in entrants.items():
                     run = trial.on_sample(method, size, own_seed)
@@ -87,7 +94,7 @@ def compare(
                     advance(1)
             run = trial.exact()
             runs.append({"method": EXACT, "k": run["rows"], "seed": own_seed, **run})
-            fitted, notes, inputs = trial.exact_fit.formula, trial.notes, trial.exact_fit._inputs
+            fitted, notes, inputs = trial.exact_fit.formula, trial.notes, trial.problem.source.paths
             del trial  # or two simulated tables would be held at once
     frame = pd.DataFrame(runs, columns=RUN_COLUMNS)
     return Comparison(frame, fitted, entrants, float(precision), simulation, notes, inputs)
@@ -99,30 +106,30 @@ def table_of(simulation: Simulation, seed: int) -> Simulation:
 
 
 def _trials(
-    job: Job, simulation: Simulation | None, seeds: range, efficiency: bool
+    call: FitCall, simulation: Simulation | None, seeds: range, efficiency: bool
 ) -> Iterator[tuple[int, Trial]]:
     if simulation is None:
-        trial = Trial(job, seeds[0], efficiency)
+        trial = Trial(call, seeds[0], efficiency)
         yield from ((seed, trial) for seed in seeds)
         return
     for seed in seeds:
         truth = table_of(simulation, seed)
-        with simulated(truth, job) as drawn:
+        with simulated(truth, call) as drawn:
             yield seed, Trial(drawn, seed, efficiency, truth)
         del drawn
 
 
-def _formula_for(simulation: Simulation, job: Job) -> str:
-    if job.options["weights"] is not None or job.options["sampling_weights"] is not None:
+def _formula_for(simulation: Simulation, call: FitCall) -> str:
+    if call.options.weights is not None or call.options.sampling_weights is not None:
         raise OptionError("A simulation has errors of equal variance, and takes no weights.")
-    if job.model is None:
+    if call.model is None:
         products = list(simulation.true_coefficients)[1 + simulation.p :]
         return " + ".join(["y ~ .", *products])
-    if not isinstance(job.model, str):
+    if not isinstance(call.model, str):
         raise FormulaError(
             "A simulation draws its own response. Give a formula or nothing, and k=."
         )
-    return job.model
+    return call.model
 
 
 def _sizes(k: Any) -> list[int]:

@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keyrows.api.model_file import plain
+from keyrows.api import plots
 from keyrows.api.report import Report
 from keyrows.methods import Method
+from keyrows.plain import plain
 from keyrows.sources.writing import write_tables
 from keyrows.studies.advice import EXACT, advise, percent
 from keyrows.studies.simulation import Simulation
@@ -41,7 +42,8 @@ class Comparison:
     precision: float
     simulation: Simulation | None
     notes: list[str]
-    _inputs: tuple[str, ...] = ()
+    inputs: Sequence[str] = ()
+    """The files that were read, which no output may replace."""
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -82,12 +84,10 @@ class Comparison:
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the table as CSV, TSV, Parquet or Arrow, whole or not at all."""
-        write_tables(path, [pa.Table.from_pandas(self.table, preserve_index=False)], self._inputs)
+        write_tables(path, [pa.Table.from_pandas(self.table, preserve_index=False)], self.inputs)
 
     def plot(self, measure: str = "excess_error") -> Figure:
         """A column of the table against time, and against k."""
-        from keyrows.api import plots
-
         return plots.race(self.table, measure)
 
     def __repr__(self) -> str:

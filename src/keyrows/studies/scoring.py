@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,17 +11,20 @@ from scipy.linalg import solve_triangular
 from keyrows.api.fit_result import Fit
 from keyrows.api.selection import Selection
 from keyrows.arrays import Floats
-from keyrows.design.table import Table
+from keyrows.layout import INTERCEPT, SLOPES
 from keyrows.linalg import Basis
 from keyrows.methods.optimal import efficiency_of, log_det_bound
-from keyrows.reductions.block import Rows
+from keyrows.plane import Plane
+from keyrows.reductions.rows import Rows
+from keyrows.reductions.sweep import Center
+from keyrows.table.table import Table
 
 _NO_RESIDUAL = 1e-14  # of the sum of squares: what is left is rounding
 _NULL = 1e-9  # of the largest singular value, in whitened coordinates
 
 
 class Target(ABC):
-    """Fits are handled as coefficients of (1, x - the table's origin), which keeps their digits."""
+    """What a fit aims at."""
 
     params: Floats
     noise: float  # the mean squared error that even the target makes
@@ -31,30 +33,21 @@ class Target(ABC):
         self.table, self.origin = table, table.origin.x
 
     @abstractmethod
-    def prediction_error(self, coefficients: Floats) -> float:
+    def prediction_error(self, plane: Plane) -> float:
         """The mean squared difference from the target's predictions."""
 
-    def coefficients(self, fit: Fit) -> Floats:
-        coefficients = fit.estimate.coefficients.copy()
-        coefficients[0] += (self.origin - fit.estimate.center) @ coefficients[1:]
-        return coefficients
-
-    def minimum_norm(self, rows: Rows, through_means: bool) -> Floats:
+    def minimum_norm(self, rows: Rows, through_means: bool) -> Plane:
         """A fit for rows that lack rank: the shortest, in the whole table's whitened basis."""
-        assert rows.y is not None
-        whitener = self.table.basis.whitener
-        root = np.ones(len(rows)) if rows.weights is None else np.sqrt(rows.weights)
-        z = whitener[0] + (rows.x - self.origin) @ whitener[1:]
-        coefficients = whitener @ np.linalg.lstsq(z * root[:, None], rows.y * root, rcond=_NULL)[0]
-        if through_means and self.table.intercept:
-            moments = self.table.moments
-            coefficients[0] = moments.y_mean - (moments.mean - self.origin) @ coefficients[1:]
-        return coefficients
+        whitener, tile = self.table.basis.whitener, rows.block().tile(Center(self.origin, 0.0))
+        shortest = np.linalg.lstsq(tile.z @ whitener, tile.y, rcond=_NULL)[0]
+        plane, moments = Plane(self.origin, whitener @ shortest), self.table.moments
+        adjusted = through_means and self.table.intercept
+        return plane.through(moments.mean, moments.y_mean) if adjusted else plane
 
-    def errors(self, coefficients: Floats) -> dict[str, float]:
-        slopes = (coefficients - self.params)[1:][self.table.basis.kept[1:]]
-        intercept = coefficients[0] - self.origin @ coefficients[1:] - self.params[0]
-        error = self.prediction_error(coefficients)
+    def errors(self, plane: Plane) -> dict[str, float]:
+        slopes = (plane.slopes - self.params[SLOPES])[~self.table.basis.aliased]
+        intercept = plane(np.zeros(self.table.width)) - self.params[INTERCEPT]
+        error = self.prediction_error(plane)
         return {
             "excess_error": error / self.noise if self.noise else np.nan,
             "prediction_error": error,
@@ -65,7 +58,7 @@ class Target(ABC):
     def coverage(self, fit: Fit) -> float:
         """The share of the slopes' 95% intervals that hold the target's slope."""
         lower, upper = fit.conf_int().to_numpy()[self.table.intercept :].T
-        holds = ((lower <= self.params[1:]) & (self.params[1:] <= upper))[~np.isnan(lower)]
+        holds = ((lower <= self.params[SLOPES]) & (self.params[SLOPES] <= upper))[~np.isnan(lower)]
         return holds.mean() if len(holds) else np.nan
 
 
@@ -75,13 +68,14 @@ class ExactFit(Target):
     def __init__(self, table: Table, exact: Fit) -> None:
         super().__init__(table)
         basis = table.basis
-        self.params, self._own = exact.estimate.params, self.coefficients(exact)
+        self.params, self._own = exact.estimate.params, exact.estimate.plane.about(self.origin)
         perfect = basis.rss <= _NO_RESIDUAL * (basis.effects @ basis.effects)
         self.noise = 0.0 if perfect else basis.rss / table.moments.weight
 
-    def prediction_error(self, coefficients: Floats) -> float:
+    def prediction_error(self, plane: Plane) -> float:
         basis = self.table.basis
-        gap = solve_triangular(basis.whitener[basis.kept], (coefficients - self._own)[basis.kept])
+        difference = plane.about(self.origin).coefficients - self._own.coefficients
+        gap = solve_triangular(basis.whitener[basis.kept], difference[basis.kept])
         return gap @ gap / self.table.moments.weight
 
 
@@ -93,11 +87,11 @@ class TrueModel(Target):
         named = pd.Series(truth).rename(canonical)
         names = ["Intercept", *map(canonical, table.design.names)]
         self.params = named.reindex(names, fill_value=0.0).to_numpy()
-        self.noise, self._fresh = noise**2, replace(fresh, x=fresh.x - self.origin)
+        self.noise, self._fresh = noise**2, fresh
 
-    def prediction_error(self, coefficients: Floats) -> float:
-        gap = coefficients[0] + self._fresh.x @ coefficients[1:] - self._fresh.y
-        return gap @ gap / len(gap)
+    def prediction_error(self, plane: Plane) -> float:
+        gap = plane(self._fresh.x) - self._fresh.response
+        return float(gap @ gap) / len(gap)
 
 
 def canonical(term: str) -> str:
@@ -113,14 +107,15 @@ class Information:
         self._bounds: dict[int, float] = {}
 
     def of(self, selection: Selection, full_rank: bool) -> dict[str, float]:
-        table, rows = selection._table, np.unique(selection.rows)
+        rows = selection.design_rows
         if not full_rank:
             return {
                 "rows": len(rows),
                 "efficiency": 0.0 if self._with_efficiency else np.nan,
                 "log_det": -np.inf,
             }
-        basis = table.of(table.take(rows)).basis
+        unweighted = selection.problem.table.take(rows.index)  # without the method's weights
+        basis = self._table.of(unweighted).basis
         efficiency = self._efficiency(basis, max(selection.k, len(rows)))
         return {"rows": len(rows), "efficiency": efficiency, "log_det": basis.log_det}
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,39 +15,40 @@ import pandas as pd
 
 from keyrows.api.fit_result import Fit
 from keyrows.api.fitting import fit
+from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
-from keyrows.api.selection import choose
-from keyrows.design.table import Table
+from keyrows.api.selection import Choice
 from keyrows.errors import FormulaError, RankError, listing
 from keyrows.methods import Method
 from keyrows.studies.scoring import ExactFit, Information, Target, TrueModel, canonical
 from keyrows.studies.simulation import Simulation
+from keyrows.table.table import Table
 
 Run = dict[str, Any]
 
-HELD_CELLS = 1 << 28  # a larger simulation goes to a temporary file
+IN_MEMORY_CELLS = 1 << 28  # a larger simulation goes to a temporary file
 _FRESH_ROWS = 5000  # the thesis's test set
 
 
 @dataclass(frozen=True)
-class Job:
+class FitCall:
     """What a user would pass to `fit`, apart from k, the method and the seed."""
 
     data: Any
     model: Any
-    options: dict[str, Any]
+    options: DataOptions
     main_effects: bool
 
     def problem(self) -> Problem:
-        return Problem.open(self.data, self.model, needs_response=True, **self.options)
+        return Problem.open(self.data, self.model, self.options)
 
     def exact(self) -> tuple[Fit, float]:
         start = time.perf_counter()
-        return fit(self.data, self.model, **self.options), time.perf_counter() - start
+        return fit(self.data, self.model, **vars(self.options)), time.perf_counter() - start
 
     def on_sample(self, method: Method, k: int, seed: int) -> tuple[Fit | None, float]:
         """The fit, or None if the rows lost rank, and the seconds that it took to find out."""
-        options = {"main_effects": self.main_effects, **self.options}
+        options = {"main_effects": self.main_effects, **vars(self.options)}
         start = time.perf_counter()
         try:
             result = fit(self.data, self.model, k, method=method, seed=seed, **options)
@@ -61,21 +61,21 @@ class Trial:
     """One table, with all that its runs can share."""
 
     def __init__(
-        self, job: Job, seed: int, efficiency: bool, truth: Simulation | None = None
+        self, call: FitCall, seed: int, efficiency: bool, truth: Simulation | None = None
     ) -> None:
-        self.job, self.exact_fit = job, job.exact()[0]  # untimed, so it warms the timed one
-        assert self.exact_fit._table is not None
-        self._table = table = self.exact_fit._table
+        self.call, self.exact_fit = call, call.exact()[0]  # untimed, so it warms the timed one
+        self.problem = call.problem()
+        self._table = table = self.problem.table
         self.notes = list(self.exact_fit.notes)
         self._information, self._truth = Information(table, seed, efficiency), truth
         self._target = ExactFit(table, self.exact_fit) if truth is None else self._true(truth)
 
     def exact(self) -> Run:
-        result, seconds = self.job.exact()
+        result, seconds = self.call.exact()
         table, target = self._table, self._target
         return {
             "seconds": seconds,
-            **target.errors(target.coefficients(result)),
+            **target.errors(result.estimate.plane),
             "coverage": np.nan if self._truth is None else target.coverage(result),
             "rows": result.nobs,
             "log_det": table.basis.log_det,
@@ -83,25 +83,22 @@ class Trial:
         }
 
     def on_sample(self, method: Method, k: int, seed: int) -> Run:
-        result, seconds = self.job.on_sample(method, k, seed)
+        result, seconds = self.call.on_sample(method, k, seed)
         target = self._target
         if result is None:
-            selection = choose(self._problem, k, method, seed, self.job.main_effects)
-            rows = selection._table.take(selection.rows).weighted(selection.weights)
-            adjusted = not (method.random or method.uses_response)  # as `fit` would have done
-            scores = target.errors(target.minimum_norm(rows, through_means=adjusted))
+            choice = Choice(k, method, seed, self.call.main_effects)
+            selection = choice.make(self.problem, self._table)
+            scores = target.errors(
+                target.minimum_norm(selection.design_rows, method.takes_extremes)
+            )
         else:
             assert result.selection is not None
             selection = result.selection
-            scores = target.errors(target.coefficients(result))
+            scores = target.errors(result.estimate.plane)
             scores["coverage"] = target.coverage(result)
             scores["failed_check"] = float(result.check.failed) if result.check else np.nan
         information = self._information.of(selection, full_rank=result is not None)
         return {"seconds": seconds, **scores, **information, "lost_rank": result is None}
-
-    @cached_property
-    def _problem(self) -> Problem:
-        return self.job.problem()
 
     def _true(self, simulation: Simulation) -> Target:
         table = self._table
@@ -116,8 +113,10 @@ class Trial:
                 "bias from that, and a term that is not in the true model has a true slope of 0."
             )
         seed = seed_of(simulation.seed, "fresh")
-        fresh = _in_memory(replace(simulation, n=_FRESH_ROWS, noise=0.0, seed=seed), self.job)
-        coded = Table(table.design, fresh.problem().reading.partitions, table.engine.nearby)
+        fresh = _in_memory(replace(simulation, n=_FRESH_ROWS, noise=0.0, seed=seed), self.call)
+        coded = Table.open(
+            table.design, fresh.problem().reading.partitions, table.engine.in_process
+        )
         rows = coded.take(np.arange(_FRESH_ROWS)).usable()
         return TrueModel(table, truth, simulation.noise, rows)
 
@@ -128,18 +127,18 @@ def seed_of(*parts: int | str) -> int:
 
 
 @contextmanager
-def simulated(simulation: Simulation, job: Job) -> Iterator[Job]:
-    """The job on a table that is drawn from the simulation, and lasts as long as the block."""
-    if simulation.n * simulation.p <= HELD_CELLS:
-        yield _in_memory(simulation, job)
+def simulated(simulation: Simulation, call: FitCall) -> Iterator[FitCall]:
+    """The call on a table that is drawn from the simulation, and lasts as long as the block."""
+    if simulation.n * simulation.p <= IN_MEMORY_CELLS:
+        yield _in_memory(simulation, call)
         return
     with TemporaryDirectory(prefix="keyrows-") as folder:
         simulation.write(path := Path(folder) / "simulated.parquet")
-        yield replace(job, data=path)
+        yield replace(call, data=path)
 
 
-def _in_memory(simulation: Simulation, job: Job) -> Job:
+def _in_memory(simulation: Simulation, call: FitCall) -> FitCall:
     x, y = simulation.arrays()
     frame = pd.DataFrame(x, columns=simulation.columns, copy=False)
     frame["y"] = y
-    return replace(job, data=frame)
+    return replace(call, data=frame)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -91,9 +90,3 @@ def save(figure: Figure, path: str | os.PathLike[str], inputs: Sequence[str] = (
     ending = check_output(path, inputs)
     with replacing(path, inputs) as file:
         figure.savefig(file, format=ending)
-
-
-def png(figure: Figure) -> bytes:
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png")
-    return picture.getvalue()

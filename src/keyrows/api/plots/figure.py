@@ -1,12 +1,14 @@
 """The only module that needs Matplotlib in order to be imported."""
 
-from matplotlib.figure import Figure
+import io
 
-from keyrows.api.plots.canvas import png
+from matplotlib.figure import Figure
 
 
 class NotebookFigure(Figure):
     """A notebook shows a plain Figure only after pyplot has set up its back end."""
 
     def _repr_png_(self) -> bytes:
-        return png(self)
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()

@@ -5,32 +5,24 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from keyrows.api.plots.canvas import BLUE, GREEN, GREY, RED, literal, panels
 from keyrows.api.plots.rows import background
-from keyrows.arrays import Floats, Ints
-from keyrows.errors import OptionError, suggestion
+from keyrows.arrays import Floats, Ints, Mask
+from keyrows.inference.fitted import FittedModel
+from keyrows.table.sample import Sample
+from keyrows.table.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from keyrows.api.fit_result import Fit
-    from keyrows.api.screening import Screening
-
 _MOST_NAMES = 50
 
 
-def of_fit(fit: Fit, kind: str = "coefficients") -> Figure:
-    """The "coefficients" with their 95% intervals, or the "residuals" against fitted values."""
-    kinds = {"coefficients": _coefficients, "residuals": _residuals}
-    if kind not in kinds:
-        raise OptionError(f"There is no plot {kind!r}. {suggestion(str(kind), kinds)}")
-    return kinds[kind](fit)
-
-
-def _coefficients(fit: Fit) -> Figure:
-    terms, title = fit.coefficients(), f"{fit.method} fit on {fit.nobs:,} rows"
-    if fit.design.formula.intercept and len(terms) > 1:
+def coefficients(terms: pd.DataFrame, intercept: bool, title: str) -> Figure:
+    """The table of `Fit.coefficients`, as points with their 95% intervals."""
+    if intercept and len(terms) > 1:
         terms = terms.iloc[1:]  # it is on a scale of its own
     if len(terms) > _MOST_NAMES:
         title += f": the {_MOST_NAMES} largest |t| of {len(terms):,}"
@@ -46,18 +38,16 @@ def _coefficients(fit: Fit) -> Figure:
     return figure
 
 
-def _residuals(fit: Fit) -> Figure:
-    table, estimate = fit._table, fit.estimate
-    if table is None:
-        raise OptionError("A saved model holds no rows, so it has no residuals to draw.")
+def residuals(fitted: FittedModel, table: Table, used: Sample | None) -> Figure:
+    """Residuals against fitted values, for random rows and for those that a method chose."""
 
     def points(rows: Ints) -> tuple[Floats, Floats]:
         taken = table.take(rows)
-        fitted = estimate.coefficients[0] + (taken.x - estimate.center) @ estimate.coefficients[1:]
-        return fitted, taken.y - fitted
+        mean = fitted.model.mean(fitted.estimate.plane(taken.x))
+        return mean, taken.response - mean
 
     figure, (axes,) = panels(1, 6.5, 4.2)
-    sample, used = background(table), None if fit.method == "refine" else fit.selection
+    sample = background(table)
     label = f"{len(sample):,} random rows" if len(sample) < table.counts.usable else "all rows"
     dots: dict[str, Any] = {"linewidths": 0, "rasterized": True}
     axes.scatter(*points(sample), s=6, color=GREY if used else BLUE, label=label, **dots)
@@ -65,20 +55,16 @@ def _residuals(fit: Fit) -> Figure:
         label = f"the {len(used):,} rows that {used.method} chose"
         axes.scatter(*points(used.rows), s=9, color=BLUE, label=label, **dots)
     axes.axhline(0, color="black", linewidth=0.8)
-    response = fit.formula.partition(" ~ ")[0]
+    response = str(fitted.design.formula).partition(" ~ ")[0]
     axes.set(xlabel=f"fitted {literal(response)}", ylabel="residual")
     figure.legend(loc="outside upper center", ncols=2, frameon=False, markerscale=2)
     return figure
 
 
-def votes(screening: Screening) -> Figure:
-    """The terms in order of votes, with the cut and what the confirmation changed."""
-    order = np.argsort(-screening.votes.to_numpy(), kind="stable")
-    counts, voted, kept = (
-        screening.votes.iloc[order],
-        screening.by_votes[order],
-        screening.kept[order],
-    )
+def votes(counts: pd.Series, g: int, cut: float, voted: Mask, kept: Mask) -> Figure:
+    """The terms in order of their votes out of g, with what the confirmation changed."""
+    order = np.argsort(-counts.to_numpy(), kind="stable")
+    counts, voted, kept = counts.iloc[order], voted[order], kept[order]
     outcomes = (
         ("selected", voted & kept, BLUE, "o"),
         ("left out", ~voted & ~kept, GREY, "o"),
@@ -91,11 +77,11 @@ def votes(screening: Screening) -> Figure:
         if which.any():
             label = f"{label} ({which.sum():,})"
             axes.scatter(ranks[which], counts[which], 24, color=color, marker=marker, label=label)
-    axes.axhline(screening.cut, color="black", linestyle="--", linewidth=0.8, label="the cut")
+    axes.axhline(cut, color="black", linestyle="--", linewidth=0.8, label="the cut")
     if len(order) <= _MOST_NAMES:
         axes.set_xticks(ranks, list(map(literal, counts.index)), rotation=90)
     else:
         axes.set_xlabel("terms, in order of votes")
-    axes.set(ylabel=f"votes of {screening.g:,}", ylim=(-0.04 * screening.g, 1.04 * screening.g))
+    axes.set(ylabel=f"votes of {g:,}", ylim=(-0.04 * g, 1.04 * g))
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return figure

@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from keyrows.api.plots.canvas import GREY, literal, panels, styles
+from keyrows.api.problem import Problem
 from keyrows.arrays import Floats, Ints
-from keyrows.design.table import Table
 from keyrows.errors import OptionError, suggestion
 from keyrows.methods import Uniform
+from keyrows.table.sample import Sample
+from keyrows.table.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from keyrows.api.selection import Selection
 
 _BACKGROUND_ROWS, _BACKGROUND_CELLS = 5000, 4_000_000
 _ROW_NUMBER = "row number"
 
 
+class Selected(Protocol):
+    """What is drawn of a `keyrows.Selection`."""
+
+    @property
+    def sample(self) -> Sample: ...
+
+    @property
+    def problem(self) -> Problem: ...
+
+
 def chosen_rows(
-    selections: Sequence[Selection], x: str | None = None, y: str | None = None
+    selections: Sequence[Selected], x: str | None = None, y: str | None = None
 ) -> Figure:
     """A panel for each selection from one table, in the design columns `x` and `y`.
 
@@ -31,20 +41,23 @@ def chosen_rows(
     """
     if not selections:
         raise OptionError("There is no selection to draw.")
-    table = selections[0]._table
-    if any(each._table.design.names != table.design.names for each in selections):
+    table = selections[0].problem.table
+    if any(each.problem.table.design.names != table.design.names for each in selections):
         raise OptionError("Selections that are drawn together must have the same formula.")
     figure, grid = panels(len(selections), 3.2 if selections[1:] else 5.5, 3.4, 4, shared=True)
     sample = background(table)
     x, y = _axes(table, sample, x, y)
     behind = _points(table, sample, x, y)
-    style = styles([selection.method for selection in selections])
+    style = styles([selection.sample.method for selection in selections])
     for axes, selection in zip(grid, selections, strict=True):
-        rows = np.unique(selection.rows)
-        points, color = _points(selection._table, rows, x, y), style[selection.method][0]
+        rows = np.unique(selection.sample.rows)
+        points, color = (
+            _points(selection.problem.table, rows, x, y),
+            style[selection.sample.method][0],
+        )
         axes.scatter(*behind, s=4, color=GREY, linewidths=0, rasterized=True)
         axes.scatter(*points, s=10, color=color, linewidths=0, rasterized=True)
-        axes.set_title(f"{selection.method}: {len(rows):,} rows")
+        axes.set_title(f"{selection.sample.method}: {len(rows):,} rows")
         axes.set(xlabel=literal(x), ylabel=literal(y))
         axes.label_outer()
     return figure

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from keyrows import __version__, progress
 from keyrows.api import plots
-from keyrows.api.problem import whole_number
+from keyrows.arguments import whole_number
 from keyrows.errors import FileError, OptionError, suggestion
 from keyrows.extras import require
 from keyrows.sources.writing import replacing, write_tables

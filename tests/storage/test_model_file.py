@@ -108,7 +108,7 @@ def test_a_model_that_could_not_be_loaded_is_not_saved(tmp_path):
         (b'{"a":' + b"[" * 200_000, "not valid JSON"),
         (b'{"format": "keyrows model", "vers', "not valid JSON"),
         (b'{"format": "keyrows model", "version": 2}', "version 2.*Upgrade"),
-        (b'{"format": "keyrows model", "version": 1}', "damaged.*lacks 'formula'"),
+        (b'{"format": "keyrows model", "version": 1}', "damaged.*missing required field `formula`"),
     ],
     ids=range(9),
 )

@@ -6,12 +6,14 @@ import numpy as np
 from scipy.special import fdtrc
 
 from keyrows.arrays import Floats, Ints, contains, distinct
-from keyrows.design.table import Table
 from keyrows.hashing import draw_rows, stream
+from keyrows.inference.estimate import Estimate
+from keyrows.layout import ONE_AND_X, Y
 from keyrows.linalg import Basis, cross_products, decompose
-from keyrows.reductions.block import Rows
+from keyrows.plane import Plane
+from keyrows.reductions.rows import Rows
 from keyrows.reductions.sweep import Center
-from keyrows.regression.estimate import Estimate
+from keyrows.table.table import Table
 
 _ROWS = 4000
 _CELLS = 120_000  # or a 500th of the table: the check must cost little beside the selection
@@ -45,7 +47,7 @@ def check_fit(table: Table, estimate: Estimate, used: Ints, candidates: Ints) ->
     others = candidates[~contains(used, candidates)]
     if not len(others) or not np.isfinite(estimate.scale):
         return None
-    z, fitted = _with_residuals(table.take(others), estimate)
+    z, fitted = _with_residuals(table.take(others), estimate.plane)
     probes = _probes(z, fitted)
     if len(z) < 3 * probes.shape[1]:
         return None
@@ -57,7 +59,7 @@ def check_fit(table: Table, estimate: Estimate, used: Ints, candidates: Ints) ->
     if explained <= 1e-20 * (fitted @ fitted):
         return Check(0.0, 1.0)
 
-    reach = basis.whitener.T @ products[:-1, :-1]
+    reach = basis.whitener.T @ products[ONE_AND_X, ONE_AND_X]
     covariance = reach @ estimate.covariance @ reach.T + noise * np.eye(basis.rank)
     statistic = basis.effects @ np.linalg.solve(covariance, basis.effects) / basis.rank
     pvalue = float(fdtrc(basis.rank, min(df, estimate.df), statistic))
@@ -65,26 +67,25 @@ def check_fit(table: Table, estimate: Estimate, used: Ints, candidates: Ints) ->
     weight = 1.0
     if pvalue < _LEVEL:  # the figure will be reported, so let it speak for the chosen rows too
         weight = (table.counts.usable - len(used)) / len(z)
-        chosen = _probes(*_with_residuals(table.take(used), estimate))
+        chosen = _probes(*_with_residuals(table.take(used), estimate.plane))
         basis = _regress(np.vstack([probes * np.sqrt(weight), chosen]), None, table.intercept)
     by_chance = basis.rank * noise * weight
     excess = (basis.effects @ basis.effects - by_chance) / max(basis.rss + by_chance, 1e-300)
     return Check(max(float(excess), 0.0), pvalue)
 
 
-def _with_residuals(rows: Rows, estimate: Estimate) -> tuple[Floats, Floats]:
+def _with_residuals(rows: Rows, plane: Plane) -> tuple[Floats, Floats]:
     """√w (1, x - center, residual) for the usable rows, and √w times their fitted values."""
-    block = rows.block()
-    z = block.tile(block.usable(), Center(estimate.center, 0.0))
-    fitted = z[:, :-1] @ estimate.coefficients
-    z[:, -1] -= fitted
-    return z, fitted
+    tile = rows.block().tile(Center(plane.center, 0.0))
+    fitted = tile.z @ plane.coefficients
+    np.subtract(tile.y, fitted, out=tile.y)
+    return tile.cells, fitted
 
 
 def _probes(z: Floats, fitted: Floats) -> Floats:
     if z.shape[1] <= 2 * _COLUMNS:
         return z
-    return np.column_stack([z[:, :_COLUMNS], fitted, z[:, -1]])
+    return np.column_stack([z[:, :_COLUMNS], fitted, z[:, Y]])
 
 
 def _regress(probes: Floats, products: Floats | None, intercept: bool) -> Basis:

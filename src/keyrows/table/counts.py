@@ -9,9 +9,12 @@ import numpy as np
 from keyrows.design.design import Design
 from keyrows.design.expressions import columns_of
 from keyrows.errors import DataError
-from keyrows.reductions import census
-from keyrows.reductions.census import Tally
+from keyrows.reductions.census import Totals
+from keyrows.reductions.roles import Role
 from keyrows.reductions.sweep import Sums
+from keyrows.reductions.unusable import LARGEST, Cause, Unusable
+
+ZERO_WEIGHT = "zero weight"
 
 
 @dataclass(frozen=True)
@@ -30,25 +33,24 @@ class RowCounts:
         return ", ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
 
 
-def account(design: Design, tally: Tally, size: int) -> RowCounts:
+def count_rows(design: Design, totals: Totals, size: int) -> RowCounts:
     """The counts, unless some row is at fault or none is usable."""
-    if tally.faults:
-        raise fault(design, tally)
+    if totals.unusable.faults:
+        raise fault(design, totals.unusable)
     dropped: Counter[str] = Counter()
-    for reason, count in sorted(tally.dropped.items()):
-        zero = reason == census.ZERO_WEIGHT
-        dropped["zero weight" if zero else missing(_inputs(design, reason))] += count
-    counts = RowCounts(size, dict(dropped.most_common()))
-    if not tally.sums.count:
+    for (cause, place), count in totals.unusable.dropped.items():
+        dropped[ZERO_WEIGHT if cause is Cause.ZERO else missing(_inputs(design, place))] += count
+    counts = RowCounts(size, dict(sorted(dropped.items(), key=lambda own: (-own[1], own[0]))))
+    if not totals.sums.count:
         raise DataError(f"None of the {size:,} rows can be used: {counts.reasons}.")
-    _require_in_range(design, tally.sums)
+    _require_in_range(design, totals.sums)
     return counts
 
 
 def _require_in_range(design: Design, sums: Sums) -> None:
     """Squares that overflow or vanish would give wrong errors without a sign."""
     firsts, squares = np.append(sums.x, sums.t), np.append(sums.xx, sums.tt)
-    vanished = (firsts != 0) & (squares < sums.weight / census.LARGEST**2)
+    vanished = (firsts != 0) & (squares < sums.weight / LARGEST**2)
     for at in np.flatnonzero(vanished | ~np.isfinite(squares))[:1]:
         name = design.names[at] if at < len(design.names) else "the response"
         size = "small" if vanished[at] else "large"
@@ -60,23 +62,27 @@ def missing(columns: Sequence[str]) -> str:
     return f"missing {' or '.join(columns)}"
 
 
-def fault(design: Design, tally: Tally, all_rows: bool = True) -> DataError:
-    """The error for the first row at fault. A tally of only some rows cannot give a count."""
-    reason = min(tally.faults, key=lambda reason: (tally.first_fault[reason], reason))
-    count, first = tally.faults[reason], tally.first_fault[reason]
-    where = f"in {count:,} row{'s' * (count > 1)}; the first is row {first} (counting from 0)"
-    where = where if all_rows else f"in row {first} (counting from 0)"
-    inputs = " or ".join(_inputs(design, reason))
-    if reason == census.NEGATIVE_WEIGHT:
+def in_rows(count: int | None, first: int) -> str:
+    """Where a fault lies. The count is None if only some rows were looked at."""
+    if count is None:
+        return f"in row {first} (counting from 0)"
+    return f"in {count:,} row{'s' * (count > 1)}; the first is row {first} (counting from 0)"
+
+
+def fault(design: Design, unusable: Unusable, all_rows: bool = True) -> DataError:
+    """The error for the first row at fault."""
+    reason = min(unusable.first_fault, key=unusable.first_fault.__getitem__)
+    where = in_rows(unusable.faults[reason] if all_rows else None, unusable.first_fault[reason])
+    inputs = " or ".join(_inputs(design, reason.place))
+    if reason.cause is Cause.NEGATIVE:
         return DataError(f"The weight {inputs} is negative {where}.")
-    response = design.formula.response
-    if reason >= 0:
-        name = design.names[reason]
+    if isinstance(reason.place, int):
+        name = design.names[reason.place]
     else:
-        name = response.label if response and reason == census.RESPONSE else inputs
+        name = design.value_factors[Role(reason.place)].label
     if name == inputs:
         return DataError(
-            f"{name} is infinite (or beyond {census.LARGEST:.0e}) {where}. "
+            f"{name} is infinite (or beyond {LARGEST:.0e}) {where}. "
             "Correct those values, or mark them as missing."
         )
     return DataError(
@@ -85,14 +91,11 @@ def fault(design: Design, tally: Tally, all_rows: bool = True) -> DataError:
     )
 
 
-def _inputs(design: Design, reason: int) -> list[str]:
-    """The source's columns behind a reason."""
-    if reason == census.CLUSTER:
-        return [str(design.clusters)]
-    if reason >= 0:
-        factors = design.formula.terms[design.term_of_column[reason]]
-    elif reason == census.RESPONSE and design.formula.response:
-        factors = (design.formula.response,)
-    else:
-        return list(design.weights)
+def _inputs(design: Design, place: int | Role | str) -> list[str]:
+    """The source's columns behind a column of the design, a value or a group."""
+    if isinstance(place, str):
+        return [place]
+    if isinstance(place, Role):
+        return columns_of(design.value_factors[place].node)
+    factors = design.formula.terms[design.term_of_column[place]]
     return list(dict.fromkeys(name for f in factors for name in columns_of(f.node)))

@@ -1,0 +1,24 @@
+"""A fitted model without its data: all that a model file holds and that prediction needs."""
+
+from dataclasses import dataclass
+
+from keyrows.design.design import Design
+from keyrows.inference.check import Check
+from keyrows.inference.estimate import Estimate
+from keyrows.models.base import Model
+from keyrows.table.counts import RowCounts
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedModel:
+    design: Design
+    model: Model
+    estimate: Estimate
+    method: str
+    """The method that chose the rows, or "exact" or "refine"."""
+    counts: RowCounts
+    """The rows read, and those dropped by reason."""
+    notes: list[str]
+    array_width: int | None = None
+    """The columns of the array that was fitted, if it was one."""
+    check: Check | None = None

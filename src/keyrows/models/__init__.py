@@ -1,0 +1,1 @@
+"""The models that can be fitted. Each finds its own coefficients on a table."""

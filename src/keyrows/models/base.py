@@ -1,0 +1,53 @@
+"""What a model is."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Protocol
+
+from keyrows.arrays import Array, Floats
+from keyrows.linalg import Basis
+from keyrows.plane import Plane
+from keyrows.table.table import Table
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Where a model's loss is least."""
+
+    plane: Plane  # the linear predictor η, with zeros for the columns that the basis leaves out
+    basis: Basis  # of the rows √(w · curvature) (1, x - plane.center)
+    deviance: float  # for least squares, the weighted sum of squared residuals
+    null_deviance: float  # of the intercept alone, or of no terms if the model has no intercept
+    approximate: bool = False  # whether the basis is only a sample's
+
+
+class Solver(Protocol):
+    """A way to find a model's solution. Every model is one."""
+
+    def solve(self, table: Table, start: Plane | None = None) -> Solution: ...
+
+
+class Model(ABC):
+    """A loss for each row, which depends on the response y and the linear predictor η.
+
+    The fit minimises the weighted sum of the losses. Standard errors need only the loss's first two
+    derivatives, so they are written once, for every model. A model is picklable and never changes.
+    """
+
+    @abstractmethod
+    def solve(self, table: Table, start: Plane | None = None) -> Solution:
+        """The fit to all rows of the table. An iterative model may begin at `start`."""
+
+    @abstractmethod
+    def residual(self, y: Array, eta: Floats) -> Floats:
+        """Minus the derivative of each row's loss in η."""
+
+    @abstractmethod
+    def curvature(self, y: Array, eta: Floats) -> Floats | None:
+        """The expected second derivative of each row's loss in η, or None if it is always 1."""
+
+    @abstractmethod
+    def mean(self, eta: Floats) -> Floats:
+        """The prediction, on the scale of the response."""

@@ -1,1 +1,0 @@
-"""Least squares, covariance, refinement and the fit check."""

@@ -1,0 +1,157 @@
+"""A fitted model to and from its JSON file."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from keyrows import limits
+from keyrows.design.design import Design
+from keyrows.design.expressions import Call
+from keyrows.design.learning import learned_calls
+from keyrows.design.parsing import parse
+from keyrows.design.transforms import Polynomial, transform_of
+from keyrows.errors import FileError, KeyrowsError, LimitError
+from keyrows.inference.check import Check
+from keyrows.inference.estimate import Estimate
+from keyrows.inference.fitted import FittedModel
+from keyrows.models.least_squares import LeastSquares
+from keyrows.plain import plain
+from keyrows.plane import Plane
+from keyrows.sources.writing import replacing, require_path
+from keyrows.storage import model_schema as schema
+from keyrows.table.counts import RowCounts
+
+
+def to_document(fitted: FittedModel) -> dict[str, Any]:
+    design, estimate, check = fitted.design, fitted.estimate, fitted.check
+    if len(formula := str(design.formula)) > limits.FORMULA_LENGTH:
+        raise LimitError(
+            f"Written out, this model's formula is longer than the limit of "
+            f"{limits.FORMULA_LENGTH:,} characters, so it could not be loaded. Shorten the names."
+        )
+    stored = schema.ModelFile(
+        format=schema.FORMAT,
+        version=schema.VERSION,
+        formula=formula,
+        text_columns=sorted(design.formula.text_columns),
+        states=[_state(call, design.states[call]) for call in learned_calls(design.formula)],
+        columns=design.names,
+        array_width=fitted.array_width,
+        estimate=schema.StoredEstimate(
+            center=plain(estimate.plane.center),
+            coefficients=plain(estimate.plane.coefficients),
+            covariance=plain(estimate.covariance),
+            kept=plain(estimate.kept),
+            unsure=plain(estimate.lacks_error),
+            scale=plain(estimate.scale),
+            df=int(estimate.df),
+            rows=estimate.rows,
+            rsquared=plain(estimate.rsquared),
+            cov_type=estimate.cov_type,
+        ),
+        method=fitted.method,
+        rows=schema.StoredRows(fitted.counts.read, fitted.counts.dropped),
+        check=schema.StoredCheck(plain(check.excess), plain(check.pvalue)) if check else None,
+        notes=fitted.notes,
+    )
+    return msgspec.to_builtins(stored)
+
+
+def from_document(document: dict[str, Any]) -> FittedModel:
+    """The formula is read afresh, under the same rules as a typed one."""
+    stored = msgspec.convert(document, schema.ModelFile)
+    design, figures, check = _design(stored), stored.estimate, stored.check
+    if len(figures.center) != len(design.names):
+        raise ValueError("its coefficients do not match its columns")
+    return FittedModel(
+        design=design,
+        model=LeastSquares(),
+        estimate=Estimate(
+            plane=Plane(np.array(figures.center, float), np.array(figures.coefficients, float)),
+            covariance=np.array(figures.covariance, float),
+            kept=np.array(figures.kept),
+            lacks_error=np.array(figures.unsure),
+            scale=_number(figures.scale),
+            df=figures.df,
+            rows=figures.rows,
+            rsquared=_number(figures.rsquared),
+            cov_type=figures.cov_type,
+        ),
+        method=stored.method,
+        counts=RowCounts(stored.rows.read, stored.rows.dropped),
+        notes=stored.notes,
+        array_width=stored.array_width,
+        check=Check(_number(check.excess), _number(check.pvalue)) if check else None,
+    )
+
+
+def _design(stored: schema.ModelFile) -> Design:
+    parsed = parse(stored.formula)
+    if parsed.response is None:
+        raise ValueError("its formula has no response")
+    formula = parsed.expand(parsed.predictors).with_levels(set(stored.text_columns))
+    calls = learned_calls(formula)
+    if len(calls) != len(stored.states):
+        raise ValueError("its formula does not match its states")
+    pairs = zip(calls, stored.states, strict=True)
+    design = Design(formula, {call: _state(call, state) for call, state in pairs})
+    if design.names != stored.columns:
+        raise ValueError("its formula does not give its columns")
+    return design
+
+
+def _state(call: Call, state: dict[str, Any]) -> dict[str, Any]:
+    """Just what prediction needs, checked."""
+    transform = None if call.function == "C" else transform_of(call)  # which applies the limits
+    checked = msgspec.to_builtins(msgspec.convert(state, schema.STATES[call.function]))
+    if type(transform) is Polynomial and not transform.can_use(checked):
+        raise ValueError("a polynomial's state does not suit its degree")
+    return checked
+
+
+def _number(stored: float | None) -> float:
+    return math.nan if stored is None else stored
+
+
+def write(fitted: FittedModel, path: str | os.PathLike[str], inputs: Sequence[str]) -> None:
+    entries = (
+        f" {json.dumps(key)}: {json.dumps(value)}" for key, value in to_document(fitted).items()
+    )
+    text = "{\n" + ",\n".join(entries) + "\n}\n"
+    with replacing(path, inputs) as file:
+        file.write(text.encode())
+
+
+def read(path: str | os.PathLike[str]) -> FittedModel:
+    require_path(path)
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            # A table given by mistake may be huge, so look before reading it all.
+            document = json.load(file) if b"{" in file.peek(16)[:16] else None
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise FileError(
+            f"{path} is not a keyrows model: it is not valid JSON ({error})."
+        ) from error
+    if not isinstance(document, dict) or document.get("format") != schema.FORMAT:
+        raise FileError(f"{path} is not a keyrows model.")
+    if document.get("version") != schema.VERSION:
+        raise FileError(
+            f"{path} has format version {document.get('version')!r}, and this keyrows reads "
+            f"version {schema.VERSION}. Upgrade keyrows."
+        )
+    try:
+        return from_document(document)
+    except KeyrowsError as error:
+        raise type(error)(f"{path}: {error}") from error
+    except (msgspec.ValidationError, ValueError) as error:
+        raise FileError(f"{path} is a damaged keyrows model: {error}.") from error

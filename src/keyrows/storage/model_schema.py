@@ -1,0 +1,116 @@
+"""The keys of a model file and the values that they may have, as docs/formats.md describes.
+
+These classes are the format. They follow no class of the program, which may change freely.
+"""
+
+import sys
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from keyrows import limits
+
+FORMAT, VERSION = "keyrows model", 1
+
+_LARGEST = sys.float_info.max
+Finite = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
+Variance = Annotated[float, Meta(ge=0, le=_LARGEST)]
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+_MOST_KNOTS = limits.SPLINE_COLUMNS + 2 * (limits.POLYNOMIAL_DEGREE + 1)
+
+
+class FactorState(Struct):
+    levels: Annotated[list[str | bool | int | float], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        if len(set(self.levels)) < len(self.levels):
+            raise ValueError("a factor's levels are not distinct")
+
+
+class ScaleState(Struct):
+    center: Finite
+    scale: Finite
+
+    def __post_init__(self) -> None:
+        if not self.scale:
+            raise ValueError("a scale is zero")
+
+
+class PolynomialState(Struct):
+    centers: list[Finite]
+    lengths: list[Annotated[float, Meta(gt=0, le=_LARGEST)]]
+
+    def __post_init__(self) -> None:
+        if len(self.centers) != len(self.lengths):
+            raise ValueError("a polynomial's centers and lengths differ in number")
+
+
+class SplineState(Struct):
+    """Every key is required, or formulaic would learn it from the rows to be predicted."""
+
+    lower_bound: Finite
+    upper_bound: Finite
+    knots: Annotated[list[Finite], Meta(max_length=_MOST_KNOTS)]
+
+
+class CubicSplineState(SplineState):
+    cyclic: bool
+    constraints: list[list[Finite]] | None
+
+
+STATES: dict[str, type[Struct]] = {
+    "C": FactorState,
+    "center": ScaleState,
+    "scale": ScaleState,
+    "poly": PolynomialState,
+    "bs": SplineState,
+    "cr": CubicSplineState,
+    "cc": CubicSplineState,
+}
+
+
+class StoredEstimate(Struct):
+    center: list[Finite]
+    coefficients: list[Finite]
+    covariance: list[list[Finite | None]]
+    kept: list[bool]
+    unsure: list[bool]
+    scale: Variance | None
+    df: Count
+    rows: Count
+    rsquared: Finite | None
+    cov_type: str
+
+    def __post_init__(self) -> None:
+        lists: list[list[Any]] = [self.coefficients, self.kept, self.unsure, self.covariance]
+        lists += self.covariance
+        if any(len(own) != len(self.center) + 1 for own in lists):
+            raise ValueError("its lists of figures differ in length")
+        # Only a fit with no residual degrees of freedom lacks variances.
+        if self.df and (self.scale is None or any(None in row for row in self.covariance)):
+            raise ValueError("its variances are not all numbers")
+
+
+class StoredRows(Struct):
+    read: Count
+    dropped: dict[str, Count]
+
+
+class StoredCheck(Struct):
+    excess: Finite | None
+    pvalue: Finite | None
+
+
+class ModelFile(Struct):
+    format: str
+    version: int
+    formula: str
+    text_columns: list[str]
+    states: list[dict[str, Any]]  # each is checked against STATES, once the formula is read
+    columns: list[str]
+    array_width: Count | None
+    estimate: StoredEstimate
+    method: str
+    rows: StoredRows
+    check: StoredCheck | None
+    notes: list[str]

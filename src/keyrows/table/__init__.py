@@ -1,0 +1,1 @@
+"""The design over all rows: something to scan, to map, and to take rows from."""

@@ -1,0 +1,29 @@
+"""Rows of a table that were chosen, and how."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from keyrows.arrays import Array, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Sample:
+    rows: Ints  # ascending; a row that was drawn twice is there twice
+    weights: Floats | None  # one over each row's chance, or None if chance had no part
+    method: str
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def merged(self) -> Sample:
+        """Each row once, with its weights summed: however often it is drawn, it has one error."""
+        if (self.rows[1:] > self.rows[:-1]).all():
+            return self
+        rows, position = np.unique(self.rows, return_inverse=True)
+        weights: Array | None = None
+        if self.weights is not None:
+            weights = np.bincount(position, self.weights)
+        return replace(self, rows=rows, weights=weights)

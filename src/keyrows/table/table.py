@@ -1,0 +1,194 @@
+"""The design over all rows, as methods and models see it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from keyrows.arrays import Floats, Ints, contains, distinct
+from keyrows.design.design import Design
+from keyrows.engines.base import Engine
+from keyrows.linalg import Basis, decompose
+from keyrows.reductions.base import Reduction, State, Together
+from keyrows.reductions.block import Block
+from keyrows.reductions.census import Census, Moments
+from keyrows.reductions.gather import Gather
+from keyrows.reductions.gram import Gram
+from keyrows.reductions.roles import Role
+from keyrows.reductions.rows import Rows
+from keyrows.reductions.sweep import Center
+from keyrows.reductions.top import NO_LOTTERY, Leaders, Top
+from keyrows.table.counts import RowCounts, count_rows
+from keyrows.table.reader import Change, Reader
+from keyrows.table.sample import Sample
+
+_CENTER_ROWS = 31
+_PILOT_SHARE = 1 / 24
+_REMEMBERED_SETS = 4
+
+
+class Table:
+    """Every call gives the same answer in any order. A table only remembers what it has read.
+
+    Its first scan, whatever that is for, also validates the rows and takes their moments. Rows
+    that a scan brings back can be taken without another pass.
+    """
+
+    def __init__(self, reader: Reader, counts: RowCounts | None = None) -> None:
+        self.design, self.engine, self.size = reader.design, reader.engine, reader.size
+        self.width, self.intercept = reader.width, reader.design.formula.intercept
+        self.resident, self.random_access = reader.resident, reader.random_access
+        self._reader, self._counts = reader, counts
+        self._moments: Moments | None = None
+        self._expected: list[Ints] = []
+        self._remembered: list[Rows] = []
+
+    @classmethod
+    def open(cls, design: Design, partitions: Sequence[Any], engine: Engine) -> Table:
+        return cls(Reader.open(design, partitions, engine))
+
+    def map(self, change: Change) -> Table:
+        """The table with every block changed, as by giving it a model's working weights.
+
+        The change must be picklable, must work row by row without regard to row numbers, and must
+        leave the same rows usable. The counts of rows stay those of this table.
+        """
+        return Table(self._reader.map(change), self.counts)
+
+    def subset(self, sample: Sample) -> Table:
+        """A sample as a small table."""
+        return self.of(self.rows_of(sample))
+
+    def rows_of(self, sample: Sample) -> Rows:
+        """The rows of a sample, each once, with their selection weights."""
+        merged = sample.merged()
+        return self.take(merged.rows).selected_with(merged.weights)
+
+    def of(self, rows: Rows) -> Table:
+        """A table of just these rows, numbered afresh."""
+        return Table.open(self.design, [rows.block()], self.engine)
+
+    def expecting(self, rows: Ints) -> Table:
+        """The same table, whose next scan fetches these rows as it goes, to be taken later."""
+        if self.random_access or not len(rows):
+            return self
+        table = copy(self)
+        table._expected = [*self._expected, distinct(rows)]
+        return table
+
+    def scan(self, reduction: Reduction[State]) -> State:
+        together = Together(reduction, *map(Gather, self._expected))
+        if self._moments is None:
+            states, totals = self._reader.run(Census(together, self.center))
+            self._counts = self._counts or count_rows(self.design, totals, self.size)
+            self._moments = Moments.of(totals, self.center)
+        else:
+            states = self._reader.run(together, all_usable=not self.counts.dropped)
+        if not self.random_access:
+            fetched = [Rows.join(pieces).sorted() for pieces in together.carried(states) if pieces]
+            self._remembered = [*fetched, *self._remembered][:_REMEMBERED_SETS]
+        self._expected = []
+        return states[0]
+
+    def scan_part(self, reduction: Reduction[State], share: float) -> State:
+        """A pilot: about this share of a resident table, and the first few rows of any other."""
+        return self._reader.run_on_part(reduction, share)
+
+    def top(
+        self, score: Callable[[Block], Floats], size: int, key: int, lottery: int = NO_LOTTERY
+    ) -> Leaders:
+        """The rows of highest score, which can then be taken without another pass."""
+        return self.tops(Top(score, size, key, lottery))[0]
+
+    def tops(self, *races: Top) -> list[Leaders]:
+        """The leaders by several scores, in one pass."""
+        return self.scan(Together(*(replace(own, carry=not self.random_access) for own in races)))
+
+    def take(self, rows: Ints) -> Rows:
+        """Copies of these rows, which are in ascending order and may repeat."""
+        pieces, wanted = [], rows
+        for known in self._remembered:
+            if (here := contains(known.index, wanted)).any():
+                pieces.append(known.find(wanted[here]))
+                wanted = wanted[~here]
+        return self._reader.take(rows) if len(wanted) else Rows.join(pieces).sorted()
+
+    def taker(self, rows: Ints) -> Callable[[Ints], Rows]:
+        """A function like `take` for any of these rows, which costs at most one pass in all."""
+        if self.random_access:
+            return self.take
+        return Rows.join(self.scan(Gather(distinct(rows)))).find
+
+    def validate(self) -> None:
+        """Raise an error if any row is at fault. That takes a pass, unless there has been one."""
+        if self._moments is None:
+            self.scan(Together())
+
+    @property
+    def counts(self) -> RowCounts:
+        if self._counts is None:
+            self.validate()
+        assert self._counts is not None
+        return self._counts
+
+    @property
+    def moments(self) -> Moments:
+        self.validate()
+        assert self._moments is not None
+        return self._moments
+
+    def guess_moments(self) -> Moments | None:
+        """Rough moments from a small part of the rows. None if the exact ones are at hand."""
+        if self._moments is not None:
+            return None
+        _, totals = self.scan_part(Census(Together(), self.center), _PILOT_SHARE)
+        usable = totals.sums.count and np.isfinite(totals.sums.xx).all()
+        return Moments.of(totals, self.center) if usable else None
+
+    @property
+    def first_rows(self) -> Rows | None:
+        """Some thousands of the first usable rows."""
+        return self._reader.first_rows
+
+    @cached_property
+    def roles(self) -> frozenset[Role]:
+        """Those of the values that the rows carry."""
+        return frozenset(self._few_rows.values if self._few_rows else ())
+
+    @property
+    def weighted(self) -> bool:
+        return self._few_rows is not None and self._few_rows.weights is not None
+
+    @cached_property
+    def center(self) -> Center:
+        """The medians of a few rows: exact for a constant column, and safe from outliers."""
+        if (rows := self._few_rows) is None:
+            return Center(np.zeros(self.width), 0.0)
+        middle = len(rows) // 2
+        y = 0.0 if rows.y is None else float(np.sort(rows.y)[middle])
+        return Center(np.sort(rows.x, axis=0)[middle].copy(), y)
+
+    @cached_property
+    def origin(self) -> Center:
+        """What cross products are taken about. A model with no intercept allows no shift."""
+        return self.center if self.intercept else Center(np.zeros(self.width), 0.0)
+
+    @cached_property
+    def basis(self) -> Basis:
+        """Of all rows, at O(np²)."""
+        origin = self.origin
+        return decompose(lambda turn: self.scan(Gram(origin, turn)), origin.x, self.intercept)
+
+    @cached_property
+    def _few_rows(self) -> Rows | None:
+        if self.resident and self.size:
+            evenly = np.linspace(0, self.size - 1, _CENTER_ROWS).astype(np.int64)
+            if rows := self.take(evenly).usable():
+                return rows
+        first = self.first_rows
+        return first and first.take(np.arange(min(len(first), _CENTER_ROWS)))
