@@ -113,7 +113,7 @@ def fit(
 
     # Solve, and find the covariance
     solution = solver.solve(fitted)
-    estimate = with_errors(fitted, model, solution, cov_type)
+    estimate = with_errors(fitted, solution, cov_type)
 
     # Diagnose
     name, verdict = "exact", None

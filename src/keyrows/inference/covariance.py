@@ -5,7 +5,7 @@ import numpy as np
 from keyrows.errors import OptionError, suggestion
 from keyrows.inference.estimate import Estimate
 from keyrows.inference.sandwich import sandwich
-from keyrows.models.base import Model, Solution
+from keyrows.models.base import Solution
 from keyrows.plane import shifted
 from keyrows.reductions.roles import REPRESENTING
 from keyrows.table.table import Table
@@ -25,15 +25,15 @@ def checked_cov_type(cov_type: str | None, clustered: bool) -> str | None:
     return kind
 
 
-def with_errors(table: Table, model: Model, solution: Solution, cov_type: str | None) -> Estimate:
+def with_errors(table: Table, solution: Solution, cov_type: str | None) -> Estimate:
     """Add the covariance, and move to the means, where the intercept is free of the slopes."""
     cov_type = cov_type or ("HC3" if table.roles & REPRESENTING else "classical")
     basis, plane, moments = solution.basis, solution.plane, table.moments
     df: float = moments.count - basis.rank
-    scale = solution.deviance / df if df > 0 else np.nan
+    scale = solution.dispersion
     whitener, middle, lacks_error = basis.whitener, None, np.zeros(len(basis.kept), bool)
     if cov_type != "classical":
-        middle, lacks_error, df = sandwich(table, model, solution, scale, cov_type)
+        middle, lacks_error, df = sandwich(table, solution.model, solution, scale, cov_type)
     if table.intercept:
         whitener, plane = shifted(whitener, moments.mean - plane.center), plane.about(moments.mean)
     total = solution.null_deviance

@@ -56,6 +56,8 @@ class Scores:
         weights = block.weights
         for tile in block.tiles(Center(self.plane.center, 0.0), weighted=False):
             eta = tile.z @ self.plane.coefficients
+            if block.offset is not None:
+                eta += block.offset[as_slice(tile.positions)]
             w = 1.0 if weights is None else weights[as_slice(tile.positions)]
             curvature = self.model.curvature(tile.y, eta)
             pull = w * self.model.residual(tile.y, eta)

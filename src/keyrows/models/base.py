@@ -16,10 +16,13 @@ from keyrows.table.table import Table
 class Solution:
     """Where a model's loss is least."""
 
-    plane: Plane  # the linear predictor η, with zeros for the columns that the basis leaves out
+    model: Model  # as fitted, with anything besides the coefficients that it learnt from the rows
+    plane: Plane  # η less any offset, with zeros for the columns that the basis leaves out
     basis: Basis  # of the rows √(w · curvature) (1, x - plane.center)
     deviance: float  # for least squares, the weighted sum of squared residuals
     null_deviance: float  # of the intercept alone, or of no terms if the model has no intercept
+    dispersion: float  # the classical covariance is this times the inverse of the curvature
+    log_likelihood: float  # NaN where it has no meaning
     approximate: bool = False  # whether the basis is only a sample's
 
 

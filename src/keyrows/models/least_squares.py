@@ -2,11 +2,16 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from keyrows.arrays import Array, Floats
 from keyrows.layout import INTERCEPT, ONE_AND_X, Y
+from keyrows.linalg import Basis
 from keyrows.models.base import Model, Solution
 from keyrows.plane import Plane
+from keyrows.reductions.block import Block
 from keyrows.reductions.gram import Gradient
+from keyrows.reductions.roles import Role
 from keyrows.table.table import Table
 
 # Past these, the normal equations may keep under ten digits, and residuals are worth a pass.
@@ -18,6 +23,7 @@ class LeastSquares(Model):
     """Minimises Σ w (y - η)², from one pass of cross products."""
 
     def solve(self, table: Table, start: Plane | None = None) -> Solution:
+        table = without_offset(table)
         basis, origin = table.basis, table.origin
         coefficients, rss = basis.whitener @ basis.effects, basis.rss
         coefficients[INTERCEPT] += origin.y
@@ -29,7 +35,18 @@ class LeastSquares(Model):
             correction = gradient @ basis.whitener
             plane += basis.whitener @ correction
             rss = max(rss - float(correction @ correction), 0.0)
-        return Solution(plane, basis, rss, total)
+        return self.solution(table, plane, basis, rss, total)
+
+    def solution(
+        self, table: Table, plane: Plane, basis: Basis, rss: float, total: float
+    ) -> Solution:
+        """With the variance and the normal likelihood that follow from the residuals' squares."""
+        moments = table.moments
+        n, df = moments.observations, moments.observations - basis.rank
+        with np.errstate(divide="ignore"):
+            log_likelihood = (moments.log_precision - n * (1 + np.log(2 * np.pi * rss / n))) / 2
+        variance = rss / df if df > 0 else np.nan
+        return Solution(self, plane, basis, rss, total, variance, float(log_likelihood))
 
     def residual(self, y: Array, eta: Floats) -> Floats:
         return y - eta
@@ -39,6 +56,17 @@ class LeastSquares(Model):
 
     def mean(self, eta: Floats) -> Floats:
         return eta
+
+
+def without_offset(table: Table) -> Table:
+    """The table with any offset taken from its response, for a loss that depends on y - η alone."""
+    return table.map(_less_offset) if Role.OFFSET in table.roles else table
+
+
+def _less_offset(block: Block) -> Block:
+    offset = block.values[Role.OFFSET]
+    with np.errstate(invalid="ignore"):
+        return block.with_values({Role.RESPONSE: block.response - offset, Role.OFFSET: 0 * offset})
 
 
 def residual_products(table: Table, plane: Plane) -> tuple[Floats, float]:

@@ -1,12 +1,12 @@
 """Least squares on all rows at O(np) a pass, by preconditioned conjugate gradients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from keyrows.linalg import Basis
 from keyrows.models.base import Solution
-from keyrows.models.least_squares import LeastSquares, residual_products
+from keyrows.models.least_squares import LeastSquares, residual_products, without_offset
 from keyrows.plane import Plane
 from keyrows.table.table import Table
 
@@ -33,15 +33,17 @@ class Refinement:
     basis: Basis  # the sample's, which whoever drew it has at hand
 
     def solve(self, table: Table, start: Plane | None = None) -> Solution:
+        table = without_offset(table)
         whitener, moments = self.basis.whitener, table.moments
-        plane, df = start or self._sample_fit(), max(moments.count - self.basis.rank, 1)
+        plane, df = start or self._sample_fit(), max(moments.observations - self.basis.rank, 1)
         gradient, rss = residual_products(table, plane)
         direction = gradient = gradient @ whitener  # in these coordinates, H is the identity
         for _ in range(_MOST_STEPS):
             size = float(gradient @ gradient)
             if size <= _CLOSE_ENOUGH**2 * rss / df:
                 total = moments.y_squares(about_mean=table.intercept)
-                return Solution(plane, self.basis, rss, total, approximate=True)
+                solution = LeastSquares().solution(table, plane, self.basis, rss, total)
+                return replace(solution, approximate=True)
             # The gradient is linear, so its change over a trial step is the curvature along it.
             trial, trial_rss = residual_products(table, plane + whitener @ direction)
             curvature = gradient - trial @ whitener
@@ -57,4 +59,6 @@ class Refinement:
     def _sample_fit(self) -> Plane:
         whitener = self.basis.whitener
         zero = Plane(self.sample.origin.x, np.zeros(len(whitener)))
-        return zero + whitener @ (residual_products(self.sample, zero)[0] @ whitener)
+        return zero + whitener @ (
+            residual_products(without_offset(self.sample), zero)[0] @ whitener
+        )

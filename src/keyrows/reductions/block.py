@@ -81,10 +81,15 @@ class Block(Carrier):
     def sweep(self, rule: Rule, center: Center | None) -> tuple[Floats, Sums]:
         """The scores, and the usable rows' sums. Those of the columns need a `center`."""
         weights = self.weights
-        for codes in () if self.all_usable else self.groups.values():
-            if not (grouped := codes != NO_GROUP).all():  # the others have no weight in a fit
-                weights = np.where(grouped, 1.0 if weights is None else weights, 0.0)
+        for present in () if self.all_usable else self._unswept_values_present():
+            if not present.all():  # the other rows have no weight in a fit
+                weights = np.where(present, 1.0 if weights is None else weights, 0.0)
         return sweep(self.x, self.y, weights, rule, center)
+
+    def _unswept_values_present(self) -> Iterator[Mask]:
+        yield from (codes != NO_GROUP for codes in self.groups.values())
+        if self.offset is not None:
+            yield np.isfinite(self.offset)
 
     def usable_mask(self) -> Mask | None:
         """Which rows are usable, or None if all are."""

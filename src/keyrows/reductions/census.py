@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from keyrows.arrays import Floats, Mask
 from keyrows.hashing import round_bits
+from keyrows.jit import fast_kernel
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block, any_rule, scored_rows
-from keyrows.reductions.roles import REPRESENTING
+from keyrows.reductions.roles import REPRESENTING, WEIGHTS, Role
 from keyrows.reductions.rows import Rows
 from keyrows.reductions.sweep import Center, Rule, Sums
 from keyrows.reductions.unusable import Unusable
@@ -21,15 +24,13 @@ from keyrows.reductions.unusable import Unusable
 @dataclass
 class Totals:
     sums: Sums
-    represented: float = 0.0
+    # What the weights come to, kind by kind: see Moments.
+    by_kind: Floats = field(default_factory=lambda: np.zeros(3))
     unusable: Unusable = field(default_factory=Unusable)
 
     def __add__(self, other: Totals) -> Totals:
-        return Totals(
-            self.sums + other.sums,
-            self.represented + other.represented,
-            self.unusable + other.unusable,
-        )
+        by_kind = self.by_kind + other.by_kind
+        return Totals(self.sums + other.sums, by_kind, self.unusable + other.unusable)
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ class Moments:
     """Weighted moments of the usable rows."""
 
     count: int
-    represented: float  # how many rows they stand for, by their sampling and selection weights
+    observations: float  # the count, with each row as often as its frequency weight says
+    represented: float  # how many rows those stand for, by their sampling and selection weights
+    log_precision: float  # the sum over the observations of the logs of their precision weights
     weight: float
     squared_weight: float
     mean: Floats
@@ -53,9 +56,18 @@ class Moments:
         variance = (sums.xx / weight - offset**2) * count / max(count - 1, 1)
         mean = center.x + offset
         variance[variance <= (4 * np.finfo(float).eps * mean) ** 2] = 0.0
-        y_mean, y_spread = center.y + y_sum / weight, y_squares - y_sum**2 / weight
+        observations, represented, log_precision = totals.by_kind.tolist()
         return cls(
-            int(count), totals.represented, weight, squared_weight, mean, variance, y_mean, y_spread
+            count=int(count),
+            observations=observations,
+            represented=represented,
+            log_precision=log_precision,
+            weight=weight,
+            squared_weight=squared_weight,
+            mean=mean,
+            variance=variance,
+            y_mean=center.y + y_sum / weight,
+            y_spread=y_squares - y_sum**2 / weight,
         )
 
     def rounded(self) -> Moments:
@@ -89,13 +101,10 @@ class Census(Reduction[tuple[Any, Totals]]):
     def add(self, state: tuple[Any, Totals], block: Block) -> tuple[Any, Totals]:
         counted, totals = _CountedBlock.of(block, self.center), state[1]
         inner, usable = self.inner.add(state[0], counted), counted.usable_mask()
-        sums, stands_for = counted.first_sweep.sums, block.product_of(REPRESENTING)
+        sums = counted.first_sweep.sums
         assert sums is not None
         totals.sums += sums
-        if stands_for is None:
-            totals.represented += sums.count
-        else:
-            totals.represented += float(stands_for.sum(where=True if usable is None else usable))
+        totals.by_kind += _weights_by_kind(block, usable, sums.count)
         if usable is not None:
             totals.unusable += Unusable.among(block, np.flatnonzero(~usable))
         return inner, totals
@@ -108,6 +117,38 @@ class Census(Reduction[tuple[Any, Totals]]):
 
     def carried(self, state: tuple[Any, Totals]) -> Sequence[Sequence[Rows]]:
         return self.inner.carried(state[0])
+
+
+def _weights_by_kind(block: Block, usable: Mask | None, count: int) -> tuple[float, float, float]:
+    own = {role: values for role, values in block.values.items() if role in WEIGHTS}
+    if usable is not None:
+        own = {role: values[usable] for role, values in own.items()}
+    frequency, precision = own.get(Role.FREQUENCY), own.get(Role.PRECISION)
+    observations = count if frequency is None else frequency.sum()
+    counting = [own[role] for role in own if role in REPRESENTING or role is Role.FREQUENCY]
+    represented = reduce(np.multiply, counting).sum() if counting else count
+    if precision is None:
+        return observations, represented, 0.0
+    if frequency is None:
+        return observations, represented, _log_of_product(np.ascontiguousarray(precision))
+    return observations, represented, np.log(precision) @ frequency
+
+
+@fast_kernel
+def _log_of_product(values: Floats) -> float:
+    """Σ log v, with one logarithm for each run of values whose product is sure to be in range."""
+    total = 0.0
+    for first in range(0, len(values), 32):
+        run, product, extreme = values[first : first + 32], 1.0, False
+        for i in range(len(run)):
+            product *= run[i]
+            extreme |= (run[i] < 1e-9) | (run[i] > 1e9)
+        if extreme:
+            for i in range(len(run)):
+                total += math.log(run[i])
+        else:
+            total += math.log(product)
+    return total
 
 
 @dataclass(slots=True)

@@ -15,14 +15,16 @@ class Role(Enum):
     """What a number in each row stands for."""
 
     RESPONSE = "response"
+    OFFSET = "offset"  # a known part of the linear predictor
     PRECISION = "precision weight"  # one over the variance of the row's error
+    FREQUENCY = "frequency weight"  # how many identical rows the row stands for
     SAMPLING = "sampling weight"  # how many rows of a population the row stands for
     SELECTION = "selection weight"  # one over the chance that a method chose the row
     WORKING = "working weight"  # the curvature of a model's loss at the row
 
 
-WEIGHTS = frozenset(Role) - {Role.RESPONSE}
-# The weights that say how many rows a row stands for, and nothing of its variance.
+WEIGHTS = frozenset(Role) - {Role.RESPONSE, Role.OFFSET}
+# The weights that a row has because the table is a sample of a larger one.
 REPRESENTING = frozenset({Role.SAMPLING, Role.SELECTION})
 
 Values = Mapping[Role, Array]
@@ -44,6 +46,10 @@ class Carrier:
     def response(self) -> Array:
         """y, where the rows are known to have it."""
         return self.values[Role.RESPONSE]
+
+    @property
+    def offset(self) -> Array | None:
+        return self.values.get(Role.OFFSET)
 
     @property
     def weights(self) -> Array | None:
