@@ -17,6 +17,7 @@ from keyrows.sources.base import Item, Result
 
 _UNEVEN = 1.2  # times a fair share, past which whole partitions are a poor way to divide the work
 _MOST_THREADS = 16  # by default: memory is saturated by then, and each thread holds a batch
+_NEVER = threading.Event()  # for work that no other thread can stop
 _sharing = threading.local()  # whether this thread is one of a set that keeps every core busy
 
 
@@ -50,9 +51,9 @@ class Threads(Engine):
 
             longest = max(sum(partition.size for partition in run) for run in runs)
             if count > 1 and longest > _UNEVEN * size / count and reduction.any_order:
-                states = self._in_slices(reduction, _ahead(blocks(partitions, threading.Event())))
+                states = self._in_slices(reduction, _ahead(blocks(partitions, _NEVER)))
             elif count > 1 and len(runs) == 1:
-                states = [fold(reduction, _ahead(blocks(partitions, threading.Event())))]
+                states = [fold(reduction, _ahead(blocks(partitions, _NEVER)))]
             else:
                 states = self._share(lambda run, stop: fold(reduction, blocks(run, stop)), runs)
         return reduce(reduction.merge, states)
@@ -71,6 +72,8 @@ class Threads(Engine):
         self, work: Callable[[Item, threading.Event], Result], items: Sequence[Item]
     ) -> list[Result]:
         """Work through the items, this thread included. An error or Ctrl-C stops them all."""
+        if len(items) == 1:
+            return [work(items[0], _NEVER)]
         results: list[Any] = [None] * len(items)
         queue, stopped = iter(range(len(items))), threading.Event()
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -72,7 +72,7 @@ class Block(Carrier):
         return Block(self.start, self.x, {**self.values, **values}, self.groups, self.all_usable)
 
     def known_usable(self) -> Block:
-        return replace(self, all_usable=True)
+        return Block(self.start, self.x, self.values, self.groups, all_usable=True)
 
     def scores(self, rule: Rule) -> Floats:
         """A score for each row, NaN where the row is unusable."""

@@ -131,7 +131,7 @@ def _weights_by_kind(block: Block, usable: Mask | None, count: int) -> tuple[flo
         return observations, represented, 0.0
     if frequency is None:
         return observations, represented, _log_of_product(np.ascontiguousarray(precision))
-    return observations, represented, np.log(precision) @ frequency
+    return observations, represented, float(np.log(precision) @ frequency)
 
 
 @fast_kernel

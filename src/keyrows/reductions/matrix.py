@@ -101,23 +101,25 @@ class Matrix:
 
     def take(self, positions: Ints, out: Floats | None = None) -> Floats:
         """These rows as a row-major float64 array."""
+        self._require_within(positions)
         if out is None:
             out = np.empty((len(positions), self.width))
-        self.copy(positions, np.zeros(self.width), out, 0)
+        self._copy(positions, np.zeros(self.width), out, 0)
         return out
 
     def copy(self, positions: Ints, center: Floats, out: Floats, offset: int) -> None:
-        """Write these rows, less `center`, into `out` from column `offset` on.
+        """Write ascending, distinct rows, less `center`, into `out` from column `offset` on."""
+        if len(positions) and not 0 <= positions[0] <= positions[-1] < self.size:
+            raise IndexError(f"A position is not within {self.size} rows.")
+        self._copy(positions, center, out, offset)
 
-        For a column-major `out`, the positions must be ascending and distinct.
-        """
-        self._require_within(positions)
+    def _copy(self, positions: Ints, center: Floats, out: Floats, offset: int) -> None:
         require_length(center, self.width)
         if len(out) != len(positions) or not 0 <= offset <= out.shape[1] - self.width:
             raise ValueError(f"These rows do not fit an array of shape {out.shape}.")
         layout = (self.addresses, self.step, self.like)
         if out.flags.c_contiguous:
-            _copy(*layout, self.by_rows, positions, center, out, offset)
+            _copy_rows(*layout, self.by_rows, positions, center, out, offset)
         else:
             _copy_columns(*layout, positions, center, out.T[offset:])
 
@@ -149,7 +151,7 @@ def address(array: Array) -> int:
 
 
 @kernel
-def _copy(
+def _copy_rows(
     addresses: Ints,
     step: int,
     like: Array,

@@ -22,6 +22,8 @@ class Role(Enum):
     SELECTION = "selection weight"  # one over the chance that a method chose the row
     WORKING = "working weight"  # the curvature of a model's loss at the row
 
+    __hash__ = object.__hash__  # Enum hashes in Python, and roles are looked up for every tile
+
 
 WEIGHTS = frozenset(Role) - {Role.RESPONSE, Role.OFFSET}
 # The weights that a row has because the table is a sample of a larger one.

@@ -107,7 +107,8 @@ class Table:
 
     def tops(self, *races: Top) -> list[Leaders]:
         """The leaders by several scores, in one pass."""
-        return self.scan(Together(*(replace(own, carry=not self.random_access) for own in races)))
+        parts = races if self.random_access else [replace(own, carry=True) for own in races]
+        return self.scan(Together(*parts))
 
     def take(self, rows: Ints) -> Rows:
         """Copies of these rows, which are in ascending order and may repeat."""
@@ -187,7 +188,7 @@ class Table:
     @cached_property
     def _few_rows(self) -> Rows | None:
         if self.resident and self.size:
-            evenly = np.linspace(0, self.size - 1, _CENTER_ROWS).astype(np.int64)
+            evenly = np.arange(_CENTER_ROWS) * (self.size - 1) // (_CENTER_ROWS - 1)
             if rows := self.take(evenly).usable():
                 return rows
         first = self.first_rows
