@@ -19,12 +19,18 @@ class TextFormat:
         encoding: Any text encoding that Python knows. It is never guessed.
         missing: The marks of a missing value, in place of NA, #N/A and the like. A blank cell
             is always missing.
+        date_format: How dates that are stored as text are written, in the codes of `strptime`,
+            such as "%d/%m/%Y". It applies to text columns of any container.
+        quoting: False makes a double quote an ordinary character, and True makes it enclose a
+            cell. By default it encloses a cell, unless that cell seems to swallow whole rows.
     """
 
     separator: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8"
     missing: Sequence[str] | None = None
+    date_format: str | None = None
+    quoting: bool | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None:
@@ -47,9 +53,18 @@ class TextFormat:
         if self.missing is not None:
             marks = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
             object.__setattr__(self, "missing", tuple(str(mark).strip() for mark in marks))
+        if self.date_format is not None and "%" not in str(self.date_format):
+            raise OptionError(
+                f"{self.date_format!r} is not a date format. Write it in the codes of strptime, "
+                f"as in {option('date_format', '%d/%m/%Y')}."
+            )
+        if not isinstance(self.quoting, bool | None):
+            raise OptionError(f"quoting must be True or False, not {self.quoting!r}.")
 
 
-def option(field: str, value: str) -> str:
+def option(field: str, value: str | bool) -> str:
     """One setting for a message, as the command and as Python spell it."""
+    flag = field.replace("_", "-")
+    flag = f"{flag} {value!r}" if isinstance(value, str) else flag if value else f"no-{flag}"
     in_python = [value] if field == "missing" else value
-    return f"--{field} {value!r} (in Python, text=kr.TextFormat({field}={in_python!r}))"
+    return f"--{flag} (in Python, text=kr.TextFormat({field}={in_python!r}))"

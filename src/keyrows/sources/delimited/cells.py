@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import operator
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
@@ -23,7 +23,13 @@ MISSING_NUMBER = (*MISSING, "None", "none", "na", "NAN", ".", "?")
 TEXT = pa.string()
 NUMBERS = {pa.int64(), pa.float64()}
 
-_NUMERIC = f"{numbers.PLAIN}|{numbers.NUMERAL}"
+
+class Use(Enum):
+    """How to read a column that holds labels."""
+
+    LABELS = auto()  # as numbers where that loses nothing, and otherwise as they are spelt
+    CODES = auto()  # as they are spelt, but missing wherever a column of numbers would be
+    TEXT = auto()
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class Spelling:
 
 
 @dataclass
-class Tally:
+class Findings:
     """What a column holds, in one chunk or in many."""
 
     kinds: set[pa.DataType] = field(default_factory=set)
@@ -56,26 +62,37 @@ class Tally:
     words: int = 0
     stray: tuple[str, str] | None = None  # the first cell that is no number: its place and text
     na_among_codes: bool = False
+    has_codes: bool = False  # whether some labels are numbers that would lose their spelling
+    # For each file, whether its labels write whole numbers as 1.0, as 1, or in both ways.
+    whole_styles: set[tuple[str, bool]] = field(default_factory=set)
 
     @property
     def kind(self) -> pa.DataType:
         """The type that holds every chunk. A column that is all blank awaits numbers."""
         kinds = self.kinds - {pa.null()}
+        if self.has_codes:
+            return TEXT
         if len(kinds) == 1:
             return kinds.pop()
         return pa.float64() if kinds <= NUMBERS else TEXT
 
     @property
-    def mixed(self) -> bool:
-        """Whether it is text of which some chunks were taken for something else."""
-        return self.kind == TEXT and not self.kinds <= {TEXT, pa.null()}
+    def second_reading(self) -> Use | None:
+        """How to read the column again, if its chunks were not all read in the same way."""
+        kinds = self.kinds - {pa.null()}
+        if not kinds <= NUMBERS:
+            return Use.TEXT if len(kinds) + self.has_codes > 1 else None
+        both_styles = len(self.whole_styles) > len({file for file, _ in self.whole_styles})
+        return Use.CODES if both_styles or (self.has_codes and kinds) else None
 
-    def add(self, later: Tally) -> None:
+    def add(self, later: Findings) -> None:
         self.kinds |= later.kinds
         self.numerals += later.numerals
         self.words += later.words
         self.stray = self.stray or later.stray
         self.na_among_codes |= later.na_among_codes
+        self.has_codes |= later.has_codes
+        self.whole_styles |= later.whole_styles
 
 
 class Cells:
@@ -91,22 +108,41 @@ class Cells:
 
     def values(self) -> pa.Array | None:
         """The column as numbers or flags, if every cell that is not missing is one."""
-        present = self._numerals
-        if present.null_count == len(present):
-            # A run of "None" may yet prove to be labels, so it must not pass for blank.
-            blank = self._words.null_count == len(present)
-            return pa.nulls(len(self._codes), pa.null() if blank else pa.int64())
-        if pc.all(matches(present.drop_null()[:1], "(?i:true|false)")).as_py():
-            flags = pc.all(matches(present, "(?i:true|false)")).as_py()
-            return present.cast(pa.bool_()).take(self._codes) if flags else None
-        if (plain := self._plain(present)) is None:
-            return None
-        return _as_numbers(plain).take(self._codes)
+        return None if self._values is None else self._values.take(self._codes)
 
-    def labels(self) -> pa.DictionaryArray:
+    def labels(self, as_codes: bool = False) -> pa.DictionaryArray:
         """The column as text. Cells that differ only in the spaces around them are one level."""
-        levels = self._words.dictionary_encode()
+        words = self._words
+        if as_codes and self._values is not None:
+            words = pc.if_else(self._spelling.without_codes(self._values).is_null(), None, words)
+        levels = words.dictionary_encode()
         return pa.DictionaryArray.from_arrays(levels.indices.take(self._codes), levels.dictionary)
+
+    def whole_styles(self) -> set[bool] | None:
+        """Whether whole numbers end in ".0", as some programs print them.
+
+        None if some cell, such as 007, 8.10 or a long ID, is not just how its number is printed.
+        """
+        if self._values is None or self._values.type not in NUMBERS:
+            return set()
+        values = self._spelling.without_codes(self._values)
+        cells, values = self._numerals.filter(values.is_valid()), values.drop_null()
+        if self._spelling.decimal != "." and not pc.any(pc.match_substring(cells, ".")).as_py():
+            cells = pc.replace_substring(cells, ",", ".")
+        bare, printed = pc.replace_substring_regex(cells, r"\.0$", ""), values.cast(TEXT)
+        # Arrow and Python differ in when they print an exponent, and either way is plain.
+        others = pc.not_equal(bare, printed)
+        for cell, value in zip(bare.filter(others), values.filter(others), strict=True):
+            if cell.as_py() != repr(value.as_py()).removesuffix(".0"):
+                return None
+        whole = pc.invert(pc.match_substring(bare, "."))
+        return set(pc.not_equal(cells, bare).filter(whole).unique().to_pylist())
+
+    def merges(self) -> bool:
+        """Whether cells that are spelt differently, as 8.1 and 8.10 are, give the same number."""
+        if self._values is None or self._values.type not in NUMBERS:
+            return False
+        return len(self._values.drop_null().unique()) < len(self._numerals.drop_null().unique())
 
     def marks_if_plain(self) -> list[str] | None:
         """The marks of missing values here, if every other cell is a bare number or flag."""
@@ -119,7 +155,7 @@ class Cells:
     def count_numerals(self) -> tuple[int, int]:
         """How many cells are meant as numbers, and how many are other words."""
         counts = np.bincount(self._codes.to_numpy())
-        numeral = matches(self._numerals, _NUMERIC)
+        numeral = matches(self._numerals, numbers.NUMERIC)
         yes, no = (np.asarray(mask.fill_null(False)) for mask in (numeral, pc.invert(numeral)))
         return int(counts[yes].sum()), int(counts[no].sum())
 
@@ -138,18 +174,32 @@ class Cells:
             return False
         return bool(pc.all(matches(self._words, "[A-Z]{2,5}")).as_py())
 
-    def as_typed(self, numeric: bool) -> pa.Array:
+    def as_typed(self, numeric: bool, labels: bool) -> pa.Array:
         """The cells, changed only so that they read back alike with no options."""
         cells = blanked(self.distinct, ["", *(self._spelling.missing or ())])
         if numeric:
             plain = numbers.plain_numbers(cells, self._spelling.decimal)
             coded = self._spelling.without_codes(plain.cast(pa.float64())).is_null()
             cells = pc.if_else(plain.is_null(), cells, pc.if_else(coded, None, plain))
-        elif self._spelling.decimal == "," and operator.gt(*self.count_numerals()):
+        elif not labels and self._spelling.decimal == "," and operator.gt(*self.count_numerals()):
             # Numbers with a stray among them, which someone may yet correct.
             plain = pc.coalesce(numbers.plain_numbers(cells, ","), cells)
             cells = pc.if_else(matches(cells, r".*[.,].*"), plain, cells)
         return cells.take(self._codes)
+
+    @cached_property
+    def _values(self) -> pa.Array | None:
+        """The number or flag that each distinct cell stands for."""
+        present = self._numerals
+        if present.null_count == len(present):
+            # A run of "None" may yet prove to be labels, so it must not pass for blank.
+            blank = self._words.null_count == len(present)
+            return pa.nulls(len(present), pa.null() if blank else pa.int64())
+        if pc.all(matches(present.drop_null()[:1], "(?i:true|false)")).as_py():
+            flags = pc.all(matches(present, "(?i:true|false)")).as_py()
+            return present.cast(pa.bool_()) if flags else None
+        plain = self._plain(present)
+        return None if plain is None else _as_numbers(plain)
 
     @cached_property
     def _numerals(self) -> pa.Array:
@@ -163,7 +213,7 @@ class Cells:
     @cached_property
     def _starts_with_word(self) -> bool:
         """A quick test that spares most labels the work of being tried as numbers."""
-        return re.fullmatch(_NUMERIC, self._numerals[0].as_py() or "0") is None
+        return not numbers.is_numeral(self._numerals[0].as_py() or "0")
 
     def _plain(self, present: pa.Array) -> pa.Array | None:
         """The cells as plain numbers, if all are numbers."""
@@ -183,6 +233,18 @@ def _as_numbers(plain: pa.Array) -> pa.Array:
         with suppress(pa.ArrowInvalid):
             return plain.cast(pa.int64())
     return plain.cast(pa.float64())
+
+
+def bare_integers(column: pa.Array) -> pa.Array | None:
+    """A quick reading of the commonest labels: whole numbers with no sign or leading zero."""
+    if not pc.all(pc.ascii_is_decimal(column[:32])).as_py():
+        return None
+    with suppress(pa.ArrowInvalid):
+        values = column.cast(pa.int64())
+        padded = pc.and_(pc.starts_with(column, "0"), pc.greater(pc.binary_length(column), 1))
+        if not pc.any(padded).as_py() and pc.all(pc.ascii_is_decimal(column)).as_py():
+            return values
+    return None
 
 
 def is_bare_float(column: pa.Array) -> bool:

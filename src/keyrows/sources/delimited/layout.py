@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from keyrows.errors import DataError, FileError
+from keyrows import limits
+from keyrows.errors import DataError, FileError, LimitError
 from keyrows.sources.cell_text import unguard
 from keyrows.sources.delimited.numbers import shown_decimal
 from keyrows.sources.locations import File, extension, reading
 from keyrows.sources.text_format import TextFormat, option
 
-_SAMPLE_BYTES = 1 << 20
 _SAMPLE_ROWS = 200
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
@@ -35,6 +35,8 @@ class Layout:
     file: File
     text: TextFormat
     separator: str
+    aligned: bool  # whether a run of spaces is one separator
+    trusts_quotes: bool  # whether a quoted cell may hold what look like whole records
     names: list[str]  # one for each cell of a record
     header: bytes
     body: Position
@@ -45,15 +47,21 @@ class Layout:
     def seekable(self) -> bool:
         return _is_utf8(self.text) and not _is_gzip(self.file)
 
+    @property
+    def delimiter(self) -> str:
+        """What divides the cells of a chunk, in which a tab starts each run of aligning spaces."""
+        return "\t" if self.aligned else self.separator
+
     def place(self, line: int) -> str:
         return f"{self.file.name}, line {line}"
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     cells: list[str]
     first: int  # index of its first line
     stop: int
     quoted: bool  # whether its first cell is
+    all_quoted: bool
 
 
 @contextmanager
@@ -77,8 +85,9 @@ def encoding_error(file: File, text: TextFormat) -> FileError:
 def find_layout(file: File, text: TextFormat, wanted: Collection[str]) -> Layout:
     """The header is the first line that names the wanted columns, or else the first full one."""
     with open_text(file, text) as stream:
-        start = stream.read(_SAMPLE_BYTES)
-        raw_lines = start.splitlines(keepends=True)[: -1 if len(start) == _SAMPLE_BYTES else None]
+        start = stream.read(limits.HEADER_BYTES + 1)
+        raw_lines = start.splitlines(keepends=True)
+        cut_off = raw_lines.pop() if len(start) > limits.HEADER_BYTES else b""
         lines = [line.decode().removeprefix("\ufeff") for line in raw_lines[: 5 * _SAMPLE_ROWS]]
     if lines and "\0" in lines[0]:
         raise encoding_error(file, text)
@@ -86,8 +95,16 @@ def find_layout(file: File, text: TextFormat, wanted: Collection[str]) -> Layout
     if lines and (stated := re.fullmatch(r'"?sep=([ -~\t])"?[,;\t]*\s*', lines[0], re.IGNORECASE)):
         separators, lines[0] = stated[1], ""
     present = [mark for mark in separators if mark.encode() in start]
-    splits = {mark: _split(lines, mark) for mark in text.separator or present or ","}
+    splits = {mark: split(lines, mark, text) for mark in text.separator or present or ","}
+    if aligned := _is_ragged(splits.get(" "), wanted):
+        splits[" "] = split([line.strip() for line in lines], " ", text, aligned=True)
     ranked = {mark: _best_header(rows, wanted) for mark, rows in splits.items() if rows}
+    # What comes before a very long line is only a title, if it neither names nor divides columns.
+    if 2 * len(cut_off) > len(start) and not any(any(merit[:2]) for merit, _ in ranked.values()):
+        raise LimitError(
+            f"The header of {file.name} does not end within the limit of "
+            f"{limits.HEADER_BYTES >> 20} MiB. If the file is a table, save it as Parquet."
+        )
     if not ranked:
         raise FileError(f"{file.name} is empty, or has no header near its top.")
     separator = max(ranked, key=lambda mark: ranked[mark][0])
@@ -95,14 +112,18 @@ def find_layout(file: File, text: TextFormat, wanted: Collection[str]) -> Layout
     names = unguard(pa.array(header.cells, pa.string())).to_pylist()
     if rows:
         _require_header(file, header, rows[0].cells, wanted)
-        names = _align(names, rows, quoted=header.quoted and rows[0].quoted)
+        names = _name_each_cell(file, names, header, rows)
     names = [name or f"Unnamed: {j}" for j, name in enumerate(names)]
     header_text = "".join(lines[header.first : header.stop]).rstrip("\r\n").encode()
     body = Position(sum(map(len, raw_lines[: header.stop])), header.stop + 1)
     decimal, doubtful = (
         (text.decimal, {}) if text.decimal else _decimal(names, rows, separator, wanted)
     )
-    return Layout(file, text, separator, names, header_text, body, decimal, doubtful)
+    aligned &= separator == " "
+    trusted = header.quoted or text.quoting is not None
+    return Layout(
+        file, text, separator, aligned, trusted, names, header_text, body, decimal, doubtful
+    )
 
 
 def is_unnamed(name: str) -> bool:
@@ -118,25 +139,43 @@ def _is_gzip(file: File) -> bool:
     return extension(file.path).endswith(".gz")
 
 
-def _split(lines: list[str], separator: str) -> list[_Row]:
+def split(lines: list[str], separator: str, text: TextFormat, aligned: bool = False) -> list[Row]:
     """The first rows that hold anything, as this separator would divide them."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    quote = None if text.quoting is False else '"'
+    padded = aligned or separator != " "
+    reader = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=padded)
     rows, first = [], 0
     with suppress(csv.Error):  # the full reading will say what is wrong, and where
         for cells in islice(reader, _SAMPLE_ROWS):
             if any(cells := [cell.strip() for cell in cells]):
-                rows.append(_Row(cells, first, reader.line_num, lines[first].startswith('"')))
+                quoted = lines[first][0] == quote
+                all_quoted = lines[first].count('"') >= 2 * sum(map(bool, cells))
+                rows.append(Row(cells, first, reader.line_num, quoted, all_quoted))
             first = reader.line_num
     return rows
 
 
-def _usual_width(rows: list[_Row]) -> int:
+def _is_ragged(rows: list[Row] | None, wanted: Collection[str]) -> bool:
+    """Whether single spaces fail to divide these rows into a table."""
+    if not rows:
+        return False
+    header, *below = rows[_best_header(rows, wanted)[1] :]
+    widths = {len(row.cells) for row in below}
+    # R's header is one name short, and quoted. Otherwise an extra cell is a leading space.
+    padded = not header.quoted and any(
+        len(row.cells) != len(header.cells) and "" in (header.cells[0], *row.cells[:-1])
+        for row in below
+    )
+    return "" in header.cells[1:-1] or len(widths) > 1 or padded
+
+
+def _usual_width(rows: list[Row]) -> int:
     """The number of cells on most rows. Titles and footers have fewer, so one cell is no vote."""
     widths = Counter(len(row.cells) for row in rows[len(rows) // 3 :])
     return max(widths, key=lambda width: widths[width] / (1 if width > 1 else 3))
 
 
-def _best_header(rows: list[_Row], wanted: Collection[str]) -> tuple[tuple[float, ...], int]:
+def _best_header(rows: list[Row], wanted: Collection[str]) -> tuple[tuple[float, ...], int]:
     """How well these rows make a table, and which of them is its header."""
     width, sought = _usual_width(rows), {name.casefold() for name in wanted}
     # An index column has no name, so the first cell is taken as filled.
@@ -161,7 +200,7 @@ def _hits(cells: list[str], sought: set[str]) -> int:
     return 0 if not found or any(map(_NUMBER.fullmatch, set(cells) - sought)) else len(found)
 
 
-def _require_header(file: File, header: _Row, below: list[str], wanted: Collection[str]) -> None:
+def _require_header(file: File, header: Row, below: list[str], wanted: Collection[str]) -> None:
     """A line with a number above every number is data, unless the formula names its cells."""
     cells = header.cells
     above = [top for top, cell in zip(cells, below, strict=False) if _NUMBER.fullmatch(cell)]
@@ -174,19 +213,29 @@ def _require_header(file: File, header: _Row, below: list[str], wanted: Collecti
         )
 
 
-def _align(names: list[str], rows: list[_Row], quoted: bool) -> list[str]:
+def _name_each_cell(file: File, names: list[str], header: Row, rows: list[Row]) -> list[str]:
     """One name for each cell, where header and records differ for a known reason."""
     width = _usual_width(rows)
     usual = [row.cells for row in rows if len(row.cells) == width]
-    if not any(names[width:]) and not any(any(cells[len(names) :]) for cells in usual):
-        return (names + [""] * width)[:width]  # separators at the end of one or the other
-    if quoted and width == len(names) + 1 and len({cells[0] for cells in usual}) == len(rows):
-        return ["", *names]  # R's write.table puts nothing above its row names
-    return names
+    # Separators may end the header or the records, and R's write.table leaves row names unnamed.
+    trailing = not any(names[width:]) and not any(any(cells[len(names) :]) for cells in usual)
+    firsts = [cells[0] for cells in usual]
+    if width == len(names) + 1 and len(set(firsts)) == len(rows):
+        quoted = header.quoted and rows[0].quoted
+        # Only R puts quotes around row numbers and leaves them off other cells.
+        if quoted and (not trailing or (all(map(str.isdigit, firsts)) and not rows[0].all_quoted)):
+            return ["", *names]
+        if trailing and (quoted or firsts == [str(i + 1) for i in range(len(rows))]):
+            raise DataError(
+                f"The header of {file.name} is one name short, and the last cell of each row is "
+                "blank. If the rows start with row names, as R's write.table saves them, add a "
+                "name at the start of the header. Otherwise add a separator at its end."
+            )
+    return (names + [""] * width)[:width] if trailing else names
 
 
 def _decimal(
-    names: list[str], rows: list[_Row], separator: str, wanted: Collection[str]
+    names: list[str], rows: list[Row], separator: str, wanted: Collection[str]
 ) -> tuple[str | None, dict[str, str]]:
     """The decimal mark that the rows show, or else the cells that cannot be read without one."""
     cells = [pair for row in rows for pair in zip(names, row.cells, strict=False)]

@@ -12,32 +12,33 @@ import pyarrow as pa
 
 from keyrows.progress import task
 from keyrows.sources.base import Batch, Item, Partition, Result, Workers
-from keyrows.sources.delimited.cells import Tally
+from keyrows.sources.delimited.cells import Findings
 from keyrows.sources.delimited.layout import Position
 from keyrows.sources.delimited.parser import Parser
-from keyrows.sources.delimited.records import Chunk, chunks
+from keyrows.sources.delimited.records import Chunk
+from keyrows.sources.delimited.totals import data_chunks
 from keyrows.sources.spill import Spill
 
 _CHUNKS_IN_FLIGHT = 3  # Polars has threads of its own; more would only cost memory
 _PARTITION_BYTES = 64 << 20
 
 
-class _Parsed(NamedTuple):
+class _TypedChunk(NamedTuple):
     chunk: Chunk
     columns: dict[str, pa.Array]
-    tallies: dict[str, Tally]
+    findings: dict[str, Findings]
 
 
 @dataclass
 class Survey:
     """What a pass has found."""
 
-    tallies: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    findings: defaultdict[str, Findings] = field(default_factory=lambda: defaultdict(Findings))
     totals: list[str] = field(default_factory=list)  # where rows of totals were left out
 
-    def add(self, tallies: dict[str, Tally], totals: Iterable[str]) -> None:
-        for name, tally in tallies.items():
-            self.tallies[name].add(tally)
+    def add(self, findings: dict[str, Findings], totals: Iterable[str]) -> None:
+        for name, found in findings.items():
+            self.findings[name].add(found)
         self.totals += totals
 
 
@@ -52,7 +53,7 @@ class TextPartition:
 
     def batches(self) -> Iterator[Batch]:
         left = self.size
-        for chunk in chunks(self.parser.layout, self.position):
+        for chunk in data_chunks(self.parser.layout, self.position):
             if chunk.size:
                 yield Batch(self.parser.parse(chunk)[0], chunk.size)
             if (left := left - chunk.size) <= 0:
@@ -71,8 +72,8 @@ def _load_here(parsers: Sequence[Parser], threads: int) -> tuple[list[Partition]
     with task(
         "Reading text", sum(each.file.size for each in layouts) if known else None
     ) as advance:
-        for chunk, columns, tallies in _parse_all(parsers, threads):
-            survey.add(tallies, chunk.totals)
+        for chunk, columns, findings in _parse_all(parsers, threads):
+            survey.add(findings, chunk.totals)
             if chunk.size:
                 spill.append(Batch(columns, chunk.size))
             advance(len(chunk.data))
@@ -83,7 +84,7 @@ def _load_afar(parsers: Sequence[Parser], workers: Workers) -> tuple[list[Partit
     partitions: list[Partition] = []
     survey, start = Survey(), 0
     for parser, (sizes, found) in zip(parsers, workers.map(_survey, parsers), strict=True):
-        survey.add(found.tallies, found.totals)
+        survey.add(found.findings, found.totals)
         for position, size in sizes.items():
             partitions.append(TextPartition(start, size, parser, position))
             start += size
@@ -94,8 +95,8 @@ def _survey(parser: Parser) -> tuple[dict[Position, int], Survey]:
     """The places at which a file can be entered, each with the number of rows up to the next."""
     sizes: defaultdict[Position, int] = defaultdict(int)
     survey, entry = Survey(), parser.layout.body
-    for chunk, _, tallies in _parse_all([parser], threads=1):
-        survey.add(tallies, chunk.totals)
+    for chunk, _, findings in _parse_all([parser], threads=1):
+        survey.add(findings, chunk.totals)
         if parser.layout.seekable and chunk.position.offset - entry.offset >= _PARTITION_BYTES:
             entry = chunk.position
         if chunk.size:
@@ -103,14 +104,14 @@ def _survey(parser: Parser) -> tuple[dict[Position, int], Survey]:
     return sizes, survey
 
 
-def _parse_all(parsers: Sequence[Parser], threads: int) -> Iterator[_Parsed]:
-    work = ((parser, chunk) for parser in parsers for chunk in chunks(parser.layout))
+def _parse_all(parsers: Sequence[Parser], threads: int) -> Iterator[_TypedChunk]:
+    work = ((parser, chunk) for parser in parsers for chunk in data_chunks(parser.layout))
     return _in_order(_parse, work, min(threads, _CHUNKS_IN_FLIGHT))
 
 
-def _parse(work: tuple[Parser, Chunk]) -> _Parsed:
+def _parse(work: tuple[Parser, Chunk]) -> _TypedChunk:
     parser, chunk = work
-    return _Parsed(chunk, *parser.parse(chunk)) if chunk.size else _Parsed(chunk, {}, {})
+    return _TypedChunk(chunk, *parser.parse(chunk)) if chunk.size else _TypedChunk(chunk, {}, {})
 
 
 def _in_order(

@@ -21,6 +21,12 @@ NUMERAL = (
     rf"|{_SIGNS}\d+[.,]\d+{_SPACE}?[a-zA-Z°µ][a-zA-Z/²³]{{0,5}}"
     r"|[-+−]?\d*[.,]?\d+[.,]?(?:[eE][-+]?\d+)?|[０-９．，－]+"
 )
+NUMERIC = f"{PLAIN}|{NUMERAL}"
+
+
+def is_numeral(cell: str) -> bool:
+    """Whether a cell is meant as a number."""
+    return re.fullmatch(NUMERIC, cell.strip()) is not None
 
 
 def plain_numbers(cells: pa.Array, decimal: str | None) -> pa.Array:

@@ -11,7 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from keyrows.errors import DataError
-from keyrows.sources.delimited.cells import TEXT, Cells, Spelling, Tally, is_bare_float
+from keyrows.sources.delimited.cells import (
+    TEXT,
+    Cells,
+    Findings,
+    Spelling,
+    Use,
+    bare_integers,
+    is_bare_float,
+)
 from keyrows.sources.delimited.layout import Layout, encoding_error
 from keyrows.sources.delimited.records import Chunk
 from keyrows.sources.text_format import option
@@ -33,7 +41,7 @@ class Parser:
     Either way gives the same values, so threads may share a parser and take chunks in any order.
     """
 
-    def __init__(self, layout: Layout, columns: Sequence[str], labels: Collection[str]) -> None:
+    def __init__(self, layout: Layout, columns: Sequence[str], labels: Mapping[str, Use]) -> None:
         self.layout = layout
         self.spelling = Spelling(_decimal_mark(layout, columns, labels), layout.text.missing)
         positions = {name: j for j, name in enumerate(layout.names)}
@@ -42,7 +50,7 @@ class Parser:
         self._labels = labels
         self._shortcuts: dict[str, _Shortcut] | None = None
 
-    def parse(self, chunk: Chunk) -> tuple[dict[str, pa.Array], dict[str, Tally]]:
+    def parse(self, chunk: Chunk) -> tuple[dict[str, pa.Array], dict[str, Findings]]:
         """The columns of a chunk that has records, and what each of them holds."""
         text = chunk.text()
         if self._shortcuts is None:
@@ -52,10 +60,10 @@ class Parser:
             read = self._read(text, self._usable_shortcuts(text))
         if read is None:
             self._learn(read := self._read(text, {}))
-        columns, tallies = {}, {}
+        columns, findings = {}, {}
         for name, column in (read | self._folder_cells(chunk.size)).items():
-            columns[name], tallies[name] = self._interpret(name, column, chunk)
-        return columns, tallies
+            columns[name], findings[name] = self._interpret(name, column, chunk)
+        return columns, findings
 
     def cells(self, text: bytes, size: int) -> dict[str, pa.Array]:
         """The columns of `size` records, as text."""
@@ -82,7 +90,7 @@ class Parser:
                 b"\n" + text if sniffed else text,
                 has_header=False,
                 skip_lines=int(sniffed),
-                separator=self.layout.separator,
+                separator=self.layout.delimiter,
                 schema=schema,
                 columns=list(self._positions.values()),
                 null_values=marks or None,
@@ -118,23 +126,37 @@ class Parser:
             return {name: each for name, each in shortcuts.items() if each.kind != pa.float64()}
         return shortcuts
 
-    def _interpret(self, name: str, column: pa.Array, chunk: Chunk) -> tuple[pa.Array, Tally]:
+    def _interpret(self, name: str, column: pa.Array, chunk: Chunk) -> tuple[pa.Array, Findings]:
+        if name in self._labels:
+            return self._as_labels(column, self._labels[name])
         values = column
         if column.type not in _POLARS_TYPES:
             cells = Cells(column, self.spelling)
-            if name in self._labels or (values := cells.values()) is None:
-                tally = Tally({TEXT}, na_among_codes=cells.has_na_among_codes())
-                if name not in self._labels:
-                    record, cell = cells.first_stray()
-                    tally.numerals, tally.words = cells.count_numerals()
-                    tally.stray = self.layout.place(chunk.lines[record]), cell
-                return cells.labels(), tally
+            if (values := cells.values()) is None:
+                found = Findings({TEXT}, na_among_codes=cells.has_na_among_codes())
+                record, cell = cells.first_stray()
+                found.numerals, found.words = cells.count_numerals()
+                found.stray = self.layout.place(chunk.lines[record]), cell
+                return cells.labels(), found
         count = len(values) - values.null_count
         if values.type == pa.bool_() and count:
             first = pc.index(values.is_valid(), True).as_py()
             flag = self.layout.place(chunk.lines[first]), str(values[first])
-            return values, Tally({values.type}, words=count, stray=flag)
-        return self.spelling.without_codes(values), Tally({values.type}, numerals=count)
+            return values, Findings({values.type}, words=count, stray=flag)
+        return self.spelling.without_codes(values), Findings({values.type}, numerals=count)
+
+    def _as_labels(self, column: pa.Array, use: Use) -> tuple[pa.Array, Findings]:
+        styles: set[bool] | None = {False}
+        if use is not Use.LABELS or (values := bare_integers(column)) is None:
+            cells = Cells(column, self.spelling)
+            if use is Use.TEXT or (values := cells.values()) is None:
+                return cells.labels(), Findings({TEXT}, na_among_codes=cells.has_na_among_codes())
+            if use is Use.CODES or (styles := cells.whole_styles()) is None:
+                return cells.labels(as_codes=True), Findings(has_codes=True)
+        found = Findings(
+            {values.type}, whole_styles={(self.layout.file.path, s) for s in styles or ()}
+        )
+        return self.spelling.without_codes(values), found
 
 
 def _decimal_mark(layout: Layout, columns: Collection[str], labels: Collection[str]) -> str | None:

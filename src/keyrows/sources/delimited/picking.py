@@ -11,10 +11,10 @@ from keyrows.arrays import Ints
 from keyrows.progress import task
 from keyrows.sources.base import within
 from keyrows.sources.cell_text import matches, text_field
-from keyrows.sources.delimited.cells import NUMBERS, TEXT, Cells, Spelling, Tally
+from keyrows.sources.delimited.cells import NUMBERS, TEXT, Cells, Findings, Spelling, Use
 from keyrows.sources.delimited.layout import Layout, is_unnamed
 from keyrows.sources.delimited.parser import Parser
-from keyrows.sources.delimited.records import chunks
+from keyrows.sources.delimited.totals import data_chunks
 from keyrows.sources.matching import all_names
 
 _IDENTIFIER = r"[0+]\d+|\d{19,}"  # digits that would not survive as a number
@@ -33,7 +33,10 @@ def pick_cells(layouts: Sequence[Layout], rows: Ints, types: Mapping[str, pa.Dat
             for spelling, size, texts in files
         ]
         kind = types[name] if name in types else _kind(pieces)
-        column = pa.chunked_array([cells.as_typed(kind in NUMBERS) for cells in pieces], TEXT)
+        labels = types.get(name) == TEXT
+        column = pa.chunked_array(
+            [cells.as_typed(kind in NUMBERS, labels) for cells in pieces], TEXT
+        )
         if not is_unnamed(name) or column.null_count < len(column):  # else a trailing separator
             fields.append(text_field(name, kind, marks_left.marks(kind)))
             columns.append(column)
@@ -50,8 +53,8 @@ def _fetch(
             if not len(rows) or start > rows[-1]:
                 return
             names = [*layout.names, *layout.file.keys]
-            parser, first, parts = Parser(layout, names, labels=names), start, []
-            for chunk in chunks(layout):
+            parser, first, parts = Parser(layout, names, dict.fromkeys(names, Use.TEXT)), start, []
+            for chunk in data_chunks(layout):
                 if len(share := within(rows, start, chunk.size)):
                     parts.append(chunk.take(share - start).text())
                     advance(len(share))
@@ -64,13 +67,13 @@ def _fetch(
 
 def _kind(pieces: Sequence[Cells]) -> pa.DataType:
     """The type of a column that only the chosen rows have been read of."""
-    tally = Tally()
+    found = Findings()
     for cells in pieces:
         values = cells.values()
-        if values is None or pc.any(matches(cells.distinct, _IDENTIFIER)).as_py():
+        if values is None or cells.merges() or pc.any(matches(cells.distinct, _IDENTIFIER)).as_py():
             return TEXT
-        tally.kinds.add(values.type)
-    return tally.kind
+        found.kinds.add(values.type)
+    return found.kind
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

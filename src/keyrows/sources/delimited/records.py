@@ -1,4 +1,4 @@
-"""Text cut into chunks of whole records, each with the right number of cells.
+"""Text cut into chunks of whole records.
 
 Polars pads short lines, turns blank ones into rows and gives no line numbers, so it sees only
 what has passed through here.
@@ -12,17 +12,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from keyrows import limits
 from keyrows.arrays import Array, Ints
-from keyrows.errors import DataError
-from keyrows.sources.delimited.layout import Layout, Position, open_text
-from keyrows.sources.delimited.scan import scan
+from keyrows.errors import DataError, LimitError
+from keyrows.sources.delimited.cells import MISSING_NUMBER
+from keyrows.sources.delimited.layout import Layout, Position, open_text, split
+from keyrows.sources.delimited.numbers import is_numeral
+from keyrows.sources.delimited.scan import LITERAL_QUOTE, scan, tabs_for_spaces
 from keyrows.sources.text_format import option
 
 CHUNK_BYTES = 8 << 20
 
-_LONGEST_RECORD = 64 << 20
 _LF, _CR = b"\n\r"
-_TOTALS = re.compile(rb'[\s",;|]*((?:grand )?totals?|sum)[\s:"]*?[,;|\t]', re.IGNORECASE)
+_WITHOUT_QUOTING = (
+    f"If quotes are ordinary characters in this file, give {option('quoting', False)}."
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Chunk:
     starts: Array
     ends: Array
     lines: Array  # on which each record starts
+    widths: Array  # how many cells each has
     totals: tuple[str, ...] = ()  # the place of a closing row of totals, which is no record
 
     @property
@@ -41,9 +46,17 @@ class Chunk:
         return len(self.starts)
 
     def take(self, which: Ints | slice) -> Chunk:
-        return replace(
-            self, starts=self.starts[which], ends=self.ends[which], lines=self.lines[which]
-        )
+        starts, ends, lines = self.starts[which], self.ends[which], self.lines[which]
+        return replace(self, starts=starts, ends=ends, lines=lines, widths=self.widths[which])
+
+    def record(self, at: int) -> str:
+        text = self.data[self.starts[at] : self.ends[at]].tobytes().decode(errors="replace")
+        return text.replace(chr(LITERAL_QUOTE), '"').rstrip("\r\n")
+
+    def cells(self, at: int, layout: Layout) -> list[str]:
+        """The cells of one record, or none if all are blank."""
+        rows = split([self.record(at)], layout.delimiter, layout.text)
+        return rows[0].cells if rows else []
 
     def text(self) -> bytes:
         """The records, one after another."""
@@ -52,7 +65,7 @@ class Chunk:
         return b"".join(self.data.data[start:end] for start, end in runs)
 
 
-def chunks(layout: Layout, position: Position | None = None) -> Iterator[Chunk]:
+def cut_records(layout: Layout, position: Position | None = None) -> Iterator[Chunk]:
     """The records from the top, or from the position of an earlier chunk, cut just as before."""
     offset, line = position or layout.body
     with open_text(layout.file, layout.text) as stream:
@@ -67,39 +80,71 @@ def chunks(layout: Layout, position: Position | None = None) -> Iterator[Chunk]:
             size = len(tail)
             while size < len(data) - 1 and (count := stream.readinto(data[size:-1])):
                 size += count
-            data[size] = _LF  # ends a last line that has no ending
             final = size < len(data) - 1
-            chunk, tail, lines = _cut(layout, data[: size + final], Position(offset, line), final)
+            # End a last line that has no ending. After CR, this only makes it CRLF.
+            unended = final and size > 0 and data[size - 1] != _LF
+            data[size] = _LF
+            chunk, tail, lines = _cut(layout, data[: size + unended], Position(offset, line), final)
             offset, line = offset + size - len(tail), line + lines
             yield chunk
 
 
 def _cut(layout: Layout, data: Array, position: Position, final: bool) -> tuple[Chunk, Array, int]:
     """The whole records of `data`, the bytes after them, and the number of lines that they fill."""
-    found = np.empty((len(data) + 1, 3), np.int32)  # only the rows that are filled take memory
+    quoting = layout.text.quoting is not False
+    if layout.aligned:
+        tabs_for_spaces(data, quoting)
+    found = np.empty((len(data) + 1, 4), np.int32)  # only the rows that are filled take memory
     found[0] = 0
-    count, misquoted = scan(data, ord(layout.separator), len(layout.names), found)
-    ends, lines, widths = np.ascontiguousarray(found[: count + 1].T)
-    chunk = Chunk(position, data, ends[:-1], ends[1:], lines[:-1] + np.int64(position.line))
-    tail, widths = data[ends[-1] :], widths[1:]
-    widths[_repeated_headers(chunk, layout.header)] = 0
-    kept = np.flatnonzero(widths)
-    if final and len(kept) > 1 and _is_totals(chunk, kept[-1]):
-        chunk, kept = replace(chunk, totals=(layout.place(chunk.lines[kept[-1]]),)), kept[:-1]
-    if len(ragged := kept[widths[kept] != len(layout.names)]):
-        raise _ragged_error(layout, chunk, ragged[0], widths[ragged[0]])
-    if misquoted or len(tail) > (0 if final else _LONGEST_RECORD):
-        raise DataError(
-            f"{layout.place(position.line + int(lines[-1]))}: a quoted cell does not "
-            'close at its end. A quote inside quotes must be doubled, as in "5"" nail".'
+    count, misquoted = scan(data, ord(layout.delimiter), len(layout.names), quoting, found)
+    ends, lines, widths, enclosing = np.ascontiguousarray(found[: count + 1].T)
+    tail, lines = data[ends[-1] :], lines + np.int64(position.line)
+    chunk = Chunk(position, data, ends[:-1], ends[1:], lines[:-1], widths[1:])
+    # The buffer grows only for a long first record, so no other can be past the limit.
+    if (ends[1] if count else len(tail)) > limits.RECORD_BYTES:
+        raise LimitError(
+            f"{layout.place(position.line)} is longer than the limit of "
+            f"{limits.RECORD_BYTES >> 20} MiB for one row. Look for a quote that does not close."
         )
-    return chunk.take(kept), tail, int(lines[-1])
+    if misquoted or (final and len(tail)):
+        raise DataError(
+            f"{layout.place(lines[-1])}: a quoted cell does not close at its end. A quote inside "
+            f'quotes must be doubled, as in "5"" nail". {_WITHOUT_QUOTING}'
+        )
+    if not layout.trusts_quotes:
+        for record in np.flatnonzero(enclosing[1:]).tolist():
+            _refuse_swallowed_rows(layout, chunk, record)
+    chunk.widths[_repeated_headers(chunk, layout)] = 0
+    return chunk.take(np.flatnonzero(chunk.widths)), tail, int(lines[-1]) - position.line
 
 
-def _repeated_headers(chunk: Chunk, header: bytes) -> Ints:
+def _refuse_swallowed_rows(layout: Layout, chunk: Chunk, record: int) -> None:
+    """Two stray quotes make one cell of all that lies between them, and its rows would vanish."""
+    rows = [line.split(layout.delimiter) for line in re.split("[\r\n]+", chunk.record(record))]
+    if any(len(row) != len(layout.names) for row in rows):
+        return
+    # Lines of prose may have as many separators, but not numbers where the record has them.
+    for cell, column in zip(chunk.cells(record, layout), zip(*rows, strict=True), strict=False):
+        if is_numeral(cell) and not all(
+            is_numeral(own) or own.strip() in ("", *MISSING_NUMBER) for own in column
+        ):
+            return
+    raise DataError(
+        f"{layout.place(chunk.lines[record])}: a quote opens a cell that runs over {len(rows):,} "
+        f"lines, each of which looks like a row. {_WITHOUT_QUOTING} If it is one cell, give "
+        f"{option('quoting', True)}."
+    )
+
+
+def _repeated_headers(chunk: Chunk, layout: Layout) -> Ints:
     """Files that were joined end to end bring their headers with them."""
+    header = np.frombuffer(layout.header, np.uint8).copy()
+    if layout.aligned:
+        tabs_for_spaces(header, layout.text.quoting is not False)
     spare = chunk.ends - chunk.starts - len(header)
-    suspects = np.flatnonzero((spare >= 1) & (spare <= 2) & bool(re.search(rb"[A-Za-z]", header)))
+    suspects = np.flatnonzero(
+        (spare >= 1) & (spare <= 2) & bool(re.search(rb"[A-Za-z]", layout.header))
+    )
     for j, byte in enumerate(header):
         if not len(suspects):
             break
@@ -107,23 +152,23 @@ def _repeated_headers(chunk: Chunk, header: bytes) -> Ints:
     return suspects[chunk.data[chunk.starts[suspects] + len(header)] <= _CR]
 
 
-def _is_totals(chunk: Chunk, record: int) -> bool:
-    """Whether the record is labelled Total, and that is not a level which others have too."""
-    start = chunk.starts[record]
-    label = _TOTALS.match(chunk.data[start : chunk.ends[record]].tobytes())
-    return label is not None and label[1] not in chunk.data[:start].tobytes()
+def require_full(layout: Layout, chunk: Chunk) -> Chunk:
+    """The chunk, if each of its records has a cell for each column."""
+    if len(ragged := np.flatnonzero(chunk.widths != len(layout.names))):
+        raise _ragged_error(layout, chunk, ragged[0])
+    return chunk
 
 
-def _ragged_error(layout: Layout, chunk: Chunk, record: int, width: int) -> DataError:
-    text = chunk.data[chunk.starts[record] : chunk.ends[record]].tobytes()
-    shown = text.decode(errors="replace").strip("\r\n")
+def _ragged_error(layout: Layout, chunk: Chunk, record: int) -> DataError:
+    shown, width = chunk.record(record), chunk.widths[record]
     advice = (
         f"A cell that holds {layout.separator!r} must be in quotes"
         if width > len(layout.names)
         else "Complete the line, or delete it if it is a note"
     )
+    quotes = f" {_WITHOUT_QUOTING}" if '"' in shown and layout.text.quoting is None else ""
     return DataError(
         f"{layout.place(chunk.lines[record])}: expected {len(layout.names)} cells but found "
         f"{width}, in {shown[:60] + '…' * (len(shown) > 60)!r}. {advice}; or, if "
-        f"that is not the separator, give the right one, as in {option('separator', ';')}."
+        f"that is not the separator, give the right one, as in {option('separator', ';')}.{quotes}"
     )

@@ -10,21 +10,22 @@ from keyrows.jit import kernel
 # Stands for a quote inside an unquoted cell, as in 5" nail, which Polars would take to open one.
 LITERAL_QUOTE = 0x10
 
-_LF, _CR, _SPACE, _QUOTE = b'\n\r "'
+_LF, _CR, _TAB, _SPACE, _QUOTE = b'\n\r\t "'
 _ONES = np.uint64(0x0101010101010101)
 _LOW_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
 
 
 @kernel
-def scan(data: Array, separator: int, width: int, found: Array) -> tuple[int, bool]:
-    """Fill found[1:] with each record's end, the lines so far, and its cells (0 if it is blank).
+def scan(data: Array, separator: int, width: int, quoting: bool, found: Array) -> tuple[int, bool]:
+    """Fill found[1:] with each record's end, the lines so far, its cells (0 if it is blank), and
+    whether its quotes enclose a line end and enough separators to make another record.
 
     Also mends in place what Polars would misread: CR line ends, spaces outside a cell's quotes,
     and quotes within an unquoted cell. Returns the count, and whether bad quoting stopped it.
     """
     size, padded = len(data), separator != _SPACE
-    count = lines = start = i = 0
-    cells = 1
+    count = lines = start = i = enclosed = 0
+    cells, broken = 1, False
     while True:
         i, passed = _skip_plain(data, i, separator)
         cells += passed
@@ -34,13 +35,15 @@ def scan(data: Array, separator: int, width: int, found: Array) -> tuple[int, bo
             left = i
             while padded and left > start and data[left - 1] == _SPACE:
                 left -= 1
-            if left > start and data[left - 1] != separator:
+            if not quoting or (left > start and data[left - 1] != separator):
                 data[i] = LITERAL_QUOTE
                 continue
             data[i], data[left] = data[left], data[i]
             i += 1
             while i + 1 < size and (data[i] != _QUOTE or data[i + 1] == _QUOTE):
                 lines += data[i] == _LF
+                broken |= (data[i] == _LF) | (data[i] == _CR)
+                enclosed += data[i] == separator
                 i += 2 if data[i] == _QUOTE else 1
             right = i
             while padded and right + 1 < size and data[right + 1] == _SPACE:
@@ -53,15 +56,43 @@ def scan(data: Array, separator: int, width: int, found: Array) -> tuple[int, bo
                 return count, True
         elif data[i] == _CR and data[i + 1] == _LF:
             i += 1
+        elif width == 1 and data[i] == _CR and data[i + 1] == _CR and _is_lf(data, i + 2):
+            data[i] = _SPACE  # CR CR LF ends one line, and a second would be a missing value
         else:
             data[i] = _LF
-            if cells != width or width == 1:
+            if cells != width:
                 while start < i and (data[start] <= _SPACE or data[start] == separator):
                     start += 1
                 cells *= start < i
             count, lines, i = count + 1, lines + 1, i + 1
             found[count, 0], found[count, 1], found[count, 2] = i, lines, cells
-            start, cells = i, 1
+            found[count, 3] = broken and enclosed >= width - 1
+            start, cells, enclosed, broken = i, 1, 0, False
+
+
+@kernel
+def tabs_for_spaces(data: Array, quoting: bool) -> None:
+    """Start each run of spaces between two cells with a tab, so that it is one separator."""
+    run, in_line, quoted, opened = -1, False, False, False
+    for i in range(len(data)):
+        if quoted:
+            quoted = data[i] != _QUOTE
+        elif data[i] == _LF or data[i] == _CR:
+            run, in_line = -1, False
+        elif data[i] == _SPACE or data[i] == _TAB:
+            data[i] = _SPACE
+            run = i if run < 0 and in_line else run
+        else:
+            if run >= 0:
+                data[run] = _TAB
+            # A quote opens a cell at its start, or is the second of a doubled pair.
+            quoted = opened = quoting and data[i] == _QUOTE and (run >= 0 or not in_line or opened)
+            run, in_line = -1, True
+
+
+@kernel
+def _is_lf(data: Array, i: int) -> bool:
+    return i < len(data) and data[i] == _LF
 
 
 @kernel

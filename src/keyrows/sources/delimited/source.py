@@ -12,7 +12,7 @@ from keyrows.arrays import Ints
 from keyrows.errors import DataError, listing, warn
 from keyrows.sources.base import Batch, Expect, Partition, Reading, Source, Workers
 from keyrows.sources.cell_text import typed
-from keyrows.sources.delimited.cells import TEXT, Tally
+from keyrows.sources.delimited.cells import TEXT, Findings, Use
 from keyrows.sources.delimited.layout import find_layout, is_unnamed
 from keyrows.sources.delimited.loading import Survey, load
 from keyrows.sources.delimited.numbers import advice
@@ -39,20 +39,23 @@ class DelimitedSource(Source):
         expect = dict(expect or {})
         for layout in self._layouts:
             require_columns(layout.file, layout.names, columns)
-        labels = {name for name in columns if expect.get(name) is Expect.TEXT}
-        partitions, survey = load(
-            [Parser(each, columns, labels) for each in self._layouts], workers
-        )
-        if not partitions:
-            raise DataError(f"{self._layouts[0].file.name} has a header but no rows.")
-        types = {name: _settle(name, survey.tallies[name], expect.get(name)) for name in columns}
-        if late := [n for n in columns if survey.tallies[n].mixed]:
+        uses = {Expect.TEXT: Use.TEXT, Expect.LABEL: Use.LABELS}
+        labels = {name: uses[expected] for name, expected in expect.items() if expected in uses}
+        while True:
+            parsers = [Parser(each, columns, labels) for each in self._layouts]
+            partitions, survey = load(parsers, workers)
+            if not partitions:
+                raise DataError(f"{self._layouts[0].file.name} has a header but no rows.")
+            types = {n: _settle(n, survey.findings[n], expect.get(n)) for n in columns}
+            late = {n: use for n in columns if (use := survey.findings[n].second_reading)}
+            if not late:
+                break
             # Some chunks of these passed for numbers, and lost their spelling.
+            labels |= late
             del partitions
-            return self.read(columns, workers, expect | dict.fromkeys(late, Expect.TEXT))
         _voice_doubts(survey)
         self._types |= types
-        if any(pa.null() in tally.kinds for tally in survey.tallies.values()):
+        if any(pa.null() in found.kinds for found in survey.findings.values()):
             partitions = [_TypedBlanks(each.start, each.size, each, types) for each in partitions]
         return Reading(types, partitions)
 
@@ -81,24 +84,24 @@ class _TypedBlanks:
             yield Batch({**batch.columns, **nulls}, batch.size)
 
 
-def _settle(name: str, tally: Tally, expect: Expect | None) -> pa.DataType:
+def _settle(name: str, found: Findings, expect: Expect | None) -> pa.DataType:
     """The type of a whole column. Mostly numbers with some text is a mistake, not a factor."""
     if expect is Expect.TEXT:
         return TEXT
-    numeric = expect is Expect.NUMBER or (expect is None and tally.numerals > tally.words)
-    if numeric and tally.kind == TEXT and tally.stray:
-        place, cell = tally.stray
+    numeric = expect is Expect.NUMBER or (expect is None and found.numerals > found.words)
+    if numeric and found.kind == TEXT and found.stray:
+        place, cell = found.stray
         written = name if name.isidentifier() else f"`{name}`"
         raise DataError(
             f"{place}, column {name!r}: {cell[:60]!r} is not a number. {advice(cell[:60], written)}"
         )
-    return tally.kind
+    return found.kind
 
 
 def _voice_doubts(survey: Survey) -> None:
     for place in survey.totals:
         warn(f"{place} is a row of totals, and was left out. If it is data, change its label.")
-    if coded := [name for name, tally in survey.tallies.items() if tally.na_among_codes]:
+    if coded := [name for name, found in survey.findings.items() if found.na_among_codes]:
         warn(
             f"NA was read as missing in {listing(coded)}, whose other values look like codes. "
             f"If it is a code too, give {option('missing', '')}."

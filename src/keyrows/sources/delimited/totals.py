@@ -1,0 +1,115 @@
+"""The records of a file, without a closing row of totals."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from keyrows.arrays import Floats
+from keyrows.sources.delimited.cells import Cells
+from keyrows.sources.delimited.layout import Layout, Position
+from keyrows.sources.delimited.numbers import is_numeral, plain_numbers
+from keyrows.sources.delimited.parser import Parser
+from keyrows.sources.delimited.records import Chunk, cut_records, require_full
+
+_LABEL = re.compile(r"((grand )?totals?|sum)[\s:]*", re.IGNORECASE)
+_NEARBY_ROWS = 1000
+_FEWEST_TERMS = 3  # fewer numbers than this add up to the next one too easily
+
+
+def data_chunks(layout: Layout, position: Position | None = None) -> Iterator[Chunk]:
+    """The rows of data from the top, or from the position of an earlier chunk."""
+    waiting: list[Chunk] = []  # the latest chunk that holds a value, and the blank ones after it
+    last = -1
+    for chunk in cut_records(layout, position):
+        if (filled := _last_filled(layout, chunk)) >= 0:
+            yield from (require_full(layout, each) for each in waiting)
+            waiting, last = [], filled
+        waiting.append(chunk)
+    if last >= 0 and _is_totals(layout, waiting[0], last):
+        others = waiting[0].take(np.delete(np.arange(waiting[0].size), last))
+        waiting[0] = replace(others, totals=(layout.place(waiting[0].lines[last]),))
+    yield from (require_full(layout, each) for each in waiting)
+
+
+def _last_filled(layout: Layout, chunk: Chunk) -> int:
+    """The last record that holds a value, or -1. A spreadsheet may save a million blank ones."""
+    if not chunk.size or chunk.cells(-1, layout):
+        return chunk.size - 1
+    text = chunk.data[: chunk.ends[-1]].tobytes().rstrip(f'{layout.delimiter}" \r\n'.encode())
+    return int(np.searchsorted(chunk.starts, len(text))) - 1
+
+
+def _is_totals(layout: Layout, chunk: Chunk, record: int) -> bool:
+    """Whether the record has a label of its own, and says Total or holds the columns' sums."""
+    cells = chunk.cells(record, layout)[: len(layout.names)]
+    words = [j for j, cell in enumerate(cells) if cell and not is_numeral(cell)]
+    if not (words or "" in cells):
+        return False
+    label = words[0] if words else cells.index("")
+    line, nearby = chunk.lines[record], chunk.take(slice(max(record - _NEARBY_ROWS, 0), record))
+
+    def occurs_in(chunks: Iterable[Chunk]) -> bool:
+        columns = (each for (each,) in _columns(layout, chunks, line, [label]))
+        return bool(words) and any(pc.index(c.distinct, cells[label]).as_py() >= 0 for c in columns)
+
+    if occurs_in([nearby]):
+        return False
+    at_top = chunk.position == layout.body
+    if _LABEL.fullmatch(cells[label]) and not any(cells[:label]):
+        above = [chunk] if at_top else cut_records(layout)
+        return len(layout.names) > 1 and (record > 0 or not at_top) and not occurs_in(above)
+
+    plain = plain_numbers(pa.array(cells), layout.decimal)
+    places = np.flatnonzero(plain.is_valid()).tolist()
+    claimed = plain.drop_null().cast(pa.float64()).to_numpy()
+    if not places:
+        return False
+    sums, largest, terms = _add_up(layout, [nearby], line, places)
+    stands_out = np.abs(claimed) > 2 * largest
+    if record > _NEARBY_ROWS or not at_top:
+        # A sum of many rows dwarfs them, so only such a line is worth another pass over the file.
+        if not stands_out.any() or occurs_in(cut_records(layout)):
+            return False
+        sums, _, terms = _add_up(layout, cut_records(layout), line, places)
+    # The total and each of its terms may have been rounded to the decimals that it shows.
+    decimals = np.array([len(cell.partition(".")[2]) for cell in plain.drop_null().to_pylist()])
+    rounding = np.minimum(0.5 * 10.0**-decimals * (1 + np.sqrt(terms)), 1e-3 * np.abs(claimed))
+    agree = np.abs(sums - claimed) <= np.where(decimals, rounding, 0) + 1e-9 * largest * terms
+    telling = (terms >= _FEWEST_TERMS) & (claimed != 0)
+    return bool(
+        agree.all() and (telling.sum() > 1 or (telling & (np.abs(claimed) > largest)).any())
+    )
+
+
+def _add_up(
+    layout: Layout, chunks: Iterable[Chunk], line: int, places: list[int]
+) -> tuple[Floats, Floats, Floats]:
+    """For each column above this line: its sum, its largest size, and how many are not zero."""
+    sums, largest, terms = np.zeros((3, len(places)))
+    for columns in _columns(layout, chunks, line, places):
+        for j, cells in enumerate(columns):
+            if (values := cells.values()) is not None:
+                x = values.drop_null().cast(pa.float64(), safe=False).to_numpy()
+                x = x[np.isfinite(x)]
+                sums[j] += x.sum()
+                largest[j] = np.abs(x).max(initial=largest[j])
+                terms[j] += np.count_nonzero(x)
+    return sums, largest, terms
+
+
+def _columns(
+    layout: Layout, chunks: Iterable[Chunk], line: int, places: list[int]
+) -> Iterator[list[Cells]]:
+    """These columns of the records above a line, a chunk at a time."""
+    by_place = replace(layout, names=[str(j) for j in range(len(layout.names))], doubtful={})
+    parser = Parser(by_place, [str(j) for j in places], {})
+    for chunk in chunks:
+        if (above := require_full(layout, chunk.take(np.flatnonzero(chunk.lines < line)))).size:
+            texts = parser.cells(above.text(), above.size)
+            yield [Cells(texts[str(j)], parser.spelling) for j in places]
