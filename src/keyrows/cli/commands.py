@@ -38,6 +38,8 @@ def select(
     decimal: o.Decimal = None,
     encoding: o.Encoding = "utf-8",
     missing: o.Missing = None,
+    date_format: o.DateFormat = None,
+    quoting: o.Quoting = None,
     threads: o.Threads = None,
     scheduler: o.Scheduler = None,
 ) -> None:
@@ -49,7 +51,9 @@ def select(
     from keyrows.sources.writing import STANDARD_OUTPUT, check_output
 
     check_output(output or STANDARD_OUTPUT, data)
-    with o.reading(separator, decimal, encoding, missing, threads, scheduler) as options:
+    with o.reading(
+        separator, decimal, encoding, missing, date_format, quoting, threads, scheduler
+    ) as options:
         picked = kr.select(
             data,
             k,
@@ -102,12 +106,16 @@ def fit(
     decimal: o.Decimal = None,
     encoding: o.Encoding = "utf-8",
     missing: o.Missing = None,
+    date_format: o.DateFormat = None,
+    quoting: o.Quoting = None,
     threads: o.Threads = None,
     scheduler: o.Scheduler = None,
 ) -> None:
     """Fit a linear regression on k rows, or exactly on all of them."""
     o.check_destinations(data, save, plot)
-    with o.reading(separator, decimal, encoding, missing, threads, scheduler) as options:
+    with o.reading(
+        separator, decimal, encoding, missing, date_format, quoting, threads, scheduler
+    ) as options:
         model = kr.fit(
             data,
             formula,
@@ -152,12 +160,16 @@ def screen(
     decimal: o.Decimal = None,
     encoding: o.Encoding = "utf-8",
     missing: o.Missing = None,
+    date_format: o.DateFormat = None,
+    quoting: o.Quoting = None,
     threads: o.Threads = None,
     scheduler: o.Scheduler = None,
 ) -> None:
     """Choose variables by the votes of many small lassos."""
     o.check_destinations(data, plot=plot)
-    with o.reading(separator, decimal, encoding, missing, threads, scheduler) as options:
+    with o.reading(
+        separator, decimal, encoding, missing, date_format, quoting, threads, scheduler
+    ) as options:
         found = kr.screen(
             data,
             formula,
@@ -188,13 +200,15 @@ def predict(
     decimal: o.Decimal = None,
     encoding: o.Encoding = "utf-8",
     missing: o.Missing = None,
+    date_format: o.DateFormat = None,
+    quoting: o.Quoting = None,
     threads: o.Threads = None,
 ) -> None:
     """Predict from a saved model: one row out for each row in."""
     from keyrows.sources.writing import STANDARD_OUTPUT
 
     o.check_destinations([model, *data], output)
-    with o.reading(separator, decimal, encoding, missing, threads) as options:
+    with o.reading(separator, decimal, encoding, missing, date_format, quoting, threads) as options:
         kr.load(model).predict_to(
             output or STANDARD_OUTPUT,
             data,

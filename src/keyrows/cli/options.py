@@ -39,6 +39,15 @@ Encoding = Annotated[str, Option(help="Of a text file, such as cp1252 or utf-16.
 Missing = Annotated[
     list[str] | None, Option(help="Text that marks a missing value, in place of NA. Repeatable.")
 ]
+DateFormat = Annotated[
+    str | None, Option(help="How dates that are stored as text are written, such as %d/%m/%Y.")
+]
+Quoting = Annotated[
+    bool | None,
+    Option(
+        help="Whether double quotes enclose cells. By default they do, unless that is in doubt."
+    ),
+]
 Threads = Annotated[int | None, Option(help="By default, one for each core.")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers read the files.")
@@ -63,6 +72,8 @@ def reading(
     decimal: str | None,
     encoding: str,
     missing: list[str] | None,
+    date_format: str | None,
+    quoting: bool | None,
     threads: int | None,
     scheduler: str | None = None,
 ) -> Iterator[dict[str, Any]]:
@@ -70,7 +81,7 @@ def reading(
     from keyrows.sources.text_format import TextFormat
 
     options = {
-        "text": TextFormat(separator, decimal, encoding, missing or None),
+        "text": TextFormat(separator, decimal, encoding, missing or None, date_format, quoting),
         "threads": threads,
     }
     if scheduler is None:

@@ -50,6 +50,8 @@ def compare(
     decimal: o.Decimal = None,
     encoding: o.Encoding = "utf-8",
     missing: o.Missing = None,
+    date_format: o.DateFormat = None,
+    quoting: o.Quoting = None,
     threads: o.Threads = None,
     scheduler: o.Scheduler = None,
 ) -> None:
@@ -65,7 +67,9 @@ def compare(
         check_output(output, inputs)
     if plot:
         plots.check_output(plot, inputs)
-    with o.reading(separator, decimal, encoding, missing, threads, scheduler) as options:
+    with o.reading(
+        separator, decimal, encoding, missing, date_format, quoting, threads, scheduler
+    ) as options:
         result = kr.compare(
             source,
             formula,
