@@ -15,6 +15,7 @@ from keyrows import limits
 from keyrows.arrays import Array, Floats, Ints
 from keyrows.design.evaluation import Evaluator, States
 from keyrows.design.expressions import Call, is_call
+from keyrows.design.lookup import LevelLookup
 from keyrows.design.terms import Factor, Formula
 from keyrows.design.transforms import transform_of
 from keyrows.errors import FormulaError, LimitError, suggestion
@@ -44,19 +45,21 @@ class Categorical:
         assert isinstance(factor.node, Call)
         self.node = factor.node.arguments[0]
         levels = states[factor.node]["levels"]
-        self.positions = {level: at for at, level in enumerate(levels)}
+        self.lookup = LevelLookup(levels)
         kind, reference = dict(factor.node.options).get("contrasts", ("treatment", None))
-        if reference is not None and reference not in self.positions:
+        (position,) = [0] if reference is None else self.lookup.positions([reference])
+        if position < 0:
             known = suggestion(str(reference), map(str, levels))
             raise FormulaError(
                 f"{factor.label}: no usable row has the level {reference!r}. {known}"
             )
-        self.reference, self.matrix = None, None
+        self.reference: int | None = None
+        self.matrix: Floats | None = None
         fields: list[Any] = list(levels) or [""]
         # A lone level keeps its column, which is then named as aliased and does not just vanish.
         if reduced and len(levels) > 1:
             if kind == "treatment":
-                self.reference = self.positions.get(reference, 0)
+                self.reference = position
                 fields = [f"T.{level}" for at, level in enumerate(levels) if at != self.reference]
             else:
                 self.matrix, fields = _contrast_matrix(kind, levels)
@@ -64,7 +67,7 @@ class Categorical:
 
     def columns(self, evaluator: Evaluator) -> Floats:
         codes, labels = evaluator.labels(self.node)
-        level = np.array([*(self.positions.get(label, -1) for label in labels), -1])
+        level = np.array([*self.lookup.positions(labels), -1])
         value = np.where(level < 0, np.inf, 1.0)
         value[-1] = np.nan
         if self.matrix is not None:

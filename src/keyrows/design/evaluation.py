@@ -4,6 +4,7 @@ NaN means that an input is missing, and drops the row. What is undefined for inp
 there, such as log(-1), becomes infinite, and is reported as an error.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -16,6 +17,7 @@ from keyrows.design.expressions import (
     DATE_PARTS,
     FUNCTIONS,
     LEARNED,
+    TESTS,
     Call,
     Constant,
     Node,
@@ -24,12 +26,16 @@ from keyrows.design.expressions import (
     is_text_test,
     walk,
 )
-from keyrows.design.mistakes import numerals_as_text
+from keyrows.design.mistakes import look_like_dates, numerals_as_text
 from keyrows.design.transforms import transform_of
 from keyrows.errors import DataError
 from keyrows.sources.base import Batch
+from keyrows.sources.categories import value_type
+from keyrows.sources.printed import ISO_DATE
 
 States = Mapping[Call, Any]
+# These jump, so they must see a float32 0.2 as 0.2, and not as the slightly larger 0.200000003.
+_STEPS = {*TESTS.values(), "floor", "ceil", "round", "sign", "floor_divide", "mod"}
 
 
 class Evaluator:
@@ -39,10 +45,13 @@ class Evaluator:
 
     def numbers(self, node: Node) -> Floats:
         """One column, or one in each row of the result."""
+        return self._numbers(node, printed=False)
+
+    def _numbers(self, node: Node, printed: bool) -> Floats:
         if isinstance(node, str):
-            return self._column(node)
+            return self._column(node, printed)
         with np.errstate(all="ignore"):
-            result = self._compute(node)
+            result = self._compute(node, printed)
         # where() can hide a missing input, but the row is dropped all the same.
         if np.isnan(result).any() or any(is_call(part, "where") for part in walk(node)):
             result = np.where(np.isnan(result), np.inf, result)
@@ -52,8 +61,12 @@ class Evaluator:
 
     def labels(self, node: Node) -> tuple[Array, list[Any]]:
         if node not in self._labels:
-            column = self.batch.columns[node] if isinstance(node, str) else self.numbers(node)
-            if not isinstance(column, np.ndarray) and not _can_label(_value_type(column)):
+            column = (
+                self.batch.columns[node]
+                if isinstance(node, str)
+                else self._numbers(node, printed=True)
+            )
+            if not isinstance(column, np.ndarray) and not _can_label(value_type(column.type)):
                 raise DataError(f"Column {node!r} holds {column.type}, which makes no levels.")
             self._labels[node] = values.labels(column)
         return self._labels[node]
@@ -69,11 +82,11 @@ class Evaluator:
                 missing = own if missing is None else missing | own
         return missing
 
-    def _column(self, name: str) -> Floats:
+    def _column(self, name: str, printed: bool) -> Floats:
         column = self.batch.columns[name]
-        text = not isinstance(column, np.ndarray) and values.is_label(_value_type(column))
+        text = not isinstance(column, np.ndarray) and values.is_label(value_type(column.type))
         if not text:
-            return values.numbers(name, column)
+            return (values.as_printed if printed else values.numbers)(name, column)
         if found := [label for label in self.labels(name)[1] if label]:
             raise DataError(f"{numerals_as_text(name, found)} It must hold numbers here.")
         return np.full(len(column), np.nan)
@@ -82,11 +95,16 @@ class Evaluator:
         codes, labels = self.labels(name)
         if any(not isinstance(label, str | None) for label in labels):
             raise DataError(f"Column {name!r} is not text, so write {text!r} without quotes.")
+        first = next(filter(None, labels), "")
+        if re.match(ISO_DATE, first) and look_like_dates([text]) and not re.match(ISO_DATE, text):
+            raise DataError(
+                f"Column {name!r} holds dates, so write {text!r} in the form {first!r}."
+            )
         return np.array([*((label == text) == equal for label in labels), np.nan])[codes]
 
-    def _compute(self, node: Node) -> Any:
+    def _compute(self, node: Node, printed: bool) -> Any:
         if isinstance(node, str):
-            return self.numbers(node)
+            return self._column(node, printed)
         if isinstance(node, Constant):
             return np.float64(node.value)
         function, (first, *rest), _ = node
@@ -94,7 +112,8 @@ class Evaluator:
             return values.date_part(function, str(first), self.batch.columns[str(first)])
         if is_text_test(node):
             return self._matches(str(first), str(rest[0][0]), function == "equal")
-        arguments = [self._compute(argument) for argument in node.arguments]
+        printed = printed or function in _STEPS
+        arguments = self._float32_test(node) or [self._compute(a, printed) for a in node.arguments]
         if function in LEARNED:
             return transform_of(node).apply(arguments[0], self.states[node])
         compute = FUNCTIONS[function][0] if function in FUNCTIONS else getattr(np, function)
@@ -105,10 +124,17 @@ class Evaluator:
                 result = np.where(np.isnan(argument), np.nan, result)
         return result
 
-
-def _value_type(column: pa.Array) -> pa.DataType:
-    kind = column.type
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
+    def _float32_test(self, call: Call) -> list[Any] | None:
+        """The sides of a test such as `dose > 0.2`. Rounding the constant is quicker than printing
+        the column, and is what NumPy does."""
+        columns = columns_of(call)
+        if call.function not in TESTS.values() or len(columns) != 1:
+            return None
+        if not values.is_float32(self.batch.columns[columns[0]]) or any(
+            isinstance(side, Call) and columns_of(side) for side in call.arguments
+        ):
+            return None
+        return [np.float32(self._compute(side, printed=False)) for side in call.arguments]
 
 
 def _can_label(kind: pa.DataType) -> bool:

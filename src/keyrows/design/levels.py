@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,12 @@ from keyrows import limits
 from keyrows.arrays import Array, Mask
 from keyrows.design import mistakes
 from keyrows.design.expressions import TESTS, Call, columns_of, is_call
+from keyrows.design.lookup import LevelLookup
 from keyrows.design.terms import Factor, Formula
 from keyrows.design.values import occurring
 from keyrows.errors import DataError, FormulaError, LimitError, listing
+from keyrows.sources.categories import LostOrder, is_ordered, merged_order
+from keyrows.sources.delimited.numbers import is_numeral, plain_numbers
 
 _FEWEST_IDS = 10  # fewer distinct values than this are never taken for IDs
 
@@ -24,7 +28,7 @@ _FEWEST_IDS = 10  # fewer distinct values than this are never taken for IDs
 @dataclass
 class Seen:
     used: dict[Any, bool] = field(default_factory=dict)  # whether a level is in a usable row
-    declared: dict[Any, None] = field(default_factory=dict)  # in an ordered type's order
+    declared: set[tuple[Any, ...]] = field(default_factory=set)  # the orders of an ordered type
     rows: int = 0
 
 
@@ -40,8 +44,10 @@ class Levels:
             raise FormulaError(f"levels must be a list in {factor.label}.")
         kinds = [types[name] for name in columns_of(self.node)]
         self.floating = any(map(pa.types.is_floating, kinds))
-        self.categorical = isinstance(self.node, str) and pa.types.is_dictionary(kinds[0])
-        self.ordered = self.categorical and kinds[0].ordered
+        kind = kinds[0] if isinstance(self.node, str) else pa.float64()
+        if isinstance(kind, LostOrder) and not self.given:
+            raise mistakes.lost_order_error(factor, str(self.node))
+        self.categorical, self.ordered = pa.types.is_dictionary(kind), is_ordered(kind)
         self.bare = factor.label == self.node  # a text column outside C()
         self.unnamed = self.bare and self.node in formula.unnamed  # only `.` brought it in
 
@@ -53,7 +59,7 @@ class Levels:
         for undefined in (math.inf, -math.inf):  # no level, so the census reports its rows
             seen.used.pop(undefined, None)
         if self.ordered:
-            seen.declared = dict.fromkeys(values)
+            seen.declared = {tuple(values)}
         if self.bare and mistakes.look_like_dates(seen.used):
             raise mistakes.date_error(self.factor)
         return self._within_limits(seen)
@@ -69,12 +75,21 @@ class Levels:
             evidence = f"{len(seen.used):,} distinct values in {seen.rows:,} rows"
             raise mistakes.id_error(self.factor, evidence)
         found = [value for value, used in seen.used.items() if used]
-        # Only an ordered type has an order that every container keeps.
-        order = self.given or list(seen.declared) or sorted(found)
-        if stray := sorted(set(found) - set(order)):
-            raise DataError(f"{self.factor.label} does not list the level(s) {listing(stray)}.")
-        levels = self._in_own_type([v for v in dict.fromkeys(order) if seen.used.get(v)])
+        levels = self._in_own_type(self._in_order(found, seen))
         return {"levels": levels, "doubts": self._doubts(levels, seen)}
+
+    def _in_order(self, found: list[Any], seen: Seen) -> list[Any]:
+        if self.given:
+            listed = [found[at] for at in LevelLookup(found).positions(self.given) if at >= 0]
+            if stray := _sorted(set(found) - set(listed)):
+                raise DataError(f"{self.factor.label} does not list the level(s) {listing(stray)}.")
+            return list(dict.fromkeys(listed))
+        if not self.ordered:  # only an ordered type has an order that every container keeps
+            return _sorted(found)
+        order = merged_order([v for v in own if seen.used.get(v)] for own in seen.declared)
+        if order is None:
+            raise mistakes.lost_order_error(self.factor, str(self.node))
+        return order
 
     def _within_limits(self, seen: Seen) -> Seen:
         most = limits.UNNAMED_FACTOR_LEVELS if self.unnamed else limits.FACTOR_LEVELS
@@ -100,7 +115,7 @@ class Levels:
         """Expressions are computed as floats, and files may differ in a column's type."""
         if is_call(self.node, *TESTS.values()):
             return [bool(level) for level in levels]
-        if self.floating:
+        if self.floating and all(float(level) == level for level in levels):
             return [float(level) for level in levels]
         if isinstance(self.node, Call) and all(float(level).is_integer() for level in levels):
             return [int(level) for level in levels]
@@ -108,7 +123,7 @@ class Levels:
 
     def _doubts(self, levels: list[Any], seen: Seen) -> list[str]:
         name, doubts = self.factor.label, []
-        if left_out := sorted(value for value, used in seen.used.items() if not used):
+        if left_out := _sorted(value for value, used in seen.used.items() if not used):
             doubts.append(
                 f"Level(s) {listing(self._in_own_type(left_out))} of {name} are left out, "
                 "because all their rows were dropped."
@@ -119,3 +134,18 @@ class Levels:
             advice = mistakes.numerals_advice(self.factor, levels)
             doubts.append(f"{name} is fitted as a factor with {len(levels)} levels. {advice}")
         return doubts
+
+
+def _sorted(labels: Iterable[Any]) -> list[Any]:
+    """Labels that are all numbers go by their value, also where they are stored as text."""
+    labels = list(labels)
+    if not any(isinstance(label, str) for label in labels):
+        return sorted(labels)
+    labels.sort(key=str)
+    if all(is_numeral(str(label)) for label in labels):
+        for decimal in ".,":
+            plain = plain_numbers(pa.array([str(label) for label in labels]), decimal).to_pylist()
+            if all(number and math.isfinite(float(number)) for number in plain):
+                value = dict(zip(labels, map(Decimal, plain), strict=True))
+                return sorted(labels, key=value.__getitem__)
+    return labels

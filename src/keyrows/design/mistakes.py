@@ -9,10 +9,14 @@ from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import Any
 
-from keyrows.design.terms import Factor
+from keyrows.design.terms import Factor, quoted
 from keyrows.errors import DataError, listing
 
-_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([ T].*)?")
+_MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+_DATE = re.compile(
+    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    rf"|{_MONTH} \d\d?,? \d{{4}}|\d\d?[- ]{_MONTH}[- ]\d{{4}})([ T].*)?"
+)
 _NUMERAL = re.compile(r"[-+−$€£¥₹\s]*[.,]?\d[\d.,\s]*(?:[eE][-+]?\d+)?[%$€£¥₹]?")
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?\s*")
 _INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]")
@@ -71,6 +75,14 @@ def id_error(factor: Factor, evidence: str) -> DataError:
     return DataError(
         f"Column {factor.label!r} is text with {evidence}, like an ID. "
         f'Leave it out with ". - {code}", or name it to use it as a factor: ". + {code}".'
+    )
+
+
+def lost_order_error(factor: Factor, column: str) -> DataError:
+    return DataError(
+        f"Column {column!r} is an ordered factor, but the data does not keep the order of its "
+        f"levels, which {factor.label} needs. List them in order, as in "
+        f'C({quoted(column)}, levels=["low", "high"]).'
     )
 
 

@@ -1,5 +1,6 @@
 """A column of any type, as numbers or as labels."""
 
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keyrows.arrays import Array, Floats, Mask
+from keyrows.arrays import Array, Floats, Ints, Mask
 from keyrows.errors import DataError
 from keyrows.jit import kernel
+from keyrows.reductions.roles import NO_GROUP
+from keyrows.sources.arrow_types import EXACT_INTEGERS, is_text
 from keyrows.sources.base import Column
+from keyrows.sources.categories import LostOrder, value_type
+from keyrows.sources.printed import iso_text, printed_numbers
 
 _types = pa.types
+_OFFSET = r"([T ][\d:.,]+)\s*(?:Z|[-+]\d\d?(?::?\d\d)?)\s*$"
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -21,8 +27,7 @@ def is_number(kind: pa.DataType) -> bool:
 
 
 def is_label(kind: pa.DataType) -> bool:
-    tests = (_types.is_string, _types.is_large_string, _types.is_string_view, _types.is_dictionary)
-    return any(test(kind) for test in tests)
+    return is_text(kind) or _types.is_dictionary(kind) or isinstance(kind, LostOrder)
 
 
 def numbers(name: str, column: Column) -> Floats:
@@ -39,11 +44,33 @@ def numbers(name: str, column: Column) -> Floats:
     return np.asarray(column, dtype=np.float64)
 
 
+def is_float32(column: Column) -> bool:
+    if isinstance(column, np.ndarray):
+        return column.dtype.kind == "f" and column.dtype.itemsize == 4
+    return value_type(column.type) == pa.float32()
+
+
+def as_printed(name: str, column: Column) -> Floats:
+    """Like `numbers`, but slower: a float32 or a decimal becomes the number that it prints as."""
+    decimal = not isinstance(column, np.ndarray) and _types.is_decimal(value_type(column.type))
+    if not (decimal or is_float32(column)):
+        return numbers(name, column)
+    column = pa.array(column.astype(np.float32)) if isinstance(column, np.ndarray) else column
+    encoded = column.dictionary_encode() if _repeats(column) else column
+    if _types.is_dictionary(encoded.type):
+        return numbers(name, printed_numbers(encoded.dictionary).take(encoded.indices))
+    return numbers(name, printed_numbers(column))
+
+
+def _repeats(column: pa.Array) -> bool:
+    return 2 * len(column[:1024].unique()) < min(len(column), 1024)
+
+
 def labels(column: Column) -> tuple[Array, list[Any]]:
     """Codes, -1 where missing, and the value of each code. Some values may not occur."""
     if isinstance(column, np.ndarray):
         codes, values = pd.factorize(column.astype(column.dtype.newbyteorder("="), copy=False))
-        return codes, values.tolist()
+        return codes, (as_printed("", values) if is_float32(values) else values).tolist()
     if _types.is_null(column.type):
         return np.full(len(column), -1), []
     if not _types.is_dictionary(column.type):
@@ -51,20 +78,38 @@ def labels(column: Column) -> tuple[Array, list[Any]]:
     indices, dictionary = column.indices, column.dictionary
     if indices.null_count:
         indices = indices.cast(pa.int64()).fill_null(-1)
-    if _types.is_temporal(dictionary.type):
-        # Without the zeros that depend on the unit, so that a day reads alike in every container.
-        dictionary = pc.replace_substring_regex(
-            dictionary.cast(pa.string()), r"\.0+$|(\.\d*?)0+$", r"\1"
-        )
-        dictionary = pc.replace_substring_regex(dictionary, " 00:00:00$", "")
-    elif _types.is_decimal(dictionary.type):
-        dictionary = dictionary.cast(pa.float64())
-    codes, values = indices.to_numpy(), dictionary.to_pylist()
+    codes, values = indices.to_numpy(), _as_labels(dictionary)
     # An empty string is how a missing label comes back from most tools.
     void = [value is None or value != value or value == "" for value in values]
     if any(void):
         codes = np.where(np.array([*void, True])[codes], -1, codes.astype(np.int64))
     return codes, values
+
+
+def _as_labels(distinct: pa.Array) -> list[Any]:
+    """Numbers and text that are the same for a value, whichever type stores it."""
+    if _types.is_temporal(distinct.type):
+        return iso_text(distinct).to_pylist()
+    if distinct.type == pa.float32():
+        return printed_numbers(distinct).to_pylist()
+    values = distinct.to_pylist()
+    if _types.is_decimal(distinct.type):
+        return [
+            None if value is None else _decimal_label(value, distinct.type.scale)
+            for value in values
+        ]
+    if _types.is_binary(distinct.type) or _types.is_large_binary(distinct.type):
+        return [
+            None if value is None else value.decode(errors="backslashreplace") for value in values
+        ]
+    return values
+
+
+def _decimal_label(value: Decimal, scale: int) -> int | float | str:
+    """A float only if that is the same number when printed."""
+    if scale > 0 and abs(value) < EXACT_INTEGERS and Decimal(repr(float(value))) == value:
+        return float(value)
+    return int(value) if value == int(value) else f"{value:f}".rstrip("0")
 
 
 def occurring(codes: Array, count: int) -> Mask:
@@ -91,21 +136,38 @@ def gaps(column: Column) -> Mask | None:
     return mask if mask is not None and mask.any() else None
 
 
-def identities(column: Column) -> Floats:
-    """A number for each row that is the same for the same label in every batch."""
+def identities(column: Column) -> Ints:
+    """A code for each row that is the same for the same label in every batch, or NO_GROUP.
+
+    A whole number from 0 up is its own code. Any other label gets a negative hash of its text.
+    """
+    if isinstance(column, pa.Array) and _types.is_integer(column.type) and not column.null_count:
+        column = column.to_numpy()
+    integers = isinstance(column, np.ndarray) and column.dtype.kind in "iu"
+    if integers and (own := column.astype(np.int64)).min(initial=0) >= 0:
+        return own
     codes, values = labels(column)
     # Whole numbers may come as floats from one file and as integers from the next.
-    texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values]
-    hashes = pd.util.hash_array(np.array(texts, dtype=object), categorize=False) >> np.uint64(11)
-    return np.append(hashes.astype(np.float64), np.nan)[codes]
+    values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
+    found = np.array([v if isinstance(v, int) and 0 <= v < 2**63 else -1 for v in values], np.int64)
+    others = np.flatnonzero(found < 0)
+    texts = np.array([str(values[at]) for at in others.tolist()], dtype=object)
+    hashes = pd.util.hash_array(texts, categorize=False) >> np.uint64(2)
+    found[others] = NO_GROUP - 1 - hashes.astype(np.int64)
+    return np.append(found, NO_GROUP)[codes]
 
 
 def date_part(part: str, name: str, column: Column) -> Floats:
-    """The days since 1970, or the year, month or weekday, of dates or ISO text."""
+    """The days since 1970 in UTC, or the local year, month or weekday, of dates or ISO text."""
     column = pa.array(column) if isinstance(column, np.ndarray) else column
     if is_label(column.type) or _types.is_null(column.type):
         codes, values = labels(column)
-        parsed = pd.to_datetime(values, format="ISO8601", utc=True, errors="coerce")
+        text = pa.array(values).cast(pa.string())
+        if part != "days":
+            text = pc.replace_substring_regex(text, _OFFSET, r"\1")
+        parsed = pd.to_datetime(
+            text.to_numpy(zero_copy_only=False), format="ISO8601", utc=True, errors="coerce"
+        )
         for value, failed in zip(values, parsed.isna(), strict=True):
             if failed and value:
                 raise DataError(f"{part}({name}) needs dates like 2024-12-31, not {value!r}.")

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from keyrows.arrays import Array, Ints
 from keyrows.errors import DataError
+from keyrows.sources.arrow_types import EXACT_INTEGERS
 from keyrows.sources.base import Batch, Expect, HeldPartition, Reading, Source, Workers
 
 
@@ -93,9 +94,16 @@ class ArraySource(Source):
     def __init__(self, data: Any) -> None:
         self.matrix = as_matrix(data)
         self.names = list(column_names(self.matrix.shape[1]))
+        self._batch: Batch = MatrixBatch(self.matrix)
+        masked_integers = isinstance(data, np.ma.MaskedArray) and data.dtype.kind in "iu"
+        if masked_integers and (np.abs(self.matrix) >= EXACT_INTEGERS).any():
+            # The matrix holds floats, in which long IDs would merge.
+            whole = data.reshape(self.matrix.shape).astype(arrow_dtype(data.dtype))
+            columns = {name: pa.array(whole[:, j]) for j, name in enumerate(self.names)}
+            self._batch = Batch(columns, len(whole))
 
     def read(
         self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None
     ) -> Reading:
         types = dict.fromkeys(columns, pa.float64())
-        return Reading(types, [HeldPartition(0, MatrixBatch(self.matrix))])
+        return Reading(types, [HeldPartition(0, self._batch)])

@@ -23,7 +23,7 @@ from keyrows.sources.base import (
     Source,
     Workers,
 )
-from keyrows.sources.frames import from_pandas, type_of
+from keyrows.sources.frames import from_arrow, from_pandas, from_polars, from_sequence, type_of
 
 
 class JoinedBatch(Batch):
@@ -98,10 +98,16 @@ def check_length(name: str, length: int, rows: int) -> None:
 
 def as_column(name: str, values: Any) -> Column:
     """One value for each row, from any kind of vector or one-column table."""
+    if type(values).__module__.startswith("polars."):
+        frame = from_polars(values.to_frame() if hasattr(values, "to_frame") else values)
+        values = frame.to_arrow().column(0) if getattr(frame, "shape", (0, 0))[1] == 1 else values
     if isinstance(values, pa.Array | pa.ChunkedArray):
-        return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(np.float64), np.nan)
+        return from_arrow(values)
+    values = from_sequence(values)
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.api.extensions.ExtensionArray | pd.Index):
+        values = pd.Series(values)
     if not isinstance(values, pd.Series):
         try:
             values = np.asarray(values)

@@ -6,13 +6,22 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 
 from keyrows.arrays import Ints
+from keyrows.sources import categories
+from keyrows.sources.arrow_types import (
+    is_standard,
+    register_pandas_types,
+    standard_column,
+    standard_field,
+)
 from keyrows.sources.base import Batch, Expect, Reading, Source, Workers, pick_share, shares
+from keyrows.sources.folder_keys import typed_keys
 from keyrows.sources.locations import File, reading
-from keyrows.sources.matching import all_names, common_type, require_columns
+from keyrows.sources.matching import all_names, common_field, require_columns
 
 BATCH_BYTES = 8 << 20
 _ALL_BATCHES_BYTES = 64 << 20  # few workers can afford larger batches, which decode faster
@@ -44,6 +53,7 @@ class GroupsPartition:
     file: File
     groups: range
     columns: Sequence[str]
+    converted: Sequence[pa.Field]  # those of the columns that are not stored as they are used
     batch_bytes: int
     threads: bool = False
 
@@ -55,6 +65,7 @@ class GroupsPartition:
             ):
                 columns = self.file.key_columns(self.columns, batch.num_rows)
                 columns.update(Batch.from_arrow(batch).columns)
+                columns |= {f.name: standard_column(columns[f.name], f) for f in self.converted}
                 yield Batch({name: columns[name] for name in self.columns}, batch.num_rows)
 
 
@@ -67,49 +78,62 @@ class _Contents:
 
 class ColumnarSource(Source):
     def __init__(self, files: Sequence[File], decoder: Decoder, wanted: Collection[str]) -> None:
+        register_pandas_types()
         self._decoder = decoder
         self._contents = [_describe(file, decoder) for file in files]
-        self._every_name = all_names(each.schema.names for each in self._contents)
+        self._every_name = all_names([*c.schema.names, *c.file.keys] for c in self._contents)
         index = {name for each in self._contents for name in _index_columns(each.schema)}
         self.names = [name for name in self._every_name if name not in index or name in wanted]
+        # A folder's key keeps its spelling in chosen rows, unless it has been read as a number.
+        self._expected: dict[str, Expect | None] = dict.fromkeys(self._every_name, Expect.LABEL)
 
     def read(
         self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None
     ) -> Reading:
-        for each in self._contents:
+        self._expected |= {name: (expect or {}).get(name) for name in columns}
+        contents = _with_typed_keys(self._contents, self._expected)
+        for each in contents:
             require_columns(each.file, each.schema.names, columns)
-        return Reading(self._types(columns), self._partitions(columns, workers))
+        types = {
+            field.name: categories.reported_type(field) for field in _fields(contents, columns)
+        }
+        return Reading(types, self._partitions(contents, columns, workers))
 
     def pick(self, rows: Ints, workers: Workers) -> pa.Table:
-        for each in self._contents:
+        contents = _with_typed_keys(self._contents, self._expected)
+        for each in contents:
             require_columns(each.file, each.schema.names, each.schema.names)
-        schema = pa.schema(self._types(self._every_name))
-        pieces = workers.map(pick_share, shares(self._partitions(self._every_name, workers), rows))
+        schema = pa.schema(_fields(contents, self._every_name))
+        partitions = self._partitions(contents, self._every_name, workers)
+        pieces = workers.map(pick_share, shares(partitions, rows))
         tables = [_conform(table, schema) for piece in pieces for table in piece]
-        return pa.concat_tables(tables or [schema.empty_table()]).combine_chunks()
+        picked = pa.concat_tables(tables or [schema.empty_table()])
+        return categories.with_one_order(picked).combine_chunks()
 
-    def _types(self, columns: Sequence[str]) -> dict[str, pa.DataType]:
-        found: dict[str, dict[pa.DataType, File]] = {name: {} for name in columns}
-        for each in self._contents:
-            for field in each.schema:
-                if field.name in found:
-                    found[field.name].setdefault(field.type, each.file)
-        return {name: common_type(name, files) for name, files in found.items()}
-
-    def _partitions(self, columns: Sequence[str], workers: Workers) -> list[GroupsPartition]:
-        total = sum(sum(each.group_sizes) for each in self._contents)
+    def _partitions(
+        self, contents: Sequence[_Contents], columns: Sequence[str], workers: Workers
+    ) -> list[GroupsPartition]:
+        total = sum(sum(each.group_sizes) for each in contents)
         row_bytes = 8 * max(len(columns), 1)
         share = max(total // (workers.count * _PARTITIONS_PER_WORKER), BATCH_BYTES // row_bytes)
         enough = min(share, _PARTITION_BYTES // row_bytes)
         batch_bytes = max(BATCH_BYTES, _ALL_BATCHES_BYTES // max(workers.count, 2))
         partitions, start = [], 0
-        for each in self._contents:
+        for each in contents:
             names = set(each.schema.names)
             present = [name for name in columns if name in names]
+            converted = [f for f in map(each.schema.field, present) if not is_standard(f)]
             for groups, size in _runs(each.group_sizes, enough):
                 partitions.append(
                     GroupsPartition(
-                        start, size, self._decoder, each.file, groups, present, batch_bytes
+                        start,
+                        size,
+                        self._decoder,
+                        each.file,
+                        groups,
+                        present,
+                        converted,
+                        batch_bytes,
                     )
                 )
                 start += size
@@ -124,9 +148,43 @@ def _describe(file: File, decoder: Decoder) -> _Contents:
         schema, group_sizes = decoder.describe(file)
     # A column that is stored as well as named by a folder is read from the file.
     keys = {name: value for name, value in file.keys.items() if name not in schema.names}
-    for name, value in keys.items():
-        schema = schema.append(pa.field(name, value.type))
     return _Contents(replace(file, keys=keys), schema, group_sizes)
+
+
+def _with_typed_keys(
+    contents: Sequence[_Contents], expected: Mapping[str, Expect | None]
+) -> list[_Contents]:
+    """The files, with a column for each of their folders' keys."""
+    typed = list(contents)
+    for name in all_names(each.file.keys for each in contents):
+        holders = [at for at, each in enumerate(contents) if name in each.file.keys]
+        keys = [contents[at].file.keys[name] for at in holders]
+        described = described_by_pandas(contents[holders[0]].schema).get(name, {})
+        field, values = typed_keys(name, keys, expected[name], described)
+        for at, value in zip(holders, values, strict=True):
+            file, schema = typed[at].file, typed[at].schema.append(field)
+            file = replace(file, keys=file.keys | {name: value})
+            typed[at] = replace(typed[at], file=file, schema=schema)
+    return typed
+
+
+def _fields(contents: Sequence[_Contents], columns: Sequence[str]) -> list[pa.Field]:
+    """For each column, the field that holds it from all files."""
+    found: dict[str, dict[tuple[pa.DataType, bool], tuple[pa.Field, File]]] = {
+        n: {} for n in columns
+    }
+    for each in contents:
+        for field in each.schema:
+            if field.name in found:
+                field = field if is_standard(field) else standard_field(field)
+                key = field.type, categories.has_lost_order(field)
+                found[field.name].setdefault(key, (field, each.file))
+    return [common_field(list(stored.values())) for stored in found.values()]
+
+
+def described_by_pandas(schema: pa.Schema) -> dict[str, dict[str, Any]]:
+    """What pandas noted of each column of the frame that it saved."""
+    return {each["name"]: each for each in (schema.pandas_metadata or {}).get("columns", [])}
 
 
 def _index_columns(schema: pa.Schema) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ import pyarrow as pa
 from keyrows.arrays import Ints
 from keyrows.errors import DataError, listing
 from keyrows.sources.arrays import arrow_dtype
+from keyrows.sources.arrow_types import EXACT_INTEGERS, is_standard, standard_table
 from keyrows.sources.base import Batch, Column, Expect, HeldPartition, Reading, Source, Workers
+from keyrows.sources.categories import reported_type
 
 _SMALL_CHUNK = 8192  # rows; below it, the Python spent on each chunk outweighs a copy
 _JOINED_CELLS = 1 << 21
@@ -50,9 +53,51 @@ def from_pandas(name: str, series: Any) -> Column:
     except (pa.ArrowException, TypeError, OverflowError) as error:
         if labels != np.dtype(object):
             raise DataError(f"Column {name!r} holds {kind}, not real numbers or text.") from error
-        # Numbers among words, as spreadsheets give: the rules for text then name the strays.
-        column = pa.array(series.astype("string"))
+        column = _from_objects(series)
+    return from_arrow(column)
+
+
+def from_arrow(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not is_standard(pa.field("", column.type)):
+        column = standard_table(pa.table({"": column})).column(0)
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def _from_objects(series: pd.Series) -> pa.Array:
+    """Python objects that Arrow finds no type for."""
+    if pd.api.types.infer_dtype(series) == "integer" and series.dropna().abs().max() < 10**38:
+        exact = series.map(lambda value: Decimal(int(value)), na_action="ignore")
+        return pa.array(exact, pa.decimal128(38, 0), from_pandas=True)
+    # Numbers among words, as spreadsheets give: the rules for text then name the strays.
+    return pa.array(series.astype("string"))
+
+
+def from_sequence(values: Any) -> Any:
+    """A masked array or a list, in a form that NumPy and pandas will not round long IDs in."""
+    if isinstance(values, np.ma.MaskedArray):
+        if values.dtype.kind in "iu" and values.shape[1:] in ((), (1,)):
+            whole = values.data.astype(arrow_dtype(values.dtype)).ravel()
+            return pd.arrays.IntegerArray(whole, np.ma.getmaskarray(values).ravel())
+        return np.ma.filled(values.astype(float if values.dtype.kind in "fiub" else object), np.nan)
+    listed = values if isinstance(values, list | tuple) else ()
+    if any(isinstance(value, int) and abs(value) > EXACT_INTEGERS for value in listed):
+        return np.array(values, object)
+    return values
+
+
+def from_polars(data: Any) -> Any:
+    """A Polars frame or query, with its 128-bit integers in a type that Arrow has."""
+    import polars as pl
+
+    for j, kind in enumerate(data.collect_schema().dtypes()):
+        if kind in (pl.Int128, pl.UInt128):
+            # Hashes and UUIDs can have 39 digits, and are only ever labels.
+            fits = (
+                pl.nth(j).cast(pl.Decimal(38, 0), strict=False).is_not_null() | pl.nth(j).is_null()
+            )
+            as_text = isinstance(data, pl.DataFrame) and not data.select(fits.all()).item()
+            data = data.with_columns(pl.nth(j).cast(pl.String if as_text else pl.Decimal(38, 0)))
+    return data
 
 
 def _dictionary(values: pd.Categorical) -> pa.DictionaryArray:
@@ -144,8 +189,8 @@ class ArrowSource(Source):
     def read(
         self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None
     ) -> Reading:
-        table = self._select(columns)
-        types = dict(zip(table.schema.names, table.schema.types, strict=True))
+        table = standard_table(self._select(columns))
+        types = {field.name: reported_type(field) for field in table.schema}
         batches = table.to_batches()
         if len(batches) > 2 + table.num_rows / _SMALL_CHUNK:
             return Reading(types, [_Joined(0, table)])

@@ -136,23 +136,16 @@ def _natural(path: str) -> list[tuple[int, str]]:
 
 
 def _with_keys(found: list[tuple[File, str]]) -> list[File]:
-    """Give each file the values of its key=value folders: whole numbers if all are, else text."""
+    """Give each file the values of its key=value folders, as they are spelt."""
     pairs = [
         {unquote(key): unquote(value) for key, value in re.findall(r"([^/=]+)=([^/]*)", folders)}
         for _, folders in found
     ]
-    textual = {
-        key
-        for keys in pairs
-        for key, value in keys.items()
-        if not re.fullmatch(rf"-?[0-9]{{1,18}}|{_NULL_KEY}", value)
-    }
 
-    def typed(key: str, value: str) -> pa.Scalar:
-        text = pa.scalar(None if value == _NULL_KEY else value, pa.string())
-        return text if key in textual else text.cast(pa.int64())
+    def as_text(value: str) -> pa.Scalar:
+        return pa.scalar(None if value == _NULL_KEY else value, pa.string())
 
     return [
-        replace(file, keys={key: typed(key, value) for key, value in keys.items()})
+        replace(file, keys={key: as_text(value) for key, value in keys.items()})
         for (file, _), keys in zip(found, pairs, strict=True)
     ]

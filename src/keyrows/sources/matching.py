@@ -1,10 +1,11 @@
 """Columns matched by name across files."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
 from keyrows.errors import DataError, listing
+from keyrows.sources.categories import has_lost_order, is_ordered, noted, value_type
 from keyrows.sources.locations import File
 
 
@@ -22,25 +23,23 @@ def require_columns(file: File, present: Sequence[str], needed: Sequence[str]) -
         raise DataError(f"{file.name} has more than one column called {listing(twice)}.")
 
 
-def common_type(column: str, files: Mapping[pa.DataType, File]) -> pa.DataType:
-    """The type that holds a column from all files, given the first file to have each type."""
-    (common, first), *others = files.items()
-    for kind, file in others:
-        if pa.types.is_null(common):
-            common, first = kind, file
-            continue
+def common_field(stored: Sequence[tuple[pa.Field, File]]) -> pa.Field:
+    """The field that holds a column from all files, given the first file to have each type."""
+    stored = [(f, file) for f, file in stored if not pa.types.is_null(f.type)] or stored
+    name, first = stored[0][0].name, stored[0][1]
+    kinds = [field.type for field, _ in stored]
+    common = value_type(kinds[0])
+    for field, file in stored[1:]:
         try:
-            schemas = [pa.schema({column: _plain(each)}) for each in (common, kind)]
+            schemas = [pa.schema({name: kind}) for kind in (common, value_type(field.type))]
             common = pa.unify_schemas(schemas, promote_options="permissive").types[0]
         except pa.ArrowException:
             raise DataError(
-                f"Column {column!r} holds {_plain(common)} in {first.name}, "
-                f"but {_plain(kind)} in {file.name}."
+                f"Column {name!r} holds {common} in {first.name}, "
+                f"but {value_type(field.type)} in {file.name}."
             ) from None
-    return common
-
-
-def _plain(kind: pa.DataType) -> pa.DataType:
-    """The type of the values, however they are encoded."""
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return pa.large_string() if pa.types.is_string_view(kind) else kind
+    ordered = all(map(is_ordered, kinds))
+    if all(map(pa.types.is_dictionary, kinds)):
+        common = pa.dictionary(pa.int32(), common, ordered)
+    lost = not ordered and any(is_ordered(f.type) or has_lost_order(f) for f, _ in stored)
+    return noted(pa.field(name, common), ordered=True) if lost else pa.field(name, common)

@@ -12,7 +12,13 @@ from keyrows.errors import DataError, OptionError
 from keyrows.sources.arrays import ArraySource
 from keyrows.sources.attached import AttachedSource
 from keyrows.sources.base import Source
-from keyrows.sources.frames import ArrowSource, PandasSource, PolarsSource
+from keyrows.sources.frames import (
+    ArrowSource,
+    PandasSource,
+    PolarsSource,
+    from_polars,
+    from_sequence,
+)
 from keyrows.sources.text_format import TextFormat
 
 
@@ -54,6 +60,8 @@ def _has_named_fields(data: Any) -> bool:
 def _as_frame(data: Any) -> pd.DataFrame:
     one_row = isinstance(data, Mapping) and all(map(pd.api.types.is_scalar, data.values()))
     try:
+        if isinstance(data, Mapping) and not one_row:
+            data = {name: from_sequence(values) for name, values in data.items()}
         return pd.DataFrame([data] if one_row else data, copy=False)
     except (ValueError, TypeError, AttributeError) as error:
         raise DataError(f"These columns do not make a table: {error}") from error
@@ -64,12 +72,8 @@ def _open_polars(data: Any) -> Source:
 
     from keyrows.sources.lazy import LazyFrameSource
 
-    too_wide_for_arrow = dict.fromkeys((pl.Int128, pl.UInt128), pl.Decimal(38, 0))
-    if isinstance(data, pl.LazyFrame):
-        return LazyFrameSource(data.cast(too_wide_for_arrow))  # type: ignore[arg-type]
-    if any(type(kind) in too_wide_for_arrow for kind in data.dtypes):
-        data = data.cast(too_wide_for_arrow)
-    return PolarsSource(data)
+    data = from_polars(data)
+    return LazyFrameSource(data) if isinstance(data, pl.LazyFrame) else PolarsSource(data)
 
 
 def attach(source: Source, extras: Mapping[str, Any]) -> Source:

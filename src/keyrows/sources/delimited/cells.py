@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from keyrows.sources.arrow_types import EXACT_INTEGERS
 from keyrows.sources.cell_text import blanked, matches, unguard
 from keyrows.sources.delimited import numbers
 from keyrows.sources.delimited.scan import LITERAL_QUOTE
@@ -129,6 +130,8 @@ class Cells:
         cells, values = self._numerals.filter(values.is_valid()), values.drop_null()
         if self._spelling.decimal != "." and not pc.any(pc.match_substring(cells, ".")).as_py():
             cells = pc.replace_substring(cells, ",", ".")
+        if values.type == pa.float64() and (pc.max(pc.abs(values)).as_py() or 0) >= EXACT_INTEGERS:
+            return None
         bare, printed = pc.replace_substring_regex(cells, r"\.0$", ""), values.cast(TEXT)
         # Arrow and Python differ in when they print an exponent, and either way is plain.
         others = pc.not_equal(bare, printed)

@@ -115,7 +115,8 @@ def find_layout(file: File, text: TextFormat, wanted: Collection[str]) -> Layout
         names = _name_each_cell(file, names, header, rows)
     names = [name or f"Unnamed: {j}" for j, name in enumerate(names)]
     header_text = "".join(lines[header.first : header.stop]).rstrip("\r\n").encode()
-    body = Position(sum(map(len, raw_lines[: header.stop])), header.stop + 1)
+    end = sum(map(len, raw_lines[: header.stop]))
+    body = Position(end + 2 * start.startswith(b"\r\r\n", end - 1), header.stop + 1)
     decimal, doubtful = (
         (text.decimal, {}) if text.decimal else _decimal(names, rows, separator, wanted)
     )

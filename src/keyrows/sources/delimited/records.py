@@ -23,7 +23,7 @@ from keyrows.sources.text_format import option
 
 CHUNK_BYTES = 8 << 20
 
-_LF, _CR = b"\n\r"
+_LF, _CR, _SPACE = b"\n\r "
 _WITHOUT_QUOTING = (
     f"If quotes are ordinary characters in this file, give {option('quoting', False)}."
 )
@@ -81,9 +81,9 @@ def cut_records(layout: Layout, position: Position | None = None) -> Iterator[Ch
             while size < len(data) - 1 and (count := stream.readinto(data[size:-1])):
                 size += count
             final = size < len(data) - 1
-            # End a last line that has no ending. After CR, this only makes it CRLF.
+            # End a last line that has no ending. A CR ends one only once another byte follows.
             unended = final and size > 0 and data[size - 1] != _LF
-            data[size] = _LF
+            data[size] = _SPACE if data[size - 1] == _CR else _LF
             chunk, tail, lines = _cut(layout, data[: size + unended], Position(offset, line), final)
             offset, line = offset + size - len(tail), line + lines
             yield chunk
@@ -106,7 +106,7 @@ def _cut(layout: Layout, data: Array, position: Position, final: bool) -> tuple[
             f"{layout.place(position.line)} is longer than the limit of "
             f"{limits.RECORD_BYTES >> 20} MiB for one row. Look for a quote that does not close."
         )
-    if misquoted or (final and len(tail)):
+    if misquoted or (final and tail.tobytes().strip()):
         raise DataError(
             f"{layout.place(lines[-1])}: a quoted cell does not close at its end. A quote inside "
             f'quotes must be doubled, as in "5"" nail". {_WITHOUT_QUOTING}'

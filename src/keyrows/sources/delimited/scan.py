@@ -56,7 +56,9 @@ def scan(data: Array, separator: int, width: int, quoting: bool, found: Array) -
                 return count, True
         elif data[i] == _CR and data[i + 1] == _LF:
             i += 1
-        elif width == 1 and data[i] == _CR and data[i + 1] == _CR and _is_lf(data, i + 2):
+        elif width == 1 and data[i] == data[i + 1] == _CR and (i + 2 == size or data[i + 2] == _LF):
+            if i + 2 == size:
+                return count, False
             data[i] = _SPACE  # CR CR LF ends one line, and a second would be a missing value
         else:
             data[i] = _LF
@@ -88,11 +90,6 @@ def tabs_for_spaces(data: Array, quoting: bool) -> None:
             # A quote opens a cell at its start, or is the second of a doubled pair.
             quoted = opened = quoting and data[i] == _QUOTE and (run >= 0 or not in_line or opened)
             run, in_line = -1, True
-
-
-@kernel
-def _is_lf(data: Array, i: int) -> bool:
-    return i < len(data) and data[i] == _LF
 
 
 @kernel

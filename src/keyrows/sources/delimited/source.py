@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from keyrows.arrays import Ints
 from keyrows.errors import DataError, listing, warn
+from keyrows.sources.arrow_types import to_frame
 from keyrows.sources.base import Batch, Expect, Partition, Reading, Source, Workers
 from keyrows.sources.cell_text import typed
 from keyrows.sources.delimited.cells import TEXT, Findings, Use
@@ -64,7 +65,7 @@ class DelimitedSource(Source):
         return pick_cells(self._layouts, rows, self._types)
 
     def frame(self, rows: Ints, workers: Workers) -> pd.DataFrame:
-        return typed(self.pick(rows, workers)).to_pandas().set_axis(rows)
+        return to_frame(typed(self.pick(rows, workers))).set_axis(rows)
 
 
 @dataclass(frozen=True)
