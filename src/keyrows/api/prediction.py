@@ -14,11 +14,12 @@ import pyarrow as pa
 
 from keyrows import progress
 from keyrows.api.options import DataOptions
-from keyrows.api.problem import expectations
 from keyrows.arrays import Floats, Ints
 from keyrows.design.design import Design
 from keyrows.design.evaluation import Evaluator
+from keyrows.design.expectations import expectations_of_fit, with_dates
 from keyrows.design.expressions import Call
+from keyrows.design.lookup import LevelLookup
 from keyrows.design.parsing import require_column
 from keyrows.engines.base import Engine
 from keyrows.engines.blas import serial_blas
@@ -32,6 +33,7 @@ from keyrows.reductions.sweep import Center, Rule
 from keyrows.reductions.unusable import Unusable
 from keyrows.sources.base import Batch, Expect, HeldPartition, Reading, Source
 from keyrows.sources.opening import open_source
+from keyrows.sources.text_format import TextFormat
 from keyrows.sources.writing import check_output, require_path, write_tables
 from keyrows.storage.worksheet import ROW
 from keyrows.table.counts import fault
@@ -100,14 +102,17 @@ class Predictor:
             if isinstance(factor.node, Call) and factor.node.function == "C":
                 (code,), labels = evaluator.labels(factor.node.arguments[0])
                 levels = self.design.states[factor.node]["levels"]
-                if labels[code] not in levels and labels[code] not in (np.inf, -np.inf):
+                (position,) = LevelLookup(levels).positions([labels[code]])
+                if position < 0 and labels[code] not in (np.inf, -np.inf):
                     raise DataError(
                         f"{factor.label} has the level {labels[code]!r} in row {row} (counting "
                         f"from 0), which the fit never saw. It knows {listing(levels)}."
                     )
         raise fault(self.design, unusable, all_rows=False)
 
-    def read(self, source: Source, engine: Engine, keep: Sequence[str] = ()) -> Reading:
+    def read(
+        self, source: Source, engine: Engine, text: TextFormat | None, keep: Sequence[str] = ()
+    ) -> Reading:
         if not source.named and self.array_width not in (None, len(source.names)):
             raise DataError(
                 f"The model was fitted on {self.array_width} columns, and this array has "
@@ -117,21 +122,17 @@ class Predictor:
         columns, known = list(dict.fromkeys([*formula.columns, *keep])), set(source.names)
         for name in columns:
             require_column(name, known, source.names)
-        # A text file is read as the fit's table was, whatever this one's values look like.
         expect = dict.fromkeys(set(keep) - set(formula.columns), Expect.TEXT)
-        expect |= expectations(formula)
-        expect |= {f.node: Expect.NUMBER for f in formula.factors if isinstance(f.node, str)}
-        for call, state in self.design.states.items():
-            if any(isinstance(level, str) for level in state.get("levels", ())):
-                expect[str(call.arguments[0])] = Expect.TEXT
-        return source.read(columns or source.names[:1], engine, expect)
+        expect |= expectations_of_fit(formula, self.design.states)
+        reading = source.read(columns or source.names[:1], engine, expect)
+        return with_dates(reading, formula, text, engine)
 
 
 @serial_blas()
 def predict(predictor: Predictor, data: Any, options: DataOptions) -> Any:
     engine = options.engine_for(data)
     source = open_source(data, options.text, predictor.design.columns)
-    partitions = predictor.read(source, engine).partitions
+    partitions = predictor.read(source, engine, options.text).partitions
     if all(isinstance(partition, HeldPartition) for partition in partitions):
         engine = engine.in_process
     pieces = engine.scan(Collect(), partitions, predictor, len(predictor.design.names))
@@ -147,11 +148,15 @@ def predict(predictor: Predictor, data: Any, options: DataOptions) -> Any:
 
 
 def _predicted_tables(
-    predictor: Predictor, source: Source, keep: Sequence[str], engine: Engine
+    predictor: Predictor,
+    source: Source,
+    keep: Sequence[str],
+    engine: Engine,
+    text: TextFormat | None,
 ) -> Generator[pa.Table]:
     if taken := set(keep) & {ROW, *predictor.names}:
         raise OptionError(f"Cannot keep {listing(sorted(taken))}: the output has such a column.")
-    reading = predictor.read(source, engine, keep)
+    reading = predictor.read(source, engine, text, keep)
     if not reading.size:
         raise DataError("The table has no rows.")
     with progress.task("Predicting", reading.size) as advance, serial_blas():
@@ -182,6 +187,6 @@ def predict_to(
     source = open_source(data, options.text, [*predictor.design.columns, *keep])
     inputs = [*source.paths, *fitted_on]
     check_output(path, inputs)
-    tables = _predicted_tables(predictor, source, keep, options.engine_for(data))
+    tables = _predicted_tables(predictor, source, keep, options.engine_for(data), options.text)
     with closing(tables):  # so that a failed write ends the progress display at once
         write_tables(path, tables, inputs)

@@ -15,7 +15,7 @@ from keyrows.api.options import DataOptions
 from keyrows.arrays import Mask
 from keyrows.design.coding import too_wide
 from keyrows.design.design import Design
-from keyrows.design.expressions import Call, is_text_test, walk
+from keyrows.design.expectations import expectations, with_dates
 from keyrows.design.learning import learn, typed
 from keyrows.design.parsing import parse, require_column
 from keyrows.design.terms import Formula, quoted
@@ -24,6 +24,7 @@ from keyrows.errors import DataError, FormulaError, OptionError, listing
 from keyrows.reductions.roles import Role
 from keyrows.sources.base import Expect, HeldPartition, Reading, Source
 from keyrows.sources.opening import attach, open_source
+from keyrows.sources.text_format import TextFormat
 from keyrows.storage.worksheet import METHOD, ROW, WEIGHT, is_worksheet
 from keyrows.table.table import Table
 
@@ -39,6 +40,7 @@ class Problem:
     formula: Formula
     weights: Mapping[Role, str]  # the column of each kind
     clusters: tuple[str, ...]
+    text: TextFormat | None
 
     @classmethod
     def open(
@@ -101,7 +103,7 @@ class Problem:
         if is_worksheet(known) and WEIGHT in known and Role.SAMPLING not in weights:
             weights[Role.SELECTION] = WEIGHT
         clusters = tuple(column(own, "clusters") for own in given_clusters)
-        return cls(attach(source, extras), engine, formula, weights, clusters)
+        return cls(attach(source, extras), engine, formula, weights, clusters, options.text)
 
     @cached_property
     def table(self) -> Table:
@@ -117,10 +119,10 @@ class Problem:
     @cached_property
     def reading(self) -> Reading:
         columns = Design(self.formula, {}, self.weights, self.clusters).columns
-        expect = expectations(self.formula) | dict.fromkeys(self.weights.values(), Expect.NUMBER)
-        for name in self.clusters:
-            expect.setdefault(name, Expect.LABEL)
-        return self.source.read(columns, self.engine, expect)
+        expect = expectations(self.formula, self.clusters)
+        expect |= dict.fromkeys(self.weights.values(), Expect.NUMBER)
+        reading = self.source.read(columns, self.engine, expect)
+        return with_dates(reading, self.formula, self.text, self.engine)
 
     @property
     def in_memory(self) -> bool:
@@ -175,21 +177,6 @@ def _require_distinct(names: list[str]) -> None:
             f"More than one coefficient would be called {listing(repeated)}. "
             "Rename the column, or leave it out."
         )
-
-
-def expectations(formula: Formula) -> dict[str, Expect]:
-    """What the formula implies of its columns' types, for a source that stores none."""
-    expect = {}
-    if formula.response and isinstance(formula.response.node, str):
-        expect[formula.response.node] = Expect.NUMBER
-    for node in formula.nodes:
-        for part in walk(node) if isinstance(node, Call) else ():
-            if isinstance(part, Call) and isinstance(column := part.arguments[0], str):
-                if part.function == "C":
-                    expect[column] = Expect.LABEL
-                elif is_text_test(part):
-                    expect[column] = Expect.TEXT
-    return expect
 
 
 @lru_cache(maxsize=16)

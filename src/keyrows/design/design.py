@@ -17,9 +17,9 @@ from keyrows.design.expressions import Call, columns_of
 from keyrows.design.terms import Factor, Formula
 from keyrows.reductions.block import BLOCK_ROWS, Block
 from keyrows.reductions.matrix import Matrix, viewable
-from keyrows.reductions.roles import NO_GROUP, Role, left_out
+from keyrows.reductions.roles import Role, left_out
 from keyrows.sources.arrays import column_names
-from keyrows.sources.base import Batch, Column
+from keyrows.sources.base import Batch
 
 # Computed columns should still be in the cache when a kernel reads them, but each column of a
 # block also costs some Python, so wide designs get larger blocks.
@@ -123,7 +123,7 @@ class Design:
         elif x is None:
             x = Matrix.stack([product.columns(evaluator) for product in self.products], batch.size)
         carried = {role: evaluator.numbers(own.node) for role, own in self.value_factors.items()}
-        groups = {name: _group_codes(batch.columns[name]) for name in self.clusters}
+        groups = {name: values.identities(batch.columns[name]) for name in self.clusters}
         return Block(start, x, carried, groups)
 
     def _from_matrix(self, matrix: Array) -> Matrix:
@@ -131,7 +131,3 @@ class Design:
         if self.plain == list(positions):
             return Matrix.of(matrix)
         return Matrix.of(matrix).select(np.array([positions[name] for name in self.plain or ()]))
-
-
-def _group_codes(column: Column) -> Ints:
-    return np.nan_to_num(values.identities(column), nan=NO_GROUP).astype(np.int64)

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from keyrows.arrays import Array, Ints
+from keyrows.sources.arrow_types import to_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -134,7 +135,7 @@ class Source(ABC):
 
     def frame(self, rows: Ints, workers: Workers) -> pd.DataFrame:
         """Every column of these rows, indexed by position."""
-        return self.pick(rows, workers).to_pandas(ignore_metadata=True).set_axis(rows)
+        return to_frame(self.pick(rows, workers)).set_axis(rows)
 
 
 def shares(spans: Sequence[Any], rows: Ints) -> list[tuple[Any, Ints]]:
