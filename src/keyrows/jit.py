@@ -1,20 +1,25 @@
-"""The one way that keyrows compiles a function.
+"""The one way that keyrows compiles a function, and the cache of what it has compiled."""
 
-Numba notices a change only in the file of the cached function itself. So a kernel calls only
-kernels of its own file, `pointer`, and the row hash, which must never change.
-"""
-
+import hashlib
+import os
+import pickle
+import shutil
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
+from numba.core import caching, compiler, serialize
 from numba.extending import intrinsic
 
 from keyrows import progress
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_CHECKSUM_BYTES = 32
 
 
 def kernel(function: Function) -> Function:
@@ -38,26 +43,86 @@ def pointer(context: Any, address: Any, like: Any) -> tuple[Any, Callable[..., A
     return result(address, like), generate
 
 
+def source_digest() -> str:
+    """A digest of all of keyrows' source, since a kernel holds code and constants of many files."""
+    package, digest = Path(__file__).parent, hashlib.sha256()
+    for folder, _, names in sorted(os.walk(package)):
+        for name in sorted(names):
+            if name.endswith(".py") and not name.startswith("."):  # an editor's lock is no source
+                digest.update(name.encode() + b"\0" + Path(folder, name).read_bytes())
+    return digest.hexdigest()[:16]
+
+
+_IMPORTED_DIGEST = source_digest()
+
+
 def _compile(function: Function, **options: Any) -> Function:
+    # Numba names machine code after the function, so closures that differ need different names.
+    for cell in function.__closure__ or ():
+        if not isinstance(cell.cell_contents, int | float | str | None):
+            raise TypeError(f"{function.__qualname__} may close over only numbers and text.")
+        function.__qualname__ += f"[{cell.cell_contents!r}]"
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
         function
     )
-    # With no folder to write to, each process compiles anew.
-    with suppress(RuntimeError):
-        compiled.enable_caching()
+    compiled._cache = _KernelCache(function, options)
     return compiled
 
 
-class _Announcer(event.Listener):
-    """Numba reports only true compilation, never a load from its cache."""
+class _KernelCache(caching.NullCache):
+    """Keeps each compiled kernel in a file of its own, named after all that its code depends on.
 
-    def on_start(self, happening: Any) -> None:
-        if happening.data["dispatcher"].py_func.__module__.startswith("keyrows."):
-            with progress.task(progress.COMPILING):
-                pass
+    Numba's cache finds numbered files through an index, which a race or a failed write can leave
+    pointing at another kernel. Here a file that is absent or damaged only costs a compilation.
+    """
 
-    def on_end(self, happening: Any) -> None:
-        pass
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        code = function.__code__
+        flags = sorted(options.get("fastmath", ()))
+        self._identity = (function.__module__, function.__qualname__, code.co_firstlineno, flags)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        if folder := _cache_folder():
+            name = self._file_name(signature, context.codegen())
+            with suppress(OSError):
+                stored = (folder / name).read_bytes()
+                checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+                if checksum == _checksum(name, code):
+                    return compiler.CompileResult._rebuild(context, *pickle.loads(code))
+        with progress.task(progress.COMPILING):
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        folder = _cache_folder()
+        if folder is None or compiled.library.has_dynamic_globals:  # addresses in this process
+            return
+        name = self._file_name(signature, compiled.codegen)
+        code = serialize.dumps(compiled._reduce())
+        with suppress(OSError):
+            # After an upgrade under a running process, its kernels may be of either version.
+            if source_digest() == _IMPORTED_DIGEST:
+                folder.mkdir(parents=True, exist_ok=True)
+                for stale in set(folder.parent.iterdir()) - {folder}:
+                    shutil.rmtree(stale, ignore_errors=True)
+                # A reader that meets half of this file fails the checksum, so it needs no draft.
+                (folder / name).write_bytes(_checksum(name, code) + code)
+
+    def _file_name(self, signature: Any, codegen: Any) -> str:
+        machine = (codegen.magic_tuple(), numba.config.BOUNDSCHECK, numba.config.OPT)
+        return hashlib.sha256(repr((self._identity, signature, machine)).encode()).hexdigest()[:32]
 
 
-event.register("numba:compile", _Announcer())
+def _checksum(name: str, code: bytes) -> bytes:
+    return hashlib.sha256(f"{_IMPORTED_DIGEST} {name}".encode() + code).digest()
+
+
+@cache
+def _cache_folder() -> Path | None:
+    """Where Numba would cache this installation, or None if it has no folder to write to."""
+    try:
+        root = Path(caching.FunctionCache(source_digest).cache_path)
+    except RuntimeError:
+        return None
+    versions = f"{_IMPORTED_DIGEST}-numba-{numba.__version__}"
+    return root / f"kernels.{sys.implementation.cache_tag}" / versions
