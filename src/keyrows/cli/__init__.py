@@ -12,6 +12,7 @@ import typer
 import keyrows
 from keyrows.cli import commands, studies
 from keyrows.cli.output import complain, talking
+from keyrows.cli.parsing import Command
 from keyrows.errors import KeyrowsError
 
 app = typer.Typer(
@@ -23,7 +24,7 @@ app = typer.Typer(
 )
 _JOBS = (commands.select, commands.fit, commands.screen, commands.predict)
 for command in (*_JOBS, studies.compare, studies.simulate, studies.reproduce):
-    app.command(no_args_is_help=True)(command)
+    app.command(cls=Command, no_args_is_help=True)(command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -47,6 +48,7 @@ def _about(
 
 
 def _terminate(number: int, frame: Any) -> None:
+    signal.signal(number, signal.SIG_IGN)  # a closing terminal and its shell each send SIGHUP
     sys.exit(128 + number)  # as an exception, so that a half-written file is removed
 
 
@@ -63,7 +65,10 @@ def main() -> None:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by the shell; print would fall back on the other
             setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
-    signal.signal(signal.SIGTERM, _terminate)
+    for name in ("SIGTERM", "SIGHUP"):
+        # Windows has no SIGHUP, and nohup has asked for it to be ignored.
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _terminate)
     try:
         with talking():
             try:

@@ -27,6 +27,7 @@ def select(
     method: Annotated[str, Option(help=f"{o.METHOD_NAMES}.")] = "spread",
     seed: o.Seed = 0,
     output: Output = None,
+    overwrite: o.Overwrite = False,
     as_json: o.Json = False,
     main_effects: o.MainEffects = False,
     efficiency: Annotated[
@@ -48,9 +49,9 @@ def select(
     The rows come with their original columns, and _row, _method and _weight. Fill in the
     responses and give that file to `keyrows fit`, which applies the weights.
     """
-    from keyrows.sources.writing import STANDARD_OUTPUT, check_output
+    from keyrows.sources.writing import STANDARD_OUTPUT
 
-    check_output(output or STANDARD_OUTPUT, data)
+    o.check_destinations(data, overwrite, table=output)
     with o.reading(
         separator, decimal, encoding, missing, date_format, quoting, threads, scheduler
     ) as options:
@@ -67,7 +68,7 @@ def select(
         )
         bound = {"efficiency": picked.efficiency()} if efficiency else {}
         if output or not as_json:
-            picked.write(output or STANDARD_OUTPUT)
+            picked.write(output or STANDARD_OUTPUT, overwrite=overwrite)
     if as_json:
         print(json.dumps(picked.to_dict() | bound))
     else:
@@ -88,6 +89,7 @@ def fit(
     as_json: o.Json = False,
     save: Annotated[str | None, Option(metavar="FILE", help="Write the model, as JSON.")] = None,
     plot: Annotated[str | None, Option(metavar="FILE", help="Draw the coefficients.")] = None,
+    overwrite: o.Overwrite = False,
     main_effects: o.MainEffects = False,
     weights: o.Weights = None,
     sampling_weights: o.SamplingWeights = None,
@@ -112,7 +114,7 @@ def fit(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Fit a linear regression on k rows, or exactly on all of them."""
-    o.check_destinations(data, save, plot)
+    o.check_destinations(data, overwrite, model=save, plot=plot)
     with o.reading(
         separator, decimal, encoding, missing, date_format, quoting, threads, scheduler
     ) as options:
@@ -134,8 +136,8 @@ def fit(
             **options,
         )
     if save:
-        model.save(save)
-    draw(model, plot)
+        model.save(save, overwrite=overwrite)
+    draw(model, plot, overwrite)
     show(model, as_json)
 
 
@@ -154,6 +156,7 @@ def screen(
     seed: o.Seed = 0,
     as_json: o.Json = False,
     plot: Annotated[str | None, Option(metavar="FILE", help="Draw the votes.")] = None,
+    overwrite: o.Overwrite = False,
     weights: o.Weights = None,
     sampling_weights: o.SamplingWeights = None,
     separator: o.Separator = None,
@@ -166,7 +169,7 @@ def screen(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Choose variables by the votes of many small lassos."""
-    o.check_destinations(data, plot=plot)
+    o.check_destinations(data, overwrite, plot=plot)
     with o.reading(
         separator, decimal, encoding, missing, date_format, quoting, threads, scheduler
     ) as options:
@@ -183,7 +186,7 @@ def screen(
             sampling_weights=sampling_weights,
             **options,
         )
-    draw(found, plot)
+    draw(found, plot, overwrite)
     show(found, as_json)
 
 
@@ -191,6 +194,7 @@ def predict(
     model: Annotated[str, Argument(metavar="MODEL", help="A file from `keyrows fit --save`.")],
     data: o.Data,
     output: Output = None,
+    overwrite: o.Overwrite = False,
     interval: Annotated[str, Option(help="prediction, confidence or none.")] = "prediction",
     alpha: Annotated[float, Option(help="One less the intervals' level.")] = 0.05,
     keep: Annotated[
@@ -207,13 +211,14 @@ def predict(
     """Predict from a saved model: one row out for each row in."""
     from keyrows.sources.writing import STANDARD_OUTPUT
 
-    o.check_destinations([model, *data], output)
+    o.check_destinations([model, *data], overwrite, table=output)
     with o.reading(separator, decimal, encoding, missing, date_format, quoting, threads) as options:
         kr.load(model).predict_to(
             output or STANDARD_OUTPUT,
             data,
             interval=None if interval == "none" else interval,
             alpha=alpha,
+            overwrite=overwrite,
             keep=keep or (),
             **options,
         )

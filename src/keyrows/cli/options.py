@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -22,6 +23,10 @@ Formula = Annotated[
 ]
 Seed = Annotated[int, Option(help="Fixes every random choice.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Overwrite = Annotated[
+    bool,
+    Option("--overwrite", help="Allow an existing file to be replaced, unless it is an input."),
+]
 MainEffects = Annotated[
     bool, Option("--main-effects", help="Choose rows without regard to interactions and powers.")
 ]
@@ -54,16 +59,29 @@ Scheduler = Annotated[
 ]
 
 
-def check_destinations(inputs: list[str], path: str | None = None, plot: str | None = None) -> None:
+def check_destinations(
+    data: list[str],
+    overwrite: bool,
+    *,
+    table: str | None = None,
+    model: str | None = None,
+    plot: str | None = None,
+) -> None:
     """Refuse, before any long work, a path that cannot be written or that is an input."""
-    from keyrows.sources.writing import destination
+    from keyrows.sources.inputs import Inputs
+    from keyrows.sources.writing import check_output, destination
 
-    if path:
-        destination(path, inputs)
+    if overwrite and not (table or model or plot):
+        raise OptionError("--overwrite was given, but no file to write.")
+    inputs = Inputs(tuple(map(os.path.expanduser, data)))
+    if table:
+        check_output(table, inputs, overwrite)
+    if model:
+        destination(model, inputs, overwrite)
     if plot:
         from keyrows.api import plots
 
-        plots.check_output(plot, inputs)
+        plots.check_output(plot, inputs, overwrite)
 
 
 @contextmanager

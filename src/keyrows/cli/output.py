@@ -20,11 +20,11 @@ def show(result: Any, as_json: bool) -> None:
     print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result.summary())
 
 
-def draw(result: Any, path: str | None) -> None:
+def draw(result: Any, path: str | None, overwrite: bool) -> None:
     if path:
         from keyrows.api import plots
 
-        plots.save(result.plot(), path)
+        plots.save(result.plot(), path, overwrite=overwrite)
 
 
 def say(message: str) -> None:

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import keyrows as kr
 from keyrows.cli import options as o
-from keyrows.cli.output import say, show
+from keyrows.cli.output import draw, say, show
 from keyrows.errors import OptionError
 
 _DISTRIBUTIONS = "normal, lognormal, uniform, mixture, or a t such as t2"
@@ -37,6 +37,7 @@ def compare(
         str | None, Option("-o", "--output", metavar="FILE", help="Write the whole table.")
     ] = None,
     plot: Annotated[str | None, Option(metavar="FILE", help="Draw error by time and k.")] = None,
+    overwrite: o.Overwrite = False,
     efficiency: Annotated[bool, Option(help="Prove a lower bound on each D-efficiency.")] = True,
     n: Annotated[int | None, Option("-n", help="Simulate tables of this many rows.")] = None,
     p: Annotated[int | None, Option("-p", help="And of this many predictors.")] = None,
@@ -59,14 +60,8 @@ def compare(
 
     Uniform sampling and the exact fit always take part.
     """
-    from keyrows.api import plots
-    from keyrows.sources.writing import check_output
-
-    source, inputs = _source(data, n, p, distribution), data or []
-    if output:
-        check_output(output, inputs)
-    if plot:
-        plots.check_output(plot, inputs)
+    source = _source(data, n, p, distribution)
+    o.check_destinations(data or [], overwrite, table=output, plot=plot)
     with o.reading(
         separator, decimal, encoding, missing, date_format, quoting, threads, scheduler
     ) as options:
@@ -87,9 +82,8 @@ def compare(
             **options,
         )
     if output:
-        result.write(output)
-    if plot:
-        plots.save(result.plot(), plot, result.inputs)
+        result.write(output, overwrite=overwrite)
+    draw(result, plot, overwrite)
     show(result, as_json)
 
 
@@ -122,8 +116,10 @@ def simulate(
     ] = None,
     seed: o.Seed = 0,
     as_json: Annotated[bool, Option("--json", help="Print the true model as JSON.")] = False,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Write a table from a known linear model, of any size."""
+    o.check_destinations([], overwrite, table=output)
     slopes = _numbers(coefficients, ",", float, "--coefficients takes numbers, such as 1,0.5,2")
     advice = "--interaction takes two column numbers, such as 0:1"
     simulation = kr.Simulation(
@@ -163,6 +159,7 @@ def reproduce(
     full: Annotated[bool, Option("--full", help="The published size, which takes hours.")] = False,
     seed: o.Seed = 0,
     as_json: o.Json = False,
+    overwrite: o.Overwrite = False,  # it reads no data, so its files may always be replaced
 ) -> None:
     """Rerun a published study: figures, CSV files and an HTML report.
 
