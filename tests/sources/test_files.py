@@ -38,7 +38,7 @@ def test_every_format_reads_back_by_path_and_by_url(tmp_path, ending):
     write_tables(path, [TABLE[:1000], TABLE[1000:]])
     assert read(path) == read(path.as_uri()) == TABLE.to_pydict()
     source = open_files(path, TextFormat())
-    assert source.paths == [str(path)]
+    assert source.inputs.paths == (str(path),)
     assert source.read([], Here()).size == 3000
     frame = source.frame(np.array([0, 0, 1000]), Here())
     assert frame.to_dict("list") == TABLE.take([0, 0, 1000]).to_pydict()

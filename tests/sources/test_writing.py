@@ -11,6 +11,7 @@ from sources.file_reading import read
 
 from keyrows.errors import DataError, FileError
 from keyrows.sources.cell_text import guard, unguard
+from keyrows.sources.inputs import Inputs
 from keyrows.sources.writing import check_output, replacing, write_csv, write_tables
 
 TABLE = pa.table({"x": [1, 2]})
@@ -44,7 +45,10 @@ def test_an_input_is_never_replaced(tmp_path, link):
     data.write_text("x\n")
     link(data, tmp_path / "link.csv")
     for path in (data, tmp_path / "link.csv"):
-        with pytest.raises(FileError, match="one of the inputs"), replacing(path, [str(data)]):
+        with (
+            pytest.raises(FileError, match="one of the inputs"),
+            replacing(path, Inputs((str(data),))),
+        ):
             pass
     assert data.read_text() == "x\n"
 

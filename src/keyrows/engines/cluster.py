@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial, reduce
@@ -15,6 +16,7 @@ from keyrows.errors import OptionError
 from keyrows.extras import require
 from keyrows.reductions.base import Reduction, State
 from keyrows.sources.base import Item, Result
+from keyrows.sources.spill import Extent, ScratchFile
 
 _FAN_IN = 8
 _RUN_CELLS = 1 << 30  # each run costs a state, so runs are long; a lost worker loses no more
@@ -31,6 +33,7 @@ class Cluster(Engine):
             raise OptionError(f"client must be a distributed.Client, not {client!r}.")
         self._client, self._in_process = client, in_process
         self.count = (client and sum(client.nthreads().values())) or in_process.count
+        self._keeps_rows_here = False
 
     @property
     def in_process(self) -> Engine:
@@ -55,6 +58,22 @@ class Cluster(Engine):
         with progress.task(reduction.label):
             return self._compute(level)[0]
 
+    def keep(self, tasks: list[Any]) -> list[Any]:
+        """Compute the delayed tasks now, together, and return tasks that only fetch the results.
+
+        Workers keep their own, and spill them as Dask sees fit. Threads have no such limit on
+        their memory, so their results go to a temporary file.
+        """
+        dask = self._dask
+        scheduler = dask.base.get_scheduler(scheduler=self._scheduler, collections=tasks)
+        if scheduler not in (dask.threaded.get, dask.local.get_sync):
+            return list(dask.persist(*tasks, scheduler=self._scheduler))
+        file = ScratchFile()
+        with progress.task("Computing the Dask collection"):
+            extents = self._compute([self._delayed(partial(_store, file), task) for task in tasks])
+        self._keeps_rows_here = True
+        return [self._delayed(partial(_fetch, file, extent)) for extent in extents]
+
     def _task(self, function: Callable[[Any], Any], item: Any) -> Any:
         """A partition of a Dask collection has a `task`, whose result takes its place."""
         several = type(item) in (list, tuple)
@@ -70,9 +89,13 @@ class Cluster(Engine):
         )
 
     def _compute(self, tasks: list[Any]) -> list[Any]:
+        return list(self._dask.compute(*tasks, scheduler=self._scheduler))
+
+    @property
+    def _scheduler(self) -> Any:
         # A result can outlive its client, and still be asked for its rows.
         closed = self._client is not None and self._client.status != "running"
-        return list(self._dask.compute(*tasks, scheduler="threads" if closed else self._client))
+        return "threads" if closed or self._keeps_rows_here else self._client
 
 
 class _Call:
@@ -97,6 +120,14 @@ class _Merge:
     def __call__(self, first: Any, *rest: Any) -> Any:
         # Merging may change its first state, which Dask needs again if a worker is lost.
         return reduce(self.reduction.merge, rest, deepcopy(first))
+
+
+def _store(file: ScratchFile, result: Any) -> Extent:
+    return file.append(partial(pickle.dump, result, protocol=pickle.HIGHEST_PROTOCOL))
+
+
+def _fetch(file: ScratchFile, extent: Extent) -> Any:
+    return pickle.loads(file.read(extent))
 
 
 def _fold_run(reduction: Reduction[State], prepare: Prepare, run: Sequence[Any]) -> State:

@@ -64,7 +64,7 @@ class AttachedSource(Source):
     def __init__(self, source: Source, extras: Mapping[str, Any]) -> None:
         self.source = source
         self.extras = {name: as_column(name, values) for name, values in extras.items()}
-        self.names, self.named, self.paths = [*source.names, *extras], source.named, source.paths
+        self.names, self.named = [*source.names, *extras], source.named
 
     def read(
         self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None

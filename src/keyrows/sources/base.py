@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
 from types import MappingProxyType
@@ -13,7 +14,10 @@ import numpy as np
 import pyarrow as pa
 
 from keyrows.arrays import Array, Ints
+from keyrows.errors import DataError
 from keyrows.sources.arrow_types import to_frame
+from keyrows.sources.inputs import Inputs
+from keyrows.sources.locations import File
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -118,7 +122,25 @@ class Source(ABC):
     names: list[str]
     named = True  # False where the names are made up: x0, x1, ...
     extras: Mapping[str, Any] = MappingProxyType({})  # those of `names` that were given apart
-    paths: Sequence[str] = ()  # the files behind it, which no output may replace
+    files: Sequence[File] = ()  # those known to be behind it, as they were when it was opened
+    knows_all_files = True
+
+    @property
+    def inputs(self) -> Inputs:
+        """What to pass to whatever writes a file."""
+        return Inputs(tuple(file.path for file in self.files if file.local), self.knows_all_files)
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Wraps any later return to the rows, and raises if the data is not what was read."""
+        for file in self.files:
+            file.require_unchanged()
+        yield
+        for file in self.files:
+            file.require_unchanged()
+
+    def require_fixed_order(self, problem: str, remedy: str) -> None:  # noqa: B027
+        """Raise, with these words, if the caller cannot know which row is at which position."""
 
     @abstractmethod
     def read(
@@ -128,14 +150,31 @@ class Source(ABC):
 
     def pick(self, rows: Ints, workers: Workers) -> pa.Table:
         """Every column of these rows (ascending, repeats allowed), to be written out."""
-        partitions = self.read(self.names, workers).partitions
-        pieces = workers.map(pick_share, shares(partitions, rows))
-        tables = [table for piece in pieces for table in piece]
-        return pa.concat_tables(tables, promote_options="permissive")
+        return pick_rows(self.read(self.names, workers).partitions, rows, workers)
 
     def frame(self, rows: Ints, workers: Workers) -> pd.DataFrame:
         """Every column of these rows, indexed by position."""
         return to_frame(self.pick(rows, workers)).set_axis(rows)
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__")
+
+
+def unordered(subject: str, problem: str, remedy: str) -> DataError:
+    return DataError(
+        f"{subject} may give its rows in another order on each run, so {problem}. {remedy}."
+    )
+
+
+def pick_rows(
+    partitions: Sequence[Partition], rows: Ints, workers: Workers | None = None
+) -> pa.Table:
+    """These ascending rows. With no workers, this thread fetches them."""
+    wanted = shares(partitions, rows)
+    pieces = workers.map(pick_share, wanted) if workers else map(pick_share, wanted)
+    tables = [table for piece in pieces for table in piece]
+    return pa.concat_tables(tables or [pa.table({})], promote_options="permissive")
 
 
 def shares(spans: Sequence[Any], rows: Ints) -> list[tuple[Any, Ints]]:

@@ -1,39 +1,67 @@
-"""Dask arrays and data frames. Each partition is computed anew on every pass."""
+"""Dask arrays and data frames. Each partition is computed anew on every pass, unless shuffled."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
+from typing import Any, Protocol, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keyrows.errors import DataError
+from keyrows.arrays import Ints
+from keyrows.errors import DataError, KeyrowsError
 from keyrows.extras import require
-from keyrows.sources.arrays import MatrixBatch, as_matrix, column_names
+from keyrows.sources.arrays import column_names
 from keyrows.sources.attached import JoinedBatch, as_column, check_length
-from keyrows.sources.base import Batch, Expect, HeldPartition, Reading, Source, Workers
-from keyrows.sources.frames import distinct_names, pandas_batch, type_of
+from keyrows.sources.base import (
+    Batch,
+    Expect,
+    HeldPartition,
+    Reading,
+    Source,
+    Workers,
+    is_dask,
+    pick_rows,
+    unordered,
+)
+from keyrows.sources.dask_pieces import (
+    DaskPartition,
+    Expected,
+    Layout,
+    Survey,
+    is_array,
+    pieces_of,
+    shuffles,
+    survey,
+)
+from keyrows.sources.forks import require_dask_threads
+from keyrows.sources.frames import distinct_names, type_of
+from keyrows.sources.identity import same_rows
+from keyrows.sources.indexes import has_index, is_numbered, require_same_index
+from keyrows.sources.locations import changed
 
 dask = require("dask", "dask")
 
 
-@dataclass(frozen=True)
-class DaskPartition:
-    start: int
-    size: int
-    task: Any  # computes a HeldPartition
-
-    def batches(self) -> Iterator[Batch]:
-        return self.task.compute().batches()
+class DaskWorkers(Workers, Protocol):
+    def keep(self, tasks: list[Any]) -> list[Any]:
+        """Compute the delayed tasks now, together, and return tasks that only fetch the results."""
 
 
 class DaskSource(Source):
+    """A collection that holds a shuffle is computed once, with all its columns, and kept."""
+
+    knows_all_files = False
+
     def __init__(self, data: Any, extras: Mapping[str, Any] | None = None) -> None:
-        self.named = hasattr(data, "dtypes") or hasattr(data, "to_frame")
+        require_dask_threads()
+        self.named = not is_array(data)
         if data.ndim == 1:
             data = data.to_frame() if self.named else data[:, None]
         if data.ndim != 2:
@@ -42,94 +70,167 @@ class DaskSource(Source):
         own = distinct_names(list(data.columns)) if self.named else column_names(data.shape[1])
         self._own = list(own)
         self.names = [*own, *self.extras]
+        self._kept: dict[str | None, list[Any]] = {}  # the data's pieces are under None
+        self._readings: list[Reading] = []
 
     def attach(self, extras: Mapping[str, Any]) -> DaskSource:
-        return DaskSource(self.data, extras)
+        """Rows can be paired if nothing is shuffled, or if all come out of the same shuffles."""
+        attached = DaskSource(self.data, extras)
+        for name, values in extras.items():
+            if (shuffles(values) if is_dask(values) else frozenset()) != attached._shuffles:
+                raise unpairable(name)
+        return attached
+
+    def require_fixed_order(self, problem: str, remedy: str) -> None:
+        if self._shuffles:
+            raise unordered("This Dask collection", problem, f"{remedy}, or call persist() first")
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Its files are unknown, but each pass checks its rows, and it has been computed before."""
+        try:
+            with super().unchanged():
+                yield
+        except KeyrowsError:
+            raise
+        except CancelledError as error:
+            raise DataError("The Dask client that held these rows has been closed.") from error
+        except (OSError, ValueError, pa.ArrowException) as error:
+            raise changed(f"The Dask collection can no longer be computed ({error})") from error
 
     def read(
         self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None
     ) -> Reading:
-        own = [name for name in columns if name not in self.extras] or self._own[:1]
-        pieces = self._pieces(own)
-        sizes, types = self._survey(pieces, own, workers)
-        extras = {
-            name: _aligned(name, self.extras[name], sizes)
-            for name in columns
-            if name in self.extras
-        }
-        types |= {name: kind for name, (kind, _) in extras.items()}
-        partitions, start = [], 0
-        for at, (piece, size) in enumerate(zip(pieces, sizes, strict=True)):
-            if size:
-                hold = dask.delayed(partial(_hold, start, size, own, list(extras)))
-                task = hold(piece, *(shares[at] for _, shares in extras.values()))
-                partitions.append(DaskPartition(start, size, task))
-            start += size
-        return Reading(types, partitions)
+        self._readings.append(self._read(columns, workers))
+        return self._readings[-1]
 
-    def pick(self, rows: Any, workers: Workers) -> pa.Table:
-        return Source.pick(DaskSource(self.data), rows, workers)
+    def pick(self, rows: Ints, workers: Workers) -> pa.Table:
+        """Dask plans each choice of columns anew, so the rows are compared with those scored."""
+        every = set(self._own)
+        whole = next((each for each in self._readings if every <= set(each.types)), None)
+        whole = whole or self._read(self._own, workers)
+        others = [each for each in self._readings if each is not whole]
+        if all(each.size == whole.size for each in others):
+            picked = pick_rows(whole.partitions, rows, workers)
+            if all(same_rows(picked, pick_rows(e.partitions, rows, workers)) for e in others):
+                return picked.select(self._own)
+        raise changed("The Dask collection gave other rows when it was computed again")
+
+    @cached_property
+    def _shuffles(self) -> frozenset[str]:
+        return shuffles(self.data)
+
+    def _read(self, columns: Sequence[str], workers: Workers) -> Reading:
+        if self._shuffles and not self._kept:
+            self._keep(cast(DaskWorkers, workers))
+        layout = Layout([name for name in columns if name not in self.extras] or self._own[:1])
+        main = survey(self.data, self._pieces(layout.columns), layout, workers)
+        extras = [self._extra(name, main, workers) for name in columns if name in self.extras]
+        labelled = {each.name: not (each.numbered and main.numbered) for each in extras}
+        partitions, start = [], 0
+        for at, (piece, expected) in enumerate(zip(main.pieces, main.expected, strict=True)):
+            if expected.size:
+                hold = dask.delayed(partial(_hold, start, layout, expected, labelled))
+                task = hold(piece, *(each.shares[at] for each in extras))
+                partitions.append(DaskPartition(start, expected.size, task))
+            start += expected.size
+        return Reading(main.types | {each.name: each.kind for each in extras}, partitions)
+
+    def _keep(self, workers: DaskWorkers) -> None:
+        # Optimizing would give the data and each extra a shuffle of its own.
+        collections: dict[Any, Any] = {None: self.data, **self.extras}
+        pieces = {name: pieces_of(each, not self.extras) for name, each in collections.items()}
+        kept = iter(workers.keep([piece for own in pieces.values() for piece in own]))
+        self._kept = {name: [next(kept) for _ in own] for name, own in pieces.items()}
 
     def _pieces(self, columns: Sequence[str]) -> list[Any]:
+        if self._kept:
+            return self._kept[None]
         if not self.named:
-            whole_rows = self.data.rechunk({1: -1}) if self.data.numblocks[1] > 1 else self.data
-            return list(whole_rows.to_delayed().ravel())
+            return pieces_of(self.data)
         labels = dict(zip(self._own, self.data.columns, strict=True))
-        return self.data[[labels[name] for name in columns]].to_delayed()
+        return pieces_of(self.data[[labels[name] for name in columns]])
 
-    def _survey(
-        self, pieces: list[Any], columns: Sequence[str], workers: Workers
-    ) -> tuple[list[int], dict[str, pa.DataType]]:
-        """Each piece's rows, which a frame does not know, and the columns' true types."""
-        if not self.named and not np.isnan(self.data.shape[0]):
-            return list(self.data.chunks[0]), dict.fromkeys(columns, pa.float64())
-        found = workers.map(partial(_describe, columns), [DaskPartition(0, 0, p) for p in pieces])
-        types = dict.fromkeys(columns, pa.null())
-        for _, own in found:
-            types |= {name: kind for name, kind in own.items() if not pa.types.is_null(kind)}
-        return [size for size, _ in found], types
-
-
-def _batch(piece: Any, columns: Sequence[str]) -> Batch:
-    if isinstance(piece, pd.DataFrame):
-        return pandas_batch(piece, columns)
-    return MatrixBatch(as_matrix(piece))
+    def _extra(self, name: str, main: Survey, workers: Workers) -> _Extra:
+        values, spans = self.extras[name], _spans(main.sizes)
+        if is_dask(values):
+            layout = Layout([name], vector=True)
+            own = survey(values, self._kept.get(name) or pieces_of(values), layout, workers)
+            check_length(name, sum(own.sizes), sum(main.sizes))
+            return _Extra(name, own.types[name], own.numbered, _cut_anew(own, layout, spans))
+        column = as_column(name, values)
+        check_length(name, len(column), sum(main.sizes))
+        rows = values.iloc if has_index(values) else column
+        shares = [dask.delayed(rows[start:stop], traverse=False) for start, stop in spans]
+        return _Extra(name, type_of(column), is_numbered(values), shares)
 
 
-def _describe(columns: Sequence[str], piece: Any) -> tuple[int, dict[str, pa.DataType]]:
-    batch = _batch(piece, columns)
-    return batch.size, {name: type_of(batch.columns[name]) for name in columns}
+def computed(name: str, values: Any) -> Any:
+    """A Dask vector that goes beside other data, in memory."""
+    require_dask_threads()
+    if shuffles(values):
+        raise unpairable(name)
+    return values.compute()
+
+
+def unpairable(name: str) -> DataError:
+    return unordered(
+        "A Dask collection that is shuffled, merged or sorted",
+        f"the rows of the data cannot be paired with those of {name}",
+        "Take both from one Dask frame, or call persist() on that frame first",
+    )
+
+
+@dataclass(frozen=True)
+class _Extra:
+    """A column that was given apart, cut into a share for each of the data's pieces."""
+
+    name: str
+    kind: pa.DataType
+    numbered: bool
+    shares: list[Any]
+
+
+def _spans(sizes: Sequence[int]) -> list[tuple[int, int]]:
+    return list(pairwise(accumulate(sizes, initial=0)))
+
+
+def _cut_anew(vector: Survey, layout: Layout, spans: Sequence[tuple[int, int]]) -> list[Any]:
+    """A task for each span of the vector's rows, whatever its own pieces are."""
+    bounds, shares = np.cumsum([0, *vector.sizes]), []
+    for start, stop in spans:
+        first, last = np.searchsorted(bounds, start, "right") - 1, np.searchsorted(bounds, stop)
+        held = [at for at in range(first, last) if vector.expected[at].size]
+        rows = [slice(max(start - bounds[at], 0), stop - bounds[at]) for at in held]
+        join = partial(_join, layout, [vector.expected[at] for at in held], rows)
+        shares.append(dask.delayed(join)(*(vector.pieces[at] for at in held)))
+    return shares
+
+
+def _join(layout: Layout, expected: Sequence[Expected], rows: Sequence[slice], *pieces: Any) -> Any:
+    for each, piece in zip(expected, pieces, strict=True):
+        each.batch(layout, piece)
+    labelled = has_index(pieces[0])
+    parts = [(p.iloc if labelled else p)[own] for p, own in zip(pieces, rows, strict=True)]
+    if len(parts) == 1:
+        return parts[0]
+    if labelled:
+        return pd.concat(parts)
+    return (np.ma if any(map(np.ma.isMA, parts)) else np).concatenate(parts)
 
 
 def _hold(
     start: int,
-    size: int,
-    columns: Sequence[str],
-    extra_names: Sequence[str],
+    layout: Layout,
+    expected: Expected,
+    labelled: Mapping[str, bool],
     piece: Any,
     *extras: Any,
 ) -> HeldPartition:
-    batch = _batch(piece, columns)
-    if batch.size != size:
-        raise DataError("A Dask partition changed from one pass to the next. Call persist() first.")
-    if extras:
-        beside = {name: as_column(name, own) for name, own in zip(extra_names, extras, strict=True)}
-        batch = JoinedBatch(batch, Batch(beside, size))
-    return HeldPartition(start, batch)
-
-
-def _aligned(name: str, values: Any, sizes: list[int]) -> tuple[pa.DataType, list[Any]]:
-    """The type of a separate column, and its share for each partition."""
-    if not dask.is_dask_collection(values):
-        column, stops = as_column(name, values), np.cumsum(sizes)
-        check_length(name, len(column), sum(sizes))
-        shares = [column[stop - size : stop] for size, stop in zip(sizes, stops, strict=True)]
-        return type_of(column), [dask.delayed(share, traverse=False) for share in shares]
-    if hasattr(values, "to_dask_array"):
-        values = values.to_dask_array(lengths=True)
-    elif np.isnan(values.shape[0]):
-        values = values.copy().compute_chunk_sizes()
-    check_length(name, values.shape[0], sum(sizes))
-    chunks = (tuple(sizes), *values.shape[1:])
-    kind = pa.float64() if values.dtype.kind in "fiub" else pa.string()
-    return kind, list(values.rechunk(chunks).to_delayed().ravel())
+    """`labelled` names the extras, and says of each whether its index must be the piece's."""
+    batch, beside = expected.batch(layout, piece), {}
+    for name, values in zip(labelled, extras, strict=True):
+        if labelled[name]:
+            require_same_index(name, values, piece)
+        beside[name] = as_column(name, values)
+    return HeldPartition(start, JoinedBatch(batch, Batch(beside, batch.size)) if beside else batch)

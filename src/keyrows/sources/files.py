@@ -37,7 +37,7 @@ def open_files(
             from keyrows.sources.delimited.source import DelimitedSource  # imports Polars
 
             source = DelimitedSource(files, text, wanted)
-    source.paths = [file.path for file in files if file.local]
+    source.files = files
     return source
 
 

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import glob
 import os
+import platform
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import fs
 
-from keyrows.errors import FileError
+from keyrows.errors import DataError, FileError
+from keyrows.sources.lakehouses import refuse_lakehouse
 
 FORMATS = {
     **dict.fromkeys([".parquet", ".pq", ".parq"], "Parquet"),
@@ -25,6 +29,7 @@ FORMATS = {
 }
 _WILDCARD = re.compile(r"[*?\[]")
 _NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
+_SAMPLE_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -35,20 +40,87 @@ class File:
     path: str
     size: int
     name: str  # for messages
+    version: tuple[object, ...] = field(compare=False)
+    # A worker on another machine may have its own copy of a local file, with another date.
+    machine: str = field(default_factory=platform.node, compare=False)
     keys: dict[str, pa.Scalar] = field(default_factory=dict, compare=False)  # from key=value/
     # Keeps what was cached about a file from outliving the call that opened it.
     visit: bytes = field(default_factory=lambda: os.urandom(8))
+
+    @classmethod
+    def found(cls, filesystem: fs.FileSystem, path: str, name: str) -> File:
+        """The file as it is now."""
+        with filesystem.open_input_file(path) as stream:
+            return cls(filesystem, path, stream.size(), name, _version(filesystem, path, stream))
 
     @property
     def local(self) -> bool:
         return isinstance(self.filesystem, fs.LocalFileSystem)
 
     def open(self) -> pa.NativeFile:
-        return self.filesystem.open_input_file(self.path)
+        """Open the file, unless it has changed since it was found."""
+        copy = self.local and self.machine != platform.node()
+        try:
+            stream = self.filesystem.open_input_file(self.path)
+        except FileNotFoundError as error:
+            if copy:
+                raise
+            raise changed(f"{self.name} is no longer there") from error
+        if stream.size() != self.size or not (
+            copy or self.version == _version(self.filesystem, self.path, stream)
+        ):
+            stream.close()
+            raise changed(f"{self.name} has been written to")
+        return stream
+
+    def require_unchanged(self) -> None:
+        with reading(self.name):
+            self.open().close()
 
     def key_columns(self, names: Sequence[str], size: int) -> dict[str, pa.Array]:
         """Those of the named columns that the file's folders supply."""
         return {name: pa.repeat(self.keys[name], size) for name in names if name in self.keys}
+
+
+def _version(filesystem: fs.FileSystem, path: str, stream: pa.NativeFile) -> tuple[object, ...]:
+    """What differs once a file has been rewritten, even with the same size."""
+    if not isinstance(filesystem, fs.LocalFileSystem):
+        return (stream.metadata().get("ETag") or filesystem.get_file_info(path).mtime_ns,)
+    # Some filesystems and tools keep the date, so both ends of the file count too.
+    starts = (0, max(stream.size() - _SAMPLE_BYTES, 0))
+    ends = [zlib.crc32(stream.read_at(_SAMPLE_BYTES, start)) for start in starts]
+    stream.seek(0)
+    return (Path(path).stat().st_mtime_ns, *ends)
+
+
+def changed(evidence: str) -> DataError:
+    return DataError(
+        f"The data changed since keyrows first read it. {evidence}, so its rows may not be the "
+        "ones that were scored. Start again from the data as it is now."
+    )
+
+
+def local_files(places: Iterable[str]) -> list[File]:
+    """Those of these paths, which another library reads, that are files on this machine."""
+    files = []
+    for place in places:
+        path = Path(unquote(place[7:]) if place.startswith("file://") else place).absolute()
+        with suppress(OSError):
+            if path.is_file():
+                files.append(File.found(fs.LocalFileSystem(), path.as_posix(), place))
+    return files
+
+
+def mapped_files(arrays: Iterable[object]) -> list[File]:
+    """The files behind those of the arrays that are memory maps, or views of one."""
+    paths = []
+    for array in arrays:
+        view = array if isinstance(array, np.ndarray) else None
+        while view is not None:
+            if isinstance(view, np.memmap) and view.filename:
+                paths.append(os.fspath(view.filename))
+            view = getattr(view, "base", None)
+    return local_files(dict.fromkeys(paths))
 
 
 def extension(path: str) -> str:
@@ -70,11 +142,16 @@ def find_files(places: Sequence[str]) -> list[File]:
     """The places in their given order, and the files of each in sorted order."""
     found = []
     for place in places:
-        with reading(place):
+        with reading(_without_secrets(place)):
             found += _expand(place)
     if not found:
         raise FileError("The list of files is empty.")
     return _with_keys(found)
+
+
+def _without_secrets(place: str) -> str:
+    """A URL may hold a password or a token, which messages must not repeat."""
+    return re.sub(r"(?<=://)[^/]*@|\?\w+=.*", "", place) if "://" in place else place
 
 
 def _expand(place: str) -> list[tuple[File, str]]:
@@ -86,15 +163,17 @@ def _expand(place: str) -> list[tuple[File, str]]:
         filesystem, path = fs.LocalFileSystem(), Path(place).expanduser().absolute().as_posix()
     info = filesystem.get_file_info(path)
     if info.type == fs.FileType.File:
-        # A URL may hold a password, which messages must not repeat.
-        return [(File(filesystem, path, info.size, path if remote else place), "")]
+        return [(File.found(filesystem, path, path if remote else place), "")]
     if info.type == fs.FileType.Directory and place:
         root = path.rstrip("/")
-        infos = filesystem.get_file_info(fs.FileSelector(path, recursive=True))
-        infos = [info for info in infos if extension(info.path) in FORMATS]
+        listed = filesystem.get_file_info(fs.FileSelector(path, recursive=True))
+        infos = [info for info in listed if extension(info.path) in FORMATS]
     elif _WILDCARD.search(place) and (wildcard := _WILDCARD.search(path)):
         root = path[: wildcard.start()].rpartition("/")[0]
-        infos = _glob(filesystem, root, path) if remote else _local_glob(place)
+        # Object stores can only list, so list below the pattern's fixed part and match.
+        below_root = fs.FileSelector(root, recursive=True, allow_not_found=True)
+        listed = filesystem.get_file_info(below_root) if remote else []
+        infos = _matching(listed, path) if remote else _local_glob(place)
     else:
         raise FileError(f"There is no file or folder {path if remote else place!r}.")
     found = []
@@ -102,9 +181,12 @@ def _expand(place: str) -> list[tuple[File, str]]:
         below = info.path.removeprefix(root + "/")
         if info.is_file and not any(_is_bookkeeping(part) for part in below.split("/")):
             name = info.path if remote else info.path.removeprefix(f"{Path.cwd().as_posix()}/")
-            found.append((File(filesystem, info.path, info.size, name), below.rpartition("/")[0]))
+            found.append((File.found(filesystem, info.path, name), below.rpartition("/")[0]))
     if not found:
         raise FileError(f"There are no data files in {path if remote else place!r}.")
+    paths = [file.path for file, _ in found]
+    unlisted = () if listed else {each.rpartition("/")[0] for each in paths}
+    refuse_lakehouse(filesystem, paths, [info.path for info in listed], {root, *unlisted})
     return found
 
 
@@ -113,9 +195,7 @@ def _local_glob(pattern: str) -> list[fs.FileInfo]:
     return fs.LocalFileSystem().get_file_info([Path(m).absolute().as_posix() for m in matches])
 
 
-def _glob(filesystem: fs.FileSystem, root: str, pattern: str) -> list[fs.FileInfo]:
-    """Object stores can only list, so list below the pattern's fixed part and match."""
-    infos = filesystem.get_file_info(fs.FileSelector(root, recursive=True, allow_not_found=True))
+def _matching(infos: list[fs.FileInfo], pattern: str) -> list[fs.FileInfo]:
     return [
         info
         for info in infos

@@ -58,6 +58,7 @@ class NpySource(Source):
 def _mapped(file: File) -> Array:
     if not file.local:
         raise FileError(f"Cannot map {file.name} into memory: copy it to a local disk first.")
+    file.require_unchanged()  # to touch a page past the end of a shortened file is fatal
     try:
         array = np.lib.format.open_memmap(file.path, mode="r")
     except (OSError, ValueError) as error:

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keyrows.errors import DataError, OptionError
+from keyrows.errors import DataError, OptionError, listing
 from keyrows.sources.arrays import ArraySource
 from keyrows.sources.attached import AttachedSource
-from keyrows.sources.base import Source
+from keyrows.sources.base import Source, is_dask
 from keyrows.sources.frames import (
     ArrowSource,
     PandasSource,
@@ -19,6 +19,8 @@ from keyrows.sources.frames import (
     from_polars,
     from_sequence,
 )
+from keyrows.sources.indexes import is_numbered, require_same_index
+from keyrows.sources.locations import mapped_files
 from keyrows.sources.text_format import TextFormat
 
 
@@ -36,8 +38,11 @@ def open_source(data: Any, text: TextFormat | None = None, wanted: Collection[st
         return PandasSource(data.to_frame() if isinstance(data, pd.Series) else data)
     if isinstance(data, pa.Table | pa.RecordBatch):
         return ArrowSource(data if isinstance(data, pa.Table) else pa.Table.from_batches([data]))
+    source: Source
     if _has_named_fields(data):
-        return PandasSource(_as_frame(data))
+        source = PandasSource(_as_frame(data))
+        source.files = mapped_files(data.values() if isinstance(data, Mapping) else [data])
+        return source
     if type(data).__module__.startswith("polars.") and hasattr(data, "collect_schema"):
         return _open_polars(data)
     if is_dask(data):
@@ -45,8 +50,7 @@ def open_source(data: Any, text: TextFormat | None = None, wanted: Collection[st
 
         return DaskSource(data)
     source = ArraySource(data)
-    if isinstance(data, np.memmap) and data.filename:
-        source.paths = [os.fspath(data.filename)]
+    source.files = mapped_files([data])
     return source
 
 
@@ -80,23 +84,30 @@ def attach(source: Source, extras: Mapping[str, Any]) -> Source:
     """The source with these further columns, each of which holds one value for each row."""
     if not extras:
         return source
-    if isinstance(source, PandasSource):
-        for name, values in extras.items():
-            if isinstance(values, pd.Series | pd.DataFrame) and _misaligned(values, source.data):
-                raise DataError(
-                    f"The data and {name} have different indexes, so their rows may not match. "
-                    "Align them, or pass plain arrays to match rows by position."
-                )
-    own = getattr(source, "attach", None)
-    return own(extras) if own else AttachedSource(source, extras)
+    if hasattr(source, "attach"):
+        attached = source.attach(extras)
+    else:
+        source.require_fixed_order(
+            f"they cannot be paired with values given apart, as {listing(list(extras))} is",
+            "Make the values a column of the query and name it",
+        )
+        attached = AttachedSource(source, {n: _beside(source, n, v) for n, v in extras.items()})
+    attached.files = [*source.files, *mapped_files(extras.values())]
+    attached.knows_all_files = source.knows_all_files and not any(map(is_dask, extras.values()))
+    return attached
 
 
-def is_dask(data: Any) -> bool:
-    return hasattr(type(data), "__dask_graph__")
+def _beside(source: Source, name: str, values: Any) -> Any:
+    """The values in memory, once any indexes have shown that they are those of the rows."""
+    frame = source.data if isinstance(source, PandasSource) else None
+    if is_dask(values):
+        from keyrows.sources.dask import computed
 
-
-def _misaligned(values: Any, frame: pd.DataFrame) -> bool:
-    return len(values) == len(frame) and not values.index.equals(frame.index)
+        values = computed(name, values)
+        if is_numbered(values) and is_numbered(frame):
+            return values
+    require_same_index(name, values, frame)
+    return values
 
 
 def _is_path(data: Any) -> bool:

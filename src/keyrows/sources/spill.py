@@ -6,10 +6,10 @@ import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import IO, NamedTuple
 
 import pyarrow as pa
@@ -39,45 +39,62 @@ class Spill:
         if self._bytes <= MEMORY_BYTES:
             self.partitions.append(HeldPartition(self._rows, batch))
         else:
-            try:
-                extent = self._store.write(table)
-            except OSError as error:
-                raise FileError(
-                    f"Cannot keep the parsed rows in a temporary file: {error.strerror or error}. "
-                    "Set TMPDIR to a folder with more room."
-                ) from error
+            extent = self._store.append(partial(_write_stream, table))
             self.partitions.append(_Spilled(self._rows, batch.size, self._store, extent))
         self._rows += batch.size
 
     @cached_property
-    def _store(self) -> _Store:
-        return _Store()
+    def _store(self) -> ScratchFile:
+        return ScratchFile()
 
 
-class _Store:
+class ScratchFile:
     """A temporary file that has no name, so that the system reclaims it however we end.
 
     It is read, not mapped, and so never counts as resident memory.
     """
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        with _keeping():
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._lock = threading.Lock()
         weakref.finalize(self, _discard, self._file)
 
-    def write(self, table: pa.Table) -> Extent:
-        offset = self._file.seek(0, os.SEEK_END)
-        with pa.ipc.new_stream(self._file, table.schema) as writer:
-            writer.write_table(table)
-        self._file.flush()
-        return Extent(offset, self._file.tell() - offset)
+    def append(self, write: Callable[[IO[bytes]], None]) -> Extent:
+        """Let a function write at the end of the file, and return where its bytes lie."""
+        with self._lock, _keeping():
+            offset = self._file.seek(0, os.SEEK_END)
+            write(self._file)
+            self._file.flush()
+            return Extent(offset, self._file.tell() - offset)
 
-    def read(self, extent: Extent) -> Iterator[Batch]:
+    def read(self, extent: Extent) -> pa.Buffer:
         buffer = pa.allocate_buffer(extent.length)
-        with self._lock:
-            self._file.seek(extent.offset)
-            self._file.readinto(buffer)
-        return map(Batch.from_arrow, pa.ipc.open_stream(buffer))
+        if hasattr(os, "preadv"):  # a forked process shares the file's position, so use none
+            view, done = memoryview(buffer), 0
+            while count := os.preadv(self._file.fileno(), [view[done:]], extent.offset + done):
+                done += count
+        else:
+            with self._lock:
+                self._file.seek(extent.offset)
+                self._file.readinto(buffer)
+        return buffer
+
+
+@contextmanager
+def _keeping() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(
+            f"Cannot keep the rows in a temporary file: {error.strerror or error}. "
+            "Set TMPDIR to a folder with more room."
+        ) from error
+
+
+def _write_stream(table: pa.Table, file: IO[bytes]) -> None:
+    with pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table)
 
 
 def _discard(file: IO[bytes]) -> None:
@@ -89,8 +106,18 @@ def _discard(file: IO[bytes]) -> None:
 class _Spilled:
     start: int
     size: int
-    store: _Store
+    store: ScratchFile
     extent: Extent
+    columns: Sequence[str] | None = None
 
     def batches(self) -> Iterator[Batch]:
-        return self.store.read(self.extent)
+        for batch in map(Batch.from_arrow, pa.ipc.open_stream(self.store.read(self.extent))):
+            yield batch if self.columns is None else batch.only(self.columns)
+
+
+def narrowed(partition: Partition, columns: Sequence[str]) -> Partition:
+    """One of a `Spill`'s partitions, with only these columns."""
+    if isinstance(partition, HeldPartition):
+        return HeldPartition(partition.start, partition.batch.only(columns))
+    assert isinstance(partition, _Spilled)
+    return replace(partition, columns=columns)

@@ -4,7 +4,7 @@ import gzip
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from keyrows.errors import FileError, OptionError
 from keyrows.sources.cell_text import guard
+from keyrows.sources.inputs import NO_INPUTS, Inputs
 from keyrows.sources.locations import extension
 from keyrows.sources.stored_values import as_cells, write_arrow, write_parquet
 
@@ -28,7 +29,9 @@ def require_path(path: object) -> None:
         raise OptionError(f"Give the path of a file, not {path!r:.60}.")
 
 
-def check_output(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> None:
+def check_output(
+    path: str | os.PathLike[str], inputs: Inputs = NO_INPUTS, overwrite: bool = False
+) -> None:
     """Raise now what `write_tables` would raise about this path after the work is done."""
     require_path(path)
     if path == STANDARD_OUTPUT:
@@ -38,12 +41,20 @@ def check_output(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> No
             f"Cannot tell which format to write from the name {os.fspath(path)!r}. "
             f"End it in one of {', '.join(_EXTENSIONS)}."
         )
-    destination(path, inputs)
+    destination(path, inputs, overwrite)
 
 
-def destination(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> Path:
-    """The file that a path of any extension leads to, if it may be written."""
+def destination(
+    path: str | os.PathLike[str], inputs: Inputs = NO_INPUTS, overwrite: bool = False
+) -> Path:
+    """The file that a path of any extension leads to, if it may be written.
+
+    A known input is never replaced. Where there may be unknown ones, an existing file is replaced
+    only with `overwrite`.
+    """
     require_path(path)
+    if not isinstance(overwrite, bool):
+        raise OptionError(f"overwrite must be True or False, not {overwrite!r}.")
     with _writing(path):
         if "://" in os.fspath(path):
             raise OSError("outputs go to local files, not to URLs")
@@ -53,17 +64,25 @@ def destination(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> Pat
         if target.exists():
             if not target.is_file():
                 raise OSError("it is a folder or a device")
-            if any(Path(each).exists() and target.samefile(each) for each in inputs):
+            if any(Path(each).exists() and target.samefile(each) for each in inputs.paths):
                 raise OSError("it is one of the inputs. Choose another name")
+            if not (inputs.complete or overwrite):
+                raise OSError(
+                    "it exists, and keyrows cannot tell which files a Polars query or a Dask "
+                    "collection reads. Choose another name, or give overwrite=True if the file "
+                    "is not an input"
+                )
         if not all(os.access(each, os.W_OK) for each in (target, target.parent) if each.exists()):
             raise OSError("permission denied")
         return target
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> Iterator[BinaryIO]:
+def replacing(
+    path: str | os.PathLike[str], inputs: Inputs = NO_INPUTS, overwrite: bool = False
+) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` only once the block has ended well."""
-    target = destination(path, inputs)
+    target = destination(path, inputs, overwrite)
     draft = target.with_name(f".keyrows-{os.urandom(8).hex()}.tmp")
     with _writing(path):
         try:
@@ -81,16 +100,17 @@ def replacing(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> Itera
 def write_tables(
     path: str | os.PathLike[str],
     tables: Iterable[pa.Table],
-    inputs: Sequence[str] = (),
+    inputs: Inputs = NO_INPUTS,
+    overwrite: bool = False,
     **parquet_options: Any,
 ) -> None:
     """Write one or more tables with the same columns as one file, in the format of its name."""
     if path == STANDARD_OUTPUT:
         write_csv(sys.stdout.buffer, tables)
         return
-    check_output(path, inputs)
+    check_output(path, inputs, overwrite)
     ending = extension(os.fspath(path))
-    with replacing(path, inputs) as file:
+    with replacing(path, inputs, overwrite) as file:
         if ending.endswith(".gz"):
             with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0) as packed:
                 write_csv(cast(BinaryIO, packed), tables, _SEPARATORS[ending])
