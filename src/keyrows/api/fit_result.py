@@ -23,6 +23,7 @@ from keyrows.inference.estimate import critical_value
 from keyrows.inference.fitted import FittedModel
 from keyrows.layout import SLOPES
 from keyrows.plain import plain
+from keyrows.sources.inputs import NO_INPUTS, Inputs
 from keyrows.sources.text_format import TextFormat
 from keyrows.storage import model_file
 
@@ -185,11 +186,12 @@ class Fit(FittedModel):
         keep: str | Sequence[str] = (),
         text: TextFormat | None = None,
         threads: int | None = None,
+        overwrite: bool = False,
     ) -> None:
         """Write `_row`, the columns to `keep` and the predictions, in bounded memory."""
         predictor = prediction.Predictor.of(self, interval, alpha)
         options = DataOptions(text=text, threads=threads)
-        prediction.predict_to(predictor, path, data, keep, options, self._inputs)
+        prediction.predict_to(predictor, path, data, keep, options, self._inputs, overwrite)
 
     def plot(self, kind: str = "coefficients") -> Figure:
         """The "coefficients" with their intervals, or the "residuals" against the fitted values."""
@@ -197,15 +199,17 @@ class Fit(FittedModel):
             raise OptionError(f"There is no plot {kind!r}. {suggestion(str(kind), _PLOTS)}")
         if kind == "coefficients":
             title = f"{self.method} fit on {self.nobs:,} rows"
-            return plots.coefficients(self.coefficients(), self.design.formula.intercept, title)
+            figure = plots.coefficients(self.coefficients(), self.design.formula.intercept, title)
+            return plots.drawn_from(figure, self._inputs)
         if self.problem is None:
             raise OptionError("A saved model holds no rows, so it has no residuals to draw.")
         used = self.selection.sample if self.selection and self.method != "refine" else None
-        return plots.residuals(self, self.problem.table, used)
+        with self.problem.source.unchanged():
+            return plots.drawn_from(plots.residuals(self, self.problem.table, used), self._inputs)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model as JSON, which holds no rows of data."""
-        model_file.write(self, path, self._inputs)
+        model_file.write(self, path, self._inputs, overwrite)
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -214,8 +218,8 @@ class Fit(FittedModel):
         return self.summary()._repr_html_()
 
     @property
-    def _inputs(self) -> Sequence[str]:
-        return self.problem.source.paths if self.problem else ()
+    def _inputs(self) -> Inputs:
+        return self.problem.source.inputs if self.problem else NO_INPUTS
 
     @property
     def _first(self) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 from keyrows.arguments import whole_number
 from keyrows.engines.base import Engine
 from keyrows.engines.threads import Threads
-from keyrows.sources.opening import is_dask
+from keyrows.sources.base import is_dask
 from keyrows.sources.text_format import TextFormat
 
 

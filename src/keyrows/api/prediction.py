@@ -32,6 +32,7 @@ from keyrows.reductions.gather import Collect
 from keyrows.reductions.sweep import Center, Rule
 from keyrows.reductions.unusable import Unusable
 from keyrows.sources.base import Batch, Expect, HeldPartition, Reading, Source
+from keyrows.sources.inputs import Inputs
 from keyrows.sources.opening import open_source
 from keyrows.sources.text_format import TextFormat
 from keyrows.sources.writing import check_output, require_path, write_tables
@@ -39,6 +40,7 @@ from keyrows.storage.worksheet import ROW
 from keyrows.table.counts import fault
 
 _COLUMNS = ("prediction", "lower", "upper")
+_UNMATCHED = "the predictions could not be matched with the rows"
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,7 @@ class Predictor:
 def predict(predictor: Predictor, data: Any, options: DataOptions) -> Any:
     engine = options.engine_for(data)
     source = open_source(data, options.text, predictor.design.columns)
+    source.require_fixed_order(_UNMATCHED, "Use predict_to, and keep a column that identifies them")
     partitions = predictor.read(source, engine, options.text).partitions
     if all(isinstance(partition, HeldPartition) for partition in partitions):
         engine = engine.in_process
@@ -178,15 +181,18 @@ def predict_to(
     data: Any,
     keep: Any,
     options: DataOptions,
-    fitted_on: Sequence[str],
+    fitted_on: Inputs,
+    overwrite: bool,
 ) -> None:
     require_path(path)
     keep = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]
     if not all(isinstance(name, str) for name in keep):
         raise OptionError(f"keep must be a column's name or a list of names, not {listing(keep)}.")
     source = open_source(data, options.text, [*predictor.design.columns, *keep])
-    inputs = [*source.paths, *fitted_on]
-    check_output(path, inputs)
+    inputs = source.inputs | fitted_on
+    check_output(path, inputs, overwrite)
+    if not keep:
+        source.require_fixed_order(_UNMATCHED, "Use keep to name a column that identifies them")
     tables = _predicted_tables(predictor, source, keep, options.engine_for(data), options.text)
     with closing(tables):  # so that a failed write ends the progress display at once
-        write_tables(path, tables, inputs)
+        write_tables(path, tables, inputs, overwrite)

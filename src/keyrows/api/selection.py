@@ -87,23 +87,26 @@ class Selection:
 
     def table(self) -> pd.DataFrame:
         """The rows with all their original columns."""
-        return self.problem.source.frame(self.rows, self.problem.engine)
+        with self.problem.source.unchanged():
+            return self.problem.source.frame(self.rows, self.problem.engine)
 
     def worksheet(self) -> pa.Table:
         """What `write` writes: each row once, with the columns from which `fit` takes weights."""
         rows = self.design_rows
         # A sample of a sample stands for the rows of the first table.
         sample = replace(self.sample, rows=rows.index, weights=rows.product_of(REPRESENTING))
-        return as_worksheet(self.problem.source.pick(sample.rows, self.problem.engine), sample)
+        with self.problem.source.unchanged():
+            return as_worksheet(self.problem.source.pick(sample.rows, self.problem.engine), sample)
 
-    def write(self, path: str | os.PathLike[str]) -> None:
+    def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the worksheet as CSV, TSV, Parquet or Arrow, whole or not at all."""
-        write_tables(path, [self.worksheet()], self.problem.source.paths)
+        write_tables(path, [self.worksheet()], self.problem.source.inputs, overwrite)
 
     @serial_blas()
     def efficiency(self) -> float:
         """A proven lower bound on D-efficiency: (det XₛᵀXₛ / that of the best k rows)^(1/q)."""
-        return efficiency(self.problem.table, self.rows, self.k, self.seed)
+        with self.problem.source.unchanged():
+            return efficiency(self.problem.table, self.rows, self.k, self.seed)
 
     def plot(self, x: str | None = None, y: str | None = None) -> Figure:
         """The chosen rows over a random sample of the rest, in two design columns."""

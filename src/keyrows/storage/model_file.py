@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,7 @@ from keyrows.inference.fitted import FittedModel
 from keyrows.models.least_squares import LeastSquares
 from keyrows.plain import plain
 from keyrows.plane import Plane
+from keyrows.sources.inputs import Inputs
 from keyrows.sources.writing import replacing, require_path
 from keyrows.storage import model_schema as schema
 from keyrows.table.counts import RowCounts
@@ -121,12 +121,14 @@ def _number(stored: float | None) -> float:
     return math.nan if stored is None else stored
 
 
-def write(fitted: FittedModel, path: str | os.PathLike[str], inputs: Sequence[str]) -> None:
+def write(
+    fitted: FittedModel, path: str | os.PathLike[str], inputs: Inputs, overwrite: bool
+) -> None:
     entries = (
         f" {json.dumps(key)}: {json.dumps(value)}" for key, value in to_document(fitted).items()
     )
     text = "{\n" + ",\n".join(entries) + "\n}\n"
-    with replacing(path, inputs) as file:
+    with replacing(path, inputs, overwrite) as file:
         file.write(text.encode())
 
 

@@ -94,7 +94,11 @@ def compare(
                     advance(1)
             run = trial.exact()
             runs.append({"method": EXACT, "k": run["rows"], "seed": own_seed, **run})
-            fitted, notes, inputs = trial.exact_fit.formula, trial.notes, trial.problem.source.paths
+            fitted, notes, inputs = (
+                trial.exact_fit.formula,
+                trial.notes,
+                trial.problem.source.inputs,
+            )
             del trial  # or two simulated tables would be held at once
     frame = pd.DataFrame(runs, columns=RUN_COLUMNS)
     return Comparison(frame, fitted, entrants, float(precision), simulation, notes, inputs)

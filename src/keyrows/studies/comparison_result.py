@@ -18,6 +18,7 @@ from keyrows.api import plots
 from keyrows.api.report import Report
 from keyrows.methods import Method
 from keyrows.plain import plain
+from keyrows.sources.inputs import NO_INPUTS, Inputs
 from keyrows.sources.writing import write_tables
 from keyrows.studies.advice import EXACT, advise, percent
 from keyrows.studies.simulation import Simulation
@@ -42,7 +43,7 @@ class Comparison:
     precision: float
     simulation: Simulation | None
     notes: list[str]
-    inputs: Sequence[str] = ()
+    inputs: Inputs = NO_INPUTS
     """The files that were read, which no output may replace."""
 
     @cached_property
@@ -82,13 +83,14 @@ class Comparison:
         }
         return plain(result)
 
-    def write(self, path: str | os.PathLike[str]) -> None:
+    def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the table as CSV, TSV, Parquet or Arrow, whole or not at all."""
-        write_tables(path, [pa.Table.from_pandas(self.table, preserve_index=False)], self.inputs)
+        table = pa.Table.from_pandas(self.table, preserve_index=False)
+        write_tables(path, [table], self.inputs, overwrite)
 
     def plot(self, measure: str = "excess_error") -> Figure:
         """A column of the table against time, and against k."""
-        return plots.race(self.table, measure)
+        return plots.drawn_from(plots.race(self.table, measure), self.inputs)
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -6,11 +6,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from keyrows.api.report import printable
 from keyrows.errors import FileError
 from keyrows.extras import require
 from keyrows.methods import METHODS
+from keyrows.sources.inputs import NO_INPUTS, Inputs
 from keyrows.sources.writing import destination, replacing
 
 if TYPE_CHECKING:
@@ -31,6 +33,7 @@ _COLORS = (
     "#a3a322",
 )
 _MARKERS = "os^vDXP<>h"  # so that a method can be told without its colour
+_INPUTS: WeakKeyDictionary[Figure, Inputs] = WeakKeyDictionary()
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 _LONGEST_NAME = 48
 
@@ -72,7 +75,13 @@ def styles(labels: Sequence[str]) -> dict[str, tuple[str, str]]:
     }
 
 
-def check_output(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> str:
+def drawn_from(figure: Figure, inputs: Inputs) -> Figure:
+    """Note the inputs of the data that a figure shows, so that `save` spares them."""
+    _INPUTS[figure] = _INPUTS.get(figure, NO_INPUTS) | inputs
+    return figure
+
+
+def check_output(path: str | os.PathLike[str], inputs: Inputs, overwrite: bool) -> str:
     """The format that `save` would write. Raises now what it would raise after the work."""
     require("matplotlib.figure", "plot")
     ending = Path(path).suffix[1:].lower()
@@ -81,12 +90,13 @@ def check_output(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> st
             f"Cannot tell which kind of picture to write from the name {os.fspath(path)!r}. "
             f"End it in one of .{', .'.join(_FORMATS)}."
         )
-    destination(path, inputs)
+    destination(path, inputs, overwrite)
     return ending
 
 
-def save(figure: Figure, path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> None:
+def save(figure: Figure, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
     """Write the figure in the format of its name, whole or not at all, and never over an input."""
-    ending = check_output(path, inputs)
-    with replacing(path, inputs) as file:
+    inputs = _INPUTS.get(figure, NO_INPUTS)
+    ending = check_output(path, inputs, overwrite)
+    with replacing(path, inputs, overwrite) as file:
         figure.savefig(file, format=ending)

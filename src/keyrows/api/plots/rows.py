@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from keyrows.api.plots.canvas import GREY, literal, panels, styles
+from keyrows.api.plots.canvas import GREY, drawn_from, literal, panels, styles
 from keyrows.api.problem import Problem
 from keyrows.arrays import Floats, Ints
 from keyrows.errors import OptionError, suggestion
@@ -41,6 +42,16 @@ def chosen_rows(
     """
     if not selections:
         raise OptionError("There is no selection to draw.")
+    with ExitStack() as checks:
+        for selection in selections:
+            checks.enter_context(selection.problem.source.unchanged())
+        figure = _draw(selections, x, y)
+    for selection in selections:
+        drawn_from(figure, selection.problem.source.inputs)
+    return figure
+
+
+def _draw(selections: Sequence[Selected], x: str | None, y: str | None) -> Figure:
     table = selections[0].problem.table
     if any(each.problem.table.design.names != table.design.names for each in selections):
         raise OptionError("Selections that are drawn together must have the same formula.")
