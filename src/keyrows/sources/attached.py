@@ -23,7 +23,14 @@ from keyrows.sources.base import (
     Source,
     Workers,
 )
-from keyrows.sources.frames import from_arrow, from_pandas, from_polars, from_sequence, type_of
+from keyrows.sources.frames import (
+    from_arrow,
+    from_pandas,
+    from_polars,
+    from_sequence,
+    polars_table,
+    type_of,
+)
 
 
 class JoinedBatch(Batch):
@@ -100,7 +107,9 @@ def as_column(name: str, values: Any) -> Column:
     """One value for each row, from any kind of vector or one-column table."""
     if type(values).__module__.startswith("polars."):
         frame = from_polars(values.to_frame() if hasattr(values, "to_frame") else values)
-        values = frame.to_arrow().column(0) if getattr(frame, "shape", (0, 0))[1] == 1 else values
+        values = (
+            polars_table(frame).column(0) if getattr(frame, "shape", (0, 0))[1] == 1 else values
+        )
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return from_arrow(values)
     values = from_sequence(values)

@@ -16,6 +16,7 @@ from keyrows.sources.arrow_types import is_text
 from keyrows.sources.base import Batch, HeldPartition, Partition, Reading, Workers
 from keyrows.sources.categories import value_type
 from keyrows.sources.cell_text import blanked
+from keyrows.sources.forks import require_polars_threads
 from keyrows.sources.text_format import option
 
 _DAYS = (
@@ -143,6 +144,7 @@ def _parse(cells: pa.Array, form: str) -> pa.Array:
     """
     import polars as pl
 
+    require_polars_threads()
     text = pl.Series(cells).str
     try:
         times = text.to_datetime(form, time_unit="us", strict=False)

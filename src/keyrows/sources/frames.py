@@ -18,6 +18,7 @@ from keyrows.sources.arrays import arrow_dtype
 from keyrows.sources.arrow_types import EXACT_INTEGERS, is_standard, standard_table
 from keyrows.sources.base import Batch, Column, Expect, HeldPartition, Reading, Source, Workers
 from keyrows.sources.categories import reported_type
+from keyrows.sources.forks import require_polars_threads
 
 _SMALL_CHUNK = 8192  # rows; below it, the Python spent on each chunk outweighs a copy
 _JOINED_CELLS = 1 << 21
@@ -85,12 +86,23 @@ def from_sequence(values: Any) -> Any:
     return values
 
 
+def polars_table(frame: Any) -> pa.Table:
+    """Polars needs its threads for this, unless the columns are numbers in one chunk."""
+    if (
+        not all(kind.is_numeric() for kind in frame.dtypes)
+        or sum(frame.n_chunks("all")) > frame.width
+    ):
+        require_polars_threads()
+    return frame.to_arrow()
+
+
 def from_polars(data: Any) -> Any:
     """A Polars frame or query, with its 128-bit integers in a type that Arrow has."""
     import polars as pl
 
     for j, kind in enumerate(data.collect_schema().dtypes()):
         if kind in (pl.Int128, pl.UInt128):
+            require_polars_threads()
             # Hashes and UUIDs can have 39 digits, and are only ever labels.
             fits = (
                 pl.nth(j).cast(pl.Decimal(38, 0), strict=False).is_not_null() | pl.nth(j).is_null()
@@ -207,7 +219,8 @@ class PolarsSource(ArrowSource):
         # By position, since Polars would take some names for patterns.
         positions = {name: at for at, name in enumerate(self.names)}
         whole = len(columns) == len(self.names)
-        return (self.data if whole else self.data[:, [positions[n] for n in columns]]).to_arrow()
+        return polars_table(self.data if whole else self.data[:, [positions[n] for n in columns]])
 
     def pick(self, rows: Ints, workers: Workers) -> pa.Table:
+        require_polars_threads()
         return self.data[rows].to_arrow()

@@ -22,6 +22,7 @@ from keyrows.sources.delimited.cells import (
 )
 from keyrows.sources.delimited.layout import Layout, encoding_error
 from keyrows.sources.delimited.records import Chunk
+from keyrows.sources.forks import require_polars_threads
 from keyrows.sources.text_format import option
 
 _POLARS_TYPES = {pa.int64(): pl.Int64, pa.float64(): pl.Float64, pa.bool_(): pl.Boolean}
@@ -85,6 +86,7 @@ class Parser:
             if mark:
                 marks[str(self._positions[name])] = mark
         sniffed = text.startswith((b"x", b"(", b"\x1f"))  # Polars takes "x^2" for zlib data
+        require_polars_threads()
         try:
             frame = pl.read_csv(
                 b"\n" + text if sniffed else text,
