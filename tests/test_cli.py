@@ -52,7 +52,7 @@ def test_warnings_go_to_stderr_as_one_line(run):
 
 def test_select_then_fit_then_predict(run):
     chosen = ("select", DIAMONDS, "-f", FORMULA, "-k", 300)
-    run(*chosen, "-o", "picked.csv")
+    run(*chosen, "-o", "picked.csv", "--overwrite")
     assert run(*chosen).out == Path("picked.csv").read_text()
     expected = kr.fit(DIAMONDS, FORMULA, 300)
     assert json.loads(run(*chosen, "--json").out)["rows"] == expected.selection.rows.tolist()
@@ -93,6 +93,11 @@ def test_screen_and_text_options(run):
         (("fit", DIAMONDS, "-f", "price ~ x", "--save", DIAMONDS), "one of the inputs"),
         (("select", DIAMONDS, "-k", 99), "needs a formula"),
         (("select", DIAMONDS, "-k", 99, "-f", "~ x", "-o", "out.xlsx"), "which format"),
+        (("fit", DIAMONDS, "-f", "price ~ x", "--weights", "y", "--weights=z"), "given 2 times"),
+        (("fit", DIAMONDS, "-f", "price ~ x", "--check", "--no-check"), "given 2 times"),
+        (("simulate", "-n", 9, "-p", 1, "-o", "a.csv", "--output", "b.csv"), "given 2 times"),
+        (("fit", DIAMONDS, "-f", "price ~ x", "--save", DIAMONDS, "--overwrite"), "the inputs"),
+        (("fit", DIAMONDS, "-f", "price ~ x", "--overwrite"), "no file to write"),
         (("predict", DIAMONDS, DIAMONDS), "not a keyrows model"),
     ],
 )
