@@ -9,6 +9,7 @@ import pytest
 
 import keyrows as kr
 from keyrows.api import plots
+from keyrows.sources.inputs import Inputs
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +102,7 @@ def test_a_picture_is_written_whole_or_not_at_all(frame, tmp_path):
     plots.save(figure, path)
     assert path.read_bytes() == figure._repr_png_()
     with pytest.raises(kr.FileError, match="one of the inputs"):
-        plots.save(figure, path, [str(path)])
+        plots.save(plots.drawn_from(kr.fit(frame, "y ~ a").plot(), Inputs((str(path),))), path)
     before = path.read_bytes()
     figure.suptitle(r"$\nosuch$")
     with pytest.raises(ValueError, match="nosuch"):
@@ -113,6 +114,7 @@ def test_no_global_state_changes():
     script = """
 import sys, pandas
 from keyrows.api import plots
+from keyrows.sources.inputs import Inputs
 assert "matplotlib" not in sys.modules
 import matplotlib
 before = repr(dict.items(matplotlib.rcParams))

@@ -93,10 +93,11 @@ class DaskSource(Source):
                 yield
         except KeyrowsError:
             raise
-        except CancelledError as error:
-            raise DataError("The Dask client that held these rows has been closed.") from error
-        except (OSError, ValueError, pa.ArrowException) as error:
-            raise changed(f"The Dask collection can no longer be computed ({error})") from error
+        except (OSError, ValueError, CancelledError, pa.ArrowException) as error:
+            raise DataError(
+                "The Dask collection can no longer be computed. Either the data changed since "
+                f"keyrows first read it, or the client that held it has been closed: {error}"
+            ) from error
 
     def read(
         self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None
