@@ -40,7 +40,8 @@ class File:
     path: str
     size: int
     name: str  # for messages
-    version: tuple[object, ...] = field(compare=False)
+    version: object = field(compare=False)  # its date, or what an object store has for one
+    ends: int = field(compare=False)  # a checksum, since some filesystems and tools keep the date
     # A worker on another machine may have its own copy of a local file, with another date.
     machine: str = field(default_factory=platform.node, compare=False)
     keys: dict[str, pa.Scalar] = field(default_factory=dict, compare=False)  # from key=value/
@@ -51,7 +52,8 @@ class File:
     def found(cls, filesystem: fs.FileSystem, path: str, name: str) -> File:
         """The file as it is now."""
         with filesystem.open_input_file(path) as stream:
-            return cls(filesystem, path, stream.size(), name, _version(filesystem, path, stream))
+            version = _version(filesystem, path, stream)
+            return cls(filesystem, path, stream.size(), name, version, _ends(filesystem, path))
 
     @property
     def local(self) -> bool:
@@ -76,21 +78,28 @@ class File:
     def require_unchanged(self) -> None:
         with reading(self.name):
             self.open().close()
+            if self.ends != _ends(self.filesystem, self.path):
+                raise changed(f"{self.name} has been written to")
 
     def key_columns(self, names: Sequence[str], size: int) -> dict[str, pa.Array]:
         """Those of the named columns that the file's folders supply."""
         return {name: pa.repeat(self.keys[name], size) for name in names if name in self.keys}
 
 
-def _version(filesystem: fs.FileSystem, path: str, stream: pa.NativeFile) -> tuple[object, ...]:
-    """What differs once a file has been rewritten, even with the same size."""
+def _version(filesystem: fs.FileSystem, path: str, stream: pa.NativeFile) -> object:
+    if isinstance(filesystem, fs.LocalFileSystem):
+        return os.stat(path).st_mtime_ns  # noqa: PTH116  (a Path costs more than the call)
+    return stream.metadata().get("ETag") or filesystem.get_file_info(path).mtime_ns
+
+
+def _ends(filesystem: fs.FileSystem, path: str) -> int:
+    """A checksum of a local file's first and last bytes."""
     if not isinstance(filesystem, fs.LocalFileSystem):
-        return (stream.metadata().get("ETag") or filesystem.get_file_info(path).mtime_ns,)
-    # Some filesystems and tools keep the date, so both ends of the file count too.
-    starts = (0, max(stream.size() - _SAMPLE_BYTES, 0))
-    ends = [zlib.crc32(stream.read_at(_SAMPLE_BYTES, start)) for start in starts]
-    stream.seek(0)
-    return (Path(path).stat().st_mtime_ns, *ends)
+        return 0
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        head = file.read(_SAMPLE_BYTES)
+        file.seek(-len(head), os.SEEK_END)
+        return zlib.crc32(head + file.read(_SAMPLE_BYTES))
 
 
 def changed(evidence: str) -> DataError:
