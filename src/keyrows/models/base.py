@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Protocol
 
-from keyrows.arrays import Array, Floats
+from keyrows.arrays import Array, Floats, Mask
 from keyrows.linalg import Basis
 from keyrows.plane import Plane
 from keyrows.table.table import Table
@@ -24,6 +24,10 @@ class Solution:
     dispersion: float  # the classical covariance is this times the inverse of the curvature
     log_likelihood: float  # NaN where it has no meaning
     approximate: bool = False  # whether the basis is only a sample's
+    # Under separation, which of the usual coefficients (with the intercept at x = 0) have no finite
+    # estimate. The plane is then far enough out to predict the separated rows at their limit, even
+    # in columns that the basis, which is that of the other rows, leaves out.
+    unbounded: Mask | None = None
 
 
 class Solver(Protocol):

@@ -1,0 +1,117 @@
+"""The function that a GLM minimises on a table, and the rank of its curvature."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import numpy as np
+
+from keyrows.arrays import Floats, Mask
+from keyrows.layout import INTERCEPT, ONE_AND_X
+from keyrows.linalg import Basis, decompose
+from keyrows.plane import Plane
+from keyrows.reductions.base import Reduction, State, Together
+from keyrows.reductions.block import Block
+from keyrows.reductions.gram import Gram
+from keyrows.reductions.likelihood import Derivatives, Differentiate, Movement
+from keyrows.reductions.limits import Excluding, moved_by
+from keyrows.table.table import Table
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """Adds (β - prior)ᵀ matrix (β - prior) / 2 to the loss."""
+
+    prior: Floats
+    matrix: Floats
+
+
+@dataclass(frozen=True)
+class Span:
+    """The column space of some rows, whatever their curvature."""
+
+    basis: Basis
+    lengths: Floats  # of the columns (1, x - center)
+
+
+@dataclass
+class Objective:
+    """The weighted loss of the rows that none of the `separating` directions moves."""
+
+    family: int
+    table: Table
+    separating: tuple[Plane, ...] = ()
+    ridge: Ridge | None = None
+    _aliased: Mask | None = field(default=None, init=False)  # once a curvature has shown any
+
+    def scan(self, reduction: Reduction[State]) -> State:
+        if self.separating:
+            reduction = Excluding(reduction, partial(moved_by, self.separating))
+        return self.table.scan(reduction)
+
+    def slope(self, plane: Plane) -> Derivatives:
+        """The loss and its gradient."""
+        return self._penalised(self.scan(Differentiate(self.family, plane)), plane)
+
+    def bend(self, plane: Plane, step: Floats | None, expected: bool) -> tuple[Derivatives, float]:
+        """With the curvature too. The same pass finds the movement of the step that led here."""
+        curved = Differentiate(self.family, plane, curved=True, expected=expected)
+        if step is None:
+            return self._penalised(self.scan(curved), plane), np.inf
+        derivatives, moved = self.scan(Together(curved, Movement(plane + -step, step)))
+        return self._penalised(derivatives, plane), float(moved[0])
+
+    def movement(self, plane: Plane, step: Floats, negligible: float = 0.0) -> float:
+        return float(self.scan(Movement(plane, step, negligible))[0])
+
+    def basis(self, plane: Plane, derivatives: Derivatives, expected: bool) -> Basis:
+        """Of the curvature. Columns that are known to be aliased cost no second pass."""
+
+        def products(turn: Floats | None) -> Floats:
+            if turn is None:
+                own = np.zeros((len(plane.coefficients) + 1,) * 2)  # with no response
+                own[ONE_AND_X, ONE_AND_X] = derivatives.products
+                if self._aliased is not None:
+                    own[:-1][self._aliased] = own.T[:-1][self._aliased] = 0.0
+                return own
+            turn = turn[ONE_AND_X]
+            own = self.scan(Differentiate(self.family, plane, True, expected, turn)).products
+            return own if self.ridge is None else own + turn.T @ self.ridge.matrix @ turn
+
+        return self._factored(products)[0]
+
+    def has_faded(self, basis: Basis) -> bool:
+        """Whether the curvature has vanished along some direction that the rows span."""
+        if basis.rank == self.table.width + self.table.intercept:
+            return False
+        self._aliased = ~self.span.basis.kept
+        self._aliased[INTERCEPT] = False
+        return basis.rank < self.span.basis.rank
+
+    @cached_property
+    def span(self) -> Span:
+        return self.span_without(None)
+
+    def span_without(self, excluded: Callable[[Block], Mask] | None) -> Span:
+        def products(turn: Floats | None) -> Floats:
+            gram = Gram(self.table.origin, turn)
+            return self.scan(gram if excluded is None else Excluding(gram, excluded))
+
+        return Span(*self._factored(products))
+
+    def _factored(self, products: Callable[[Floats | None], Floats]) -> tuple[Basis, Floats]:
+        plain = products(None)
+        intercept = self.table.intercept and plain[0, 0] > 0  # false if no rows are left
+        basis = decompose(
+            lambda turn: plain if turn is None else products(turn), self.table.origin.x, intercept
+        )
+        return basis, np.sqrt(np.diag(plain)[ONE_AND_X])
+
+    def _penalised(self, derivatives: Derivatives, plane: Plane) -> Derivatives:
+        if self.ridge is not None:
+            gap = plane.coefficients - self.ridge.prior
+            pull = self.ridge.matrix @ gap
+            derivatives.penalise(float(gap @ pull) / 2, pull, self.ridge.matrix)
+        return derivatives
