@@ -1,6 +1,7 @@
 """A column of any type, as numbers or as labels."""
 
 from decimal import Decimal
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from keyrows.reductions.roles import NO_GROUP
 from keyrows.sources.arrow_types import EXACT_INTEGERS, is_text
 from keyrows.sources.base import Column
 from keyrows.sources.categories import LostOrder, value_type
+from keyrows.sources.frames import type_of
 from keyrows.sources.printed import iso_text, printed_numbers
 
 _types = pa.types
@@ -75,15 +77,17 @@ def labels(column: Column) -> tuple[Array, list[Any]]:
         return np.full(len(column), -1), []
     if not _types.is_dictionary(column.type):
         column = column.dictionary_encode()
-    indices, dictionary = column.indices, column.dictionary
-    if indices.null_count:
-        indices = indices.cast(pa.int64()).fill_null(-1)
-    codes, values = indices.to_numpy(), _as_labels(dictionary)
+    codes, values = _codes(column), _as_labels(column.dictionary)
     # An empty string is how a missing label comes back from most tools.
-    void = [value is None or value != value or value == "" for value in values]
-    if any(void):
+    if "" in values or column.dictionary.is_null(nan_is_null=True).true_count:
+        void = [value is None or value != value or value == "" for value in values]
         codes = np.where(np.array([*void, True])[codes], -1, codes.astype(np.int64))
     return codes, values
+
+
+def _codes(column: pa.DictionaryArray) -> Array:
+    indices = column.indices
+    return (indices.cast(pa.int64()).fill_null(-1) if indices.null_count else indices).to_numpy()
 
 
 def _as_labels(distinct: pa.Array) -> list[Any]:
@@ -92,6 +96,8 @@ def _as_labels(distinct: pa.Array) -> list[Any]:
         return iso_text(distinct).to_pylist()
     if distinct.type == pa.float32():
         return printed_numbers(distinct).to_pylist()
+    if _types.is_string(distinct.type) or _types.is_large_string(distinct.type):
+        return distinct.to_numpy(zero_copy_only=False).tolist()  # several times quicker
     values = distinct.to_pylist()
     if _types.is_decimal(distinct.type):
         return [
@@ -141,19 +147,28 @@ def identities(column: Column) -> Ints:
 
     A whole number from 0 up is its own code. Any other label gets a negative hash of its text.
     """
-    if isinstance(column, pa.Array) and _types.is_integer(column.type) and not column.null_count:
-        column = column.to_numpy()
-    integers = isinstance(column, np.ndarray) and column.dtype.kind in "iu"
-    if integers and (own := column.astype(np.int64)).min(initial=0) >= 0:
-        return own
+    if isinstance(column, pa.DictionaryArray):
+        return np.append(identities(column.dictionary), NO_GROUP)[_codes(column)]
+    kind = type_of(column)
+    if _types.is_integer(kind) or (kind == pa.float64() and not is_float32(column)):
+        # Whole numbers may come as floats from one file and as integers from the next.
+        missing = gaps(column)
+        x = column if isinstance(column, np.ndarray) else column.fill_null(0).to_numpy()
+        with np.errstate(invalid="ignore"):
+            found = x.astype(np.int64)
+        own = (found >= 0) & (found == x)
+        if missing is not None:
+            found[missing], own[missing] = NO_GROUP, True
+        if own.all():
+            return found
     codes, values = labels(column)
-    # Whole numbers may come as floats from one file and as integers from the next.
-    values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
-    found = np.array([v if isinstance(v, int) and 0 <= v < 2**63 else -1 for v in values], np.int64)
-    others = np.flatnonzero(found < 0)
-    texts = np.array([str(values[at]) for at in others.tolist()], dtype=object)
-    hashes = pd.util.hash_array(texts, categorize=False) >> np.uint64(2)
-    found[others] = NO_GROUP - 1 - hashes.astype(np.int64)
+    found = np.full(len(values), NO_GROUP, np.int64)
+    if not is_text(kind):
+        values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
+        found[:] = [v if isinstance(v, int) and 0 <= v < 2**63 else NO_GROUP for v in values]
+        values = [str(value) for value in compress(values, found < 0)]
+    hashes = pd.util.hash_array(np.array(values, dtype=object), categorize=False) >> np.uint64(2)
+    found[found < 0] = NO_GROUP - 1 - hashes.astype(np.int64)
     return np.append(found, NO_GROUP)[codes]
 
 

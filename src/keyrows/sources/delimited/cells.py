@@ -100,50 +100,68 @@ class Cells:
     """A column of text. Each distinct cell is looked at once."""
 
     def __init__(self, column: pa.Array, spelling: Spelling) -> None:
-        encoded = column.dictionary_encode(null_encoding="encode")
+        encoded = column.dictionary_encode()
+        cells, self._codes = encoded.dictionary.cast(TEXT), encoded.indices
+        if encoded.null_count:
+            self._codes = self._codes.fill_null(len(cells))
+            cells = pa.concat_arrays([cells, pa.array([""])])
         self._spelling = spelling
-        self._codes = encoded.indices
-        distinct = pc.utf8_trim_whitespace(encoded.dictionary.cast(TEXT).fill_null(""))
-        self._padded = pc.any(pc.ends_with(encoded.dictionary, " ")).as_py()
+        self._padded = pc.any(pc.ends_with(cells, " ")).as_py()
+        distinct = pc.utf8_trim_whitespace(cells)
         self.distinct = unguard(pc.replace_substring(distinct, chr(LITERAL_QUOTE), '"'))
+
+    @property
+    def kind(self) -> pa.DataType:
+        return TEXT if self._values is None else self._values.type
 
     def values(self) -> pa.Array | None:
         """The column as numbers or flags, if every cell that is not missing is one."""
         return None if self._values is None else self._values.take(self._codes)
 
+    def coded_values(self) -> pa.Array:
+        """Like `values`, but as codes that a factor can use without a search of its own."""
+        if self.kind not in NUMBERS:
+            return self.values()
+        return self._coded(self._spelling.without_codes(self._values))
+
     def labels(self, as_codes: bool = False) -> pa.DictionaryArray:
         """The column as text. Cells that differ only in the spaces around them are one level."""
         words = self._words
-        if as_codes and self._values is not None:
+        if as_codes and self.kind != TEXT:
             words = pc.if_else(self._spelling.without_codes(self._values).is_null(), None, words)
-        levels = words.dictionary_encode()
-        return pa.DictionaryArray.from_arrays(levels.indices.take(self._codes), levels.dictionary)
+        return self._coded(words)
 
     def whole_styles(self) -> set[bool] | None:
         """Whether whole numbers end in ".0", as some programs print them.
 
         None if some cell, such as 007, 8.10 or a long ID, is not just how its number is printed.
         """
-        if self._values is None or self._values.type not in NUMBERS:
+        if self.kind not in NUMBERS:
             return set()
         values = self._spelling.without_codes(self._values)
         cells, values = self._numerals.filter(values.is_valid()), values.drop_null()
+        if pc.any(matches(cells[:64], r"0\d+")).as_py():  # the usual codes show at once
+            return None
         if self._spelling.decimal != "." and not pc.any(pc.match_substring(cells, ".")).as_py():
             cells = pc.replace_substring(cells, ",", ".")
         if values.type == pa.float64() and (pc.max(pc.abs(values)).as_py() or 0) >= EXACT_INTEGERS:
             return None
-        bare, printed = pc.replace_substring_regex(cells, r"\.0$", ""), values.cast(TEXT)
+        pointed = pc.ends_with(cells, ".0")
+        bare, printed = (
+            pc.if_else(pointed, pc.utf8_slice_codeunits(cells, 0, -2), cells),
+            values.cast(TEXT),
+        )
         # Arrow and Python differ in when they print an exponent, and either way is plain.
         others = pc.not_equal(bare, printed)
         for cell, value in zip(bare.filter(others), values.filter(others), strict=True):
             if cell.as_py() != repr(value.as_py()).removesuffix(".0"):
                 return None
         whole = pc.invert(pc.match_substring(bare, "."))
-        return set(pc.not_equal(cells, bare).filter(whole).unique().to_pylist())
+        return set(pointed.filter(whole).unique().to_pylist())
 
     def merges(self) -> bool:
         """Whether cells that are spelt differently, as 8.1 and 8.10 are, give the same number."""
-        if self._values is None or self._values.type not in NUMBERS:
+        if self._values is None or self.kind not in NUMBERS:
             return False
         return len(self._values.drop_null().unique()) < len(self._numerals.drop_null().unique())
 
@@ -190,6 +208,13 @@ class Cells:
             cells = pc.if_else(matches(cells, r".*[.,].*"), plain, cells)
         return cells.take(self._codes)
 
+    def _coded(self, meanings: pa.Array) -> pa.DictionaryArray:
+        """The column, given what each distinct cell means."""
+        levels = meanings.dictionary_encode()
+        one_each = len(levels.dictionary) == len(meanings)
+        codes = self._codes.view(pa.int32()) if one_each else levels.indices.take(self._codes)
+        return pa.DictionaryArray.from_arrays(codes, levels.dictionary, safe=False)
+
     @cached_property
     def _values(self) -> pa.Array | None:
         """The number or flag that each distinct cell stands for."""
@@ -223,6 +248,8 @@ class Cells:
         decimal = self._spelling.decimal
         if self._starts_with_word:
             return None
+        if pc.all(pc.ascii_is_decimal(present)).as_py():
+            return present
         if decimal != "," or not pc.any(pc.match_substring(present, ".")).as_py():
             plain = pc.replace_substring(present, ",", ".") if decimal == "," else present
             if pc.all(matches(plain, numbers.PLAIN)).as_py():
@@ -236,18 +263,6 @@ def _as_numbers(plain: pa.Array) -> pa.Array:
         with suppress(pa.ArrowInvalid):
             return plain.cast(pa.int64())
     return plain.cast(pa.float64())
-
-
-def bare_integers(column: pa.Array) -> pa.Array | None:
-    """A quick reading of the commonest labels: whole numbers with no sign or leading zero."""
-    if not pc.all(pc.ascii_is_decimal(column[:32])).as_py():
-        return None
-    with suppress(pa.ArrowInvalid):
-        values = column.cast(pa.int64())
-        padded = pc.and_(pc.starts_with(column, "0"), pc.greater(pc.binary_length(column), 1))
-        if not pc.any(padded).as_py() and pc.all(pc.ascii_is_decimal(column)).as_py():
-            return values
-    return None
 
 
 def is_bare_float(column: pa.Array) -> bool:

@@ -52,6 +52,11 @@ class Layout:
         """What divides the cells of a chunk, in which a tab starts each run of aligning spaces."""
         return "\t" if self.aligned else self.separator
 
+    @property
+    def blank_bytes(self) -> bytes:
+        """All that a record with no values can hold."""
+        return f'{self.delimiter}" \r\n'.encode()
+
     def place(self, line: int) -> str:
         return f"{self.file.name}, line {line}"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -17,7 +17,6 @@ from keyrows.sources.delimited.cells import (
     Findings,
     Spelling,
     Use,
-    bare_integers,
     is_bare_float,
 )
 from keyrows.sources.delimited.layout import Layout, encoding_error
@@ -77,9 +76,10 @@ class Parser:
     def _read(self, text: bytes, shortcuts: Mapping[str, _Shortcut]) -> dict[str, pa.Array]:
         if not self._positions:
             return {}
-        schema: dict[str, type[pl.DataType]] = {
-            str(j): pl.String for j in range(len(self.layout.names))
-        }
+        schema: dict[str, Any] = {str(j): pl.String for j in range(len(self.layout.names))}
+        for name in self._labels.keys() & self._positions.keys():
+            # Polars finds the distinct cells as it reads, which is quicker than a later search.
+            schema[str(self._positions[name])] = pl.Categorical(pl.Categories.random())
         marks = {}
         for name, (kind, mark) in shortcuts.items():
             schema[str(self._positions[name])] = _POLARS_TYPES[kind]
@@ -148,17 +148,15 @@ class Parser:
         return self.spelling.without_codes(values), Findings({values.type}, numerals=count)
 
     def _as_labels(self, column: pa.Array, use: Use) -> tuple[pa.Array, Findings]:
-        styles: set[bool] | None = {False}
-        if use is not Use.LABELS or (values := bare_integers(column)) is None:
-            cells = Cells(column, self.spelling)
-            if use is Use.TEXT or (values := cells.values()) is None:
-                return cells.labels(), Findings({TEXT}, na_among_codes=cells.has_na_among_codes())
-            if use is Use.CODES or (styles := cells.whole_styles()) is None:
-                return cells.labels(as_codes=True), Findings(has_codes=True)
-        found = Findings(
-            {values.type}, whole_styles={(self.layout.file.path, s) for s in styles or ()}
+        cells = Cells(column, self.spelling)
+        if use is Use.TEXT or cells.kind == TEXT:
+            return cells.labels(), Findings({TEXT}, na_among_codes=cells.has_na_among_codes())
+        if use is Use.CODES or (styles := cells.whole_styles()) is None:
+            return cells.labels(as_codes=True), Findings(has_codes=True)
+        path = self.layout.file.path
+        return cells.coded_values(), Findings(
+            {cells.kind}, whole_styles={(path, s) for s in styles}
         )
-        return self.spelling.without_codes(values), found
 
 
 def _decimal_mark(layout: Layout, columns: Collection[str], labels: Collection[str]) -> str | None:

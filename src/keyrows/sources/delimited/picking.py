@@ -11,7 +11,7 @@ from keyrows.arrays import Ints
 from keyrows.progress import task
 from keyrows.sources.base import within
 from keyrows.sources.cell_text import matches, text_field
-from keyrows.sources.delimited.cells import NUMBERS, TEXT, Cells, Findings, Spelling, Use
+from keyrows.sources.delimited.cells import NUMBERS, TEXT, Cells, Findings, Spelling
 from keyrows.sources.delimited.layout import Layout, is_unnamed
 from keyrows.sources.delimited.parser import Parser
 from keyrows.sources.delimited.totals import data_chunks
@@ -22,7 +22,7 @@ _IDENTIFIER = r"[0+]\d+|\d{19,}"  # digits that would not survive as a number
 
 def pick_cells(layouts: Sequence[Layout], rows: Ints, types: Mapping[str, pa.DataType]) -> pa.Table:
     """Every column of these rows as a `text_field`. `types` holds those already known."""
-    layouts = [replace(layout, names=_distinct(layout.names)) for layout in layouts]
+    layouts = [replace(layout, names=_distinct(layout.names), doubtful={}) for layout in layouts]
     files = list(_fetch(layouts, rows))
     # Marks that were given are blanked, since whoever reads the output will not be given them.
     marks_left = Spelling(None, None if layouts[0].text.missing is None else ())
@@ -53,7 +53,7 @@ def _fetch(
             if not len(rows) or start > rows[-1]:
                 return
             names = [*layout.names, *layout.file.keys]
-            parser, first, parts = Parser(layout, names, dict.fromkeys(names, Use.TEXT)), start, []
+            parser, first, parts = Parser(layout, names, {}), start, []
             for chunk in data_chunks(layout):
                 if len(share := within(rows, start, chunk.size)):
                     parts.append(chunk.take(share - start).text())
@@ -69,10 +69,13 @@ def _kind(pieces: Sequence[Cells]) -> pa.DataType:
     """The type of a column that only the chosen rows have been read of."""
     found = Findings()
     for cells in pieces:
-        values = cells.values()
-        if values is None or cells.merges() or pc.any(matches(cells.distinct, _IDENTIFIER)).as_py():
+        if (
+            cells.kind == TEXT
+            or cells.merges()
+            or pc.any(matches(cells.distinct, _IDENTIFIER)).as_py()
+        ):
             return TEXT
-        found.kinds.add(values.type)
+        found.kinds.add(cells.kind)
     return found.kind
 
 

@@ -39,6 +39,7 @@ class Chunk:
     ends: Array
     lines: Array  # on which each record starts
     widths: Array  # how many cells each has
+    followed: bool  # whether the next record is known to hold a value
     totals: tuple[str, ...] = ()  # the place of a closing row of totals, which is no record
 
     @property
@@ -99,7 +100,8 @@ def _cut(layout: Layout, data: Array, position: Position, final: bool) -> tuple[
     count, misquoted = scan(data, ord(layout.delimiter), len(layout.names), quoting, found)
     ends, lines, widths, enclosing = np.ascontiguousarray(found[: count + 1].T)
     tail, lines = data[ends[-1] :], lines + np.int64(position.line)
-    chunk = Chunk(position, data, ends[:-1], ends[1:], lines[:-1], widths[1:])
+    followed = bool(tail[:256].tobytes().strip(layout.blank_bytes))
+    chunk = Chunk(position, data, ends[:-1], ends[1:], lines[:-1], widths[1:], followed)
     # The buffer grows only for a long first record, so no other can be past the limit.
     if (ends[1] if count else len(tail)) > limits.RECORD_BYTES:
         raise LimitError(

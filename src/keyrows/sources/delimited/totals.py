@@ -31,6 +31,9 @@ def data_chunks(layout: Layout, position: Position | None = None) -> Iterator[Ch
             yield from (require_full(layout, each) for each in waiting)
             waiting, last = [], filled
         waiting.append(chunk)
+        if chunk.followed:
+            yield from (require_full(layout, each) for each in waiting)
+            waiting, last = [], -1
     if last >= 0 and _is_totals(layout, waiting[0], last):
         others = waiting[0].take(np.delete(np.arange(waiting[0].size), last))
         waiting[0] = replace(others, totals=(layout.place(waiting[0].lines[last]),))
@@ -41,7 +44,7 @@ def _last_filled(layout: Layout, chunk: Chunk) -> int:
     """The last record that holds a value, or -1. A spreadsheet may save a million blank ones."""
     if not chunk.size or chunk.cells(-1, layout):
         return chunk.size - 1
-    text = chunk.data[: chunk.ends[-1]].tobytes().rstrip(f'{layout.delimiter}" \r\n'.encode())
+    text = chunk.data[: chunk.ends[-1]].tobytes().rstrip(layout.blank_bytes)
     return int(np.searchsorted(chunk.starts, len(text))) - 1
 
 
