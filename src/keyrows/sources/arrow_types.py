@@ -36,10 +36,7 @@ def standard_column(column: pa.Array, field: pa.Field | None = None) -> pa.Array
     """The same values with no string views, unsigned codes, null levels or types of pandas."""
     kind = _standard_type(column.type)
     if _types.is_dictionary(column.type):
-        if column.type != kind or column.dictionary.null_count:
-            levels = standard_column(column.dictionary).cast(kind.value_type).dictionary_encode()
-            codes = levels.indices.take(column.indices).cast(kind.index_type)
-            column = pa.DictionaryArray.from_arrays(codes, levels.dictionary, ordered=kind.ordered)
+        column = _standard_dictionary(column, kind)
     elif _holds_pandas_labels(column.type):
         labels = pd.Categorical(column.type.to_pandas_dtype().__from_arrow__(column))
         column = pa.array(labels.rename_categories(str)).cast(kind)
@@ -83,6 +80,15 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
 def register_pandas_types() -> None:
     """Until pandas has converted a period, Arrow reads those in a file as plain integers."""
     pa.array(pd.array([], "period[D]"))
+
+
+def _standard_dictionary(column: pa.DictionaryArray, kind: pa.DictionaryType) -> pa.Array:
+    codes, levels = column.indices, standard_column(column.dictionary).cast(kind.value_type)
+    if levels.null_count:
+        encoded = levels.dictionary_encode()
+        codes, levels = encoded.indices.take(codes), encoded.dictionary
+    codes = codes.view(pa.int32()) if codes.type == pa.uint32() else codes.cast(kind.index_type)
+    return pa.DictionaryArray.from_arrays(codes, levels, ordered=kind.ordered, safe=False)
 
 
 def _holds_pandas_labels(kind: pa.DataType) -> bool:

@@ -25,7 +25,8 @@ def typed_keys(
     if values is not None and (categorical or expect in (Expect.LABEL, Expect.TEXT)):
         styles = cells.whole_styles()
         values = values if styles is not None and len(styles) < 2 else None
-    if values is None:
+    # Whole numbers serve as text too, and stay numbers where they are only copied to an output.
+    if values is None or (expect is Expect.TEXT and values.type != pa.int64()):
         values = text
     elif kind.startswith("float"):
         values = values.cast(pa.float64(), safe=False)
