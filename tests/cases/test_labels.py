@@ -6,6 +6,7 @@ import sys
 from datetime import datetime
 from decimal import Decimal
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -141,6 +142,7 @@ def test_a_label_that_may_be_another_is_not_guessed(levels, new):
         ([1, 8.1], pa.array(["01", "8.10"])),
         ([1e19, 2e19], pa.array([Decimal(10**19 + 1), Decimal(2 * 10**19)])),
         ([0.10000000149011612, 0.20000000298023224], pa.array([0.1, 0.2], pa.float32())),
+        ([1.0000000149011612, 3.333333432674408], pa.array([1, 3.3333334])),
         ([0.35000000000000003, 1.0], pa.array([Decimal("0.35"), Decimal("1.00")])),
         (
             ["2024-01-31 20:00:00.000000Z", "2024-02-01 00:00:00.000000Z"],
@@ -189,6 +191,22 @@ def test_long_ids_are_distinct_levels_and_clusters(kind):
     assert_same_fit(kr.fit(data, "y ~ a", clusters="g"), expected)
     np.testing.assert_allclose(kr.fit(data, "y ~ C(g)").params, kr.fit(short, "y ~ C(g)").params)
     assert kr.select(data, N, formula="~ a").table().g.nunique() == 100
+
+
+@pytest.mark.parametrize(
+    "clusters",
+    [
+        GROUP - 9,
+        GROUP / 2,
+        (GROUP / 10).astype(np.float32),
+        GROUP.astype(np.uint64) + np.uint64(2**63),
+        pa.array([int(group).to_bytes(16) for group in GROUP], pa.uuid()),
+    ],
+    ids=["negative", "halves", "float32", "uint64", "UUIDs"],
+)
+def test_clusters_are_the_same_in_every_block(threads, clusters):
+    fit = kr.fit(BASE, "y ~ a", clusters=clusters, threads=threads)
+    assert_same_fit(fit, kr.fit(BASE, "y ~ a", clusters=GROUP))
 
 
 def test_long_ids_in_a_masked_matrix_are_distinct_levels():
@@ -254,6 +272,22 @@ def test_any_date_format_can_be_given(tmp_path, form):
 def test_dates_that_fit_no_format_are_named(cells, form, message):
     with pytest.raises(kr.KeyrowsError, match=message):
         kr.fit(with_labels(cells, "d"), DATED, text=kr.TextFormat(date_format=form))
+
+
+def test_dates_as_text_in_dask():
+    data = dd.from_pandas(dates_as("%d.%m.%Y"), npartitions=4)
+    assert_same_fit(kr.fit(data, DATED), kr.fit(DAYS, DATED))
+
+
+def test_the_command_takes_a_date_format_and_turns_quoting_off(tmp_path):
+    (tmp_path / "t.csv").write_text('note,d,y\n"a,01/02/24,1\nb",02/02/24,3\nc,04/02/24,7\n')
+    command = [sys.executable, "-m", "keyrows", "fit", tmp_path / "t.csv", "-f", "y ~ days(d)"]
+    output = subprocess.check_output(
+        [*command, "--date-format", "%d/%m/%y", "--no-quoting", "--json"]
+    )
+    result = json.loads(output)
+    assert result["coefficients"]["days(d)"]["estimate"] == pytest.approx(2)
+    assert result["rows"]["used"] == 3
 
 
 def test_the_last_day_that_spark_writes(tmp_path):

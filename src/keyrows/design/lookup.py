@@ -49,6 +49,8 @@ class LevelLookup:
         alike = self._alike.get(meaning, [])
         if isinstance(label, str) and not isinstance(meaning, str):
             alike = [at for at in alike if not isinstance(self._levels[at], str)]
+        elif not alike and isinstance(label, int | float) and self._computed:
+            alike = [at for at, level in self._computed if abs(label - level) <= 2e-7 * abs(level)]
         return alike[0] if len(alike) == 1 else -1
 
     @cached_property
@@ -59,12 +61,23 @@ class LevelLookup:
         return alike
 
     @cached_property
+    def _computed(self) -> list[tuple[int, float]]:
+        """Levels such as that of C(dose * 10), which early models computed from a cast float32."""
+        return [(at, level) for at, level in enumerate(self._levels) if _has_stray_digits(level)]
+
+    @cached_property
     def _has_long_ids(self) -> bool:
         return any(isinstance(each, int) and abs(each) >= EXACT_INTEGERS for each in self._alike)
 
 
 def _is_rounded(label: Any) -> bool:
     return isinstance(label, float) and abs(label) >= EXACT_INTEGERS
+
+
+def _has_stray_digits(label: Any) -> bool:
+    if not isinstance(label, float) or label.is_integer():
+        return False
+    return abs(label) < _LARGEST_FLOAT32_FRACTION and f"{label:.12g}" != f"{label:.15g}"
 
 
 def _meanings(labels: Sequence[Any]) -> list[Any]:
@@ -80,9 +93,5 @@ def _as_number(label: Any) -> Any:
     if not isinstance(label, float) or not abs(label) < EXACT_INTEGERS or label.is_integer():
         return label
     # Undo the stray digits that a cast from a decimal, or from a float32, leaves.
-    label = float(f"{label:.15g}")
-    if abs(label) < _LARGEST_FLOAT32_FRACTION and (
-        float(np.float32(label)) == label or float(f"{label:.12g}") != label
-    ):
-        return float(str(np.float32(label)))
-    return label
+    is_float32 = abs(label) < _LARGEST_FLOAT32_FRACTION and float(np.float32(label)) == label
+    return float(str(np.float32(label)) if is_float32 else f"{label:.15g}")

@@ -76,7 +76,8 @@ def labels(column: Column) -> tuple[Array, list[Any]]:
     if _types.is_null(column.type):
         return np.full(len(column), -1), []
     if not _types.is_dictionary(column.type):
-        column = column.dictionary_encode()
+        stored = column.storage if isinstance(column, pa.ExtensionArray) else column  # as of UUIDs
+        column = stored.dictionary_encode()
     codes, values = _codes(column), _as_labels(column.dictionary)
     # An empty string is how a missing label comes back from most tools.
     if "" in values or column.dictionary.is_null(nan_is_null=True).true_count:
