@@ -207,8 +207,10 @@ class ArrowSource(Source):
         if len(batches) > 2 + table.num_rows / _SMALL_CHUNK:
             return Reading(types, [_Joined(0, table)])
         starts = np.cumsum([0, *map(len, batches)]).tolist()
-        held = zip(starts, map(Batch.from_arrow, batches), strict=False)
-        return Reading(types, [HeldPartition(start, batch) for start, batch in held if batch.size])
+        placed = zip(starts, map(Batch.from_arrow, batches), strict=False)
+        return Reading(
+            types, [HeldPartition(start, batch) for start, batch in placed if batch.size]
+        )
 
 
 class PolarsSource(ArrowSource):

@@ -147,10 +147,8 @@ class Cells:
         if values.type == pa.float64() and (pc.max(pc.abs(values)).as_py() or 0) >= EXACT_INTEGERS:
             return None
         pointed = pc.ends_with(cells, ".0")
-        bare, printed = (
-            pc.if_else(pointed, pc.utf8_slice_codeunits(cells, 0, -2), cells),
-            values.cast(TEXT),
-        )
+        bare = pc.if_else(pointed, pc.utf8_slice_codeunits(cells, 0, -2), cells)
+        printed = values.cast(TEXT)
         # Arrow and Python differ in when they print an exponent, and either way is plain.
         others = pc.not_equal(bare, printed)
         for cell, value in zip(bare.filter(others), values.filter(others), strict=True):

@@ -100,9 +100,9 @@ def find_layout(file: File, text: TextFormat, wanted: Collection[str]) -> Layout
     if lines and (stated := re.fullmatch(r'"?sep=([ -~\t])"?[,;\t]*\s*', lines[0], re.IGNORECASE)):
         separators, lines[0] = stated[1], ""
     present = [mark for mark in separators if mark.encode() in start]
-    splits = {mark: split(lines, mark, text) for mark in text.separator or present or ","}
+    splits = {mark: split_rows(lines, mark, text) for mark in text.separator or present or ","}
     if aligned := _is_ragged(splits.get(" "), wanted):
-        splits[" "] = split([line.strip() for line in lines], " ", text, aligned=True)
+        splits[" "] = split_rows([line.strip() for line in lines], " ", text, aligned=True)
     ranked = {mark: _best_header(rows, wanted) for mark, rows in splits.items() if rows}
     # What comes before a very long line is only a title, if it neither names nor divides columns.
     if 2 * len(cut_off) > len(start) and not any(any(merit[:2]) for merit, _ in ranked.values()):
@@ -145,7 +145,9 @@ def _is_gzip(file: File) -> bool:
     return extension(file.path).endswith(".gz")
 
 
-def split(lines: list[str], separator: str, text: TextFormat, aligned: bool = False) -> list[Row]:
+def split_rows(
+    lines: list[str], separator: str, text: TextFormat, aligned: bool = False
+) -> list[Row]:
     """The first rows that hold anything, as this separator would divide them."""
     quote = None if text.quoting is False else '"'
     padded = aligned or separator != " "

@@ -16,7 +16,7 @@ from keyrows import limits
 from keyrows.arrays import Array, Ints
 from keyrows.errors import DataError, LimitError
 from keyrows.sources.delimited.cells import MISSING_NUMBER
-from keyrows.sources.delimited.layout import Layout, Position, open_text, split
+from keyrows.sources.delimited.layout import Layout, Position, open_text, split_rows
 from keyrows.sources.delimited.numbers import is_numeral
 from keyrows.sources.delimited.scan import LITERAL_QUOTE, scan, tabs_for_spaces
 from keyrows.sources.text_format import option
@@ -56,7 +56,7 @@ class Chunk:
 
     def cells(self, at: int, layout: Layout) -> list[str]:
         """The cells of one record, or none if all are blank."""
-        rows = split([self.record(at)], layout.delimiter, layout.text)
+        rows = split_rows([self.record(at)], layout.delimiter, layout.text)
         return rows[0].cells if rows else []
 
     def text(self) -> bytes:

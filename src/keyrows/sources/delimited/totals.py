@@ -56,28 +56,32 @@ def _is_totals(layout: Layout, chunk: Chunk, record: int) -> bool:
         return False
     label = words[0] if words else cells.index("")
     line, nearby = chunk.lines[record], chunk.take(slice(max(record - _NEARBY_ROWS, 0), record))
+    all_nearby = chunk.position == layout.body and record <= _NEARBY_ROWS
 
-    def occurs_in(chunks: Iterable[Chunk]) -> bool:
+    def label_occurs(chunks: Iterable[Chunk]) -> bool:
         columns = (each for (each,) in _columns(layout, chunks, line, [label]))
         return bool(words) and any(pc.index(c.distinct, cells[label]).as_py() >= 0 for c in columns)
 
-    if occurs_in([nearby]):
+    if (all_nearby and not record) or len(layout.names) == 1 or label_occurs([nearby]):
         return False
-    at_top = chunk.position == layout.body
-    if _LABEL.fullmatch(cells[label]) and not any(cells[:label]):
-        above = [chunk] if at_top else cut_records(layout)
-        return len(layout.names) > 1 and (record > 0 or not at_top) and not occurs_in(above)
+    says_so = _LABEL.fullmatch(cells[label]) and not any(cells[:label])
+    if not (says_so or _holds_sums(layout, cells, line, nearby, all_nearby)):
+        return False
+    return all_nearby or not label_occurs(cut_records(layout))
 
+
+def _holds_sums(
+    layout: Layout, cells: list[str], line: int, nearby: Chunk, all_nearby: bool
+) -> bool:
+    """Whether each number among the cells is the sum of its column, and hardly by chance."""
     plain = plain_numbers(pa.array(cells), layout.decimal)
-    places = np.flatnonzero(plain.is_valid()).tolist()
-    claimed = plain.drop_null().cast(pa.float64()).to_numpy()
-    if not places:
+    if not (places := np.flatnonzero(plain.is_valid()).tolist()):
         return False
+    claimed = plain.drop_null().cast(pa.float64()).to_numpy()
     sums, largest, terms = _add_up(layout, [nearby], line, places)
-    stands_out = np.abs(claimed) > 2 * largest
-    if record > _NEARBY_ROWS or not at_top:
+    if not all_nearby:
         # A sum of many rows dwarfs them, so only such a line is worth another pass over the file.
-        if not stands_out.any() or occurs_in(cut_records(layout)):
+        if not (np.abs(claimed) > 2 * largest).any():
             return False
         sums, _, terms = _add_up(layout, cut_records(layout), line, places)
     # The total and each of its terms may have been rounded to the decimals that it shows.
