@@ -57,7 +57,8 @@ def matrices(formula, frame):
 
 
 def reference(formula, frame, weights=1.0, **options):
-    """statsmodels's fit on formulaic's design."""
+    """statsmodels's fit on formulaic's design, by default with the errors that are ours."""
+    options.setdefault("cov_type", "HC3")
     y, x = matrices(formula, frame)
     return sm.WLS(pd.DataFrame(y).iloc[:, 0], pd.DataFrame(x).astype(float), weights).fit(**options)
 

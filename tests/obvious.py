@@ -46,3 +46,20 @@ def with_ones(X):
 
 def leverage(X):
     return (np.linalg.qr(with_ones(X))[0] ** 2).sum(axis=1)
+
+
+def bell_mccaffrey(X, y, groups):
+    """CR2 and its degrees of freedom as the paper defines them, with matrices of side n."""
+    bread = np.linalg.inv(X.T @ X)
+    annihilator = np.eye(len(X)) - X @ bread @ X.T
+    scores, terms = [], []
+    for group in np.unique(groups):
+        own = groups == group
+        values, vectors = np.linalg.eigh(annihilator[np.ix_(own, own)])
+        seen = values > 1e-9
+        adjusted = vectors[:, seen] / np.sqrt(values[seen]) @ vectors[:, seen].T @ X[own] @ bread
+        scores.append((annihilator @ y)[own] @ adjusted)
+        terms.append(annihilator[:, own] @ adjusted)
+    scores, terms = np.array(scores), np.array(terms)
+    omegas = np.einsum("gnj,hnj->jgh", terms, terms, optimize=True)
+    return scores.T @ scores, np.einsum("jgg->j", omegas) ** 2 / (omegas**2).sum(axis=(1, 2))

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from containers import sample
 from numpy.testing import assert_allclose
 
 import keyrows as kr
@@ -123,3 +124,20 @@ def test_help_imports_nothing_heavy():
     )
     assert "--formula" in done.stdout
     assert "numpy" not in done.stderr
+
+
+def test_fit_writes_a_table_and_tests_at_any_level(run, tmp_path):
+    frame = sample().assign(city=np.arange(600) % 20, **{"=x": lambda f: f.c})
+    frame.to_parquet(data := tmp_path / "data.parquet")
+    flags = ["--clusters", "city", "--clusters", "h", "--frequency-weights", "k", "--alpha", 0.1]
+    flags += ["-f", "y ~ a + g + `=x`", "--test", "a = 2", "-o", tmp_path / "table.csv"]
+    expected = kr.fit(frame, "y ~ a + g + `=x`", clusters=["city", "h"], frequency_weights="k")
+    out = run("fit", data, *flags).out
+    assert out == f"{expected.summary(0.1)}\n\nTest of 'a = 2': {expected.wald_test('a = 2')}\n"
+    table = pd.read_csv(tmp_path / "table.csv", index_col="term")
+    assert table.index[-1] == "'=x"
+    assert_allclose(table, expected.coefficients(0.1))
+    result = json.loads(run("fit", data, *flags, "--json").out)
+    assert result["tests"]["a = 2"]["pvalue"] == pytest.approx(expected.wald_test("a = 2").pvalue)
+    assert result["coefficients"]["a"]["lower"] == pytest.approx(expected.conf_int(0.1)[0]["a"])
+    assert "alpha must lie" in run("fit", data, "-f", "y ~ a", "--alpha", 5, status=2).err

@@ -41,7 +41,8 @@ def test_both_intervals_match_statsmodels(formula, cov_type, weighted):
     fit = kr.fit(frame, formula, weights=weights, cov_type=cov_type)
     results = reference(formula, frame, weights if weighted else 1.0, cov_type=cov_type, use_t=True)
     for interval, expected in expected_intervals(results, formula, new, 0.1).items():
-        predicted = fit.predict(new, interval=interval, alpha=0.1)
+        ones = 1 if weighted and interval == "prediction" else None
+        predicted = fit.predict(new, interval=interval, alpha=0.1, weights=ones)
         assert list(predicted) == ["prediction", "lower", "upper"]
         np.testing.assert_allclose(predicted, expected, rtol=1e-8)
 

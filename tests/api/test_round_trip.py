@@ -57,7 +57,6 @@ def test_a_deterministic_method_says_that_it_was_not_checked(measured, method):
     assert "_weight" not in sheet
     fit = kr.fit(path, "y ~ .")
     assert_same_fit(fit, kr.fit(FULL, "y ~ .", 300, method=method, adjust_intercept=False))
-    assert fit.cov_type == "classical"
     assert "could not be checked" in fit.notes[0]
 
 

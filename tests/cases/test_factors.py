@@ -74,7 +74,7 @@ def test_a_level_whose_rows_are_all_dropped_is_left_out_aloud(held, threads, lev
 
 def test_flights_to_laguardia_are_left_out_aloud(tables):
     with pytest.warns(kr.KeyrowsWarning, match="'LGA' of dest are left out"):
-        fit = kr.fit(tables["nycflights13"][0], "arr_delay ~ dep_delay + dest")
+        fit = kr.fit(tables["nycflights13"][0], "arr_delay ~ dep_delay + dest", cov_type="HC1")
     assert fit.params.notna().all()
 
 

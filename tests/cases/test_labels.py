@@ -99,10 +99,10 @@ def test_codes_with_decimal_commas_go_by_value_and_may_be_missing(tmp_path, chun
 
 
 def test_a_column_that_is_computed_with_stays_a_number(tmp_path):
-    frame = with_labels(["01", "02", "10"])
+    frame, errors = with_labels(["01", "02", "10"]), {"clusters": "g", "cov_type": "cluster"}
     for formula in ("y ~ g", "y ~ a:C(g) + log(g)"):
-        fit = kr.fit(as_kind(frame, "csv", tmp_path), formula, clusters="g")
-        assert_same_fit(fit, kr.fit(frame.astype({"g": int}), formula, clusters="g"))
+        fit = kr.fit(as_kind(frame, "csv", tmp_path), formula, **errors)
+        assert_same_fit(fit, kr.fit(frame.astype({"g": int}), formula, **errors))
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])

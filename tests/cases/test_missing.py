@@ -19,7 +19,8 @@ def holed():
 
 
 def test_one_mask_covers_every_column_in_use(held, threads, holed):
-    fit = kr.fit(held(holed), "y ~ a + g", weights="w", clusters="site", threads=threads)
+    options = {"weights": "w", "clusters": "site", "cov_type": "cluster"}
+    fit = kr.fit(held(holed), "y ~ a + g", threads=threads, **options)
     whole = holed.drop(columns="b").dropna()
     groups = {"groups": whole.site.factorize()[0]}
     assert_same_fit(

@@ -199,3 +199,31 @@ def test_columns_of_one_dask_frame_are_paired(frame, tmp_path, step):
     else:
         with pytest.raises(kr.DataError, match="cannot be paired"):
             kr.fit(data[["x"]], data.shuffle("x")["y"])
+
+
+@pytest.mark.parametrize("use", ["table", "worksheet", "efficiency"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda frame: frame.sort_values("x", inplace=True),
+        lambda frame: frame.drop(index=[3], inplace=True),
+        lambda frame: frame.drop(columns="x", inplace=True),
+        lambda frame: frame.isetitem(0, frame.x.astype(str)),
+    ],
+)
+def test_a_frame_that_was_changed_in_place_is_an_error(change, use):
+    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(size=500), "y": np.nan})
+    picked = kr.select(frame, 20, formula="y ~ log(abs(x))")
+    frame["y"] = 1.0
+    assert getattr(picked, use)() is not None
+    change(frame)
+    with pytest.raises(kr.DataError, match="data has changed"):
+        getattr(picked, use)()
+
+
+def test_an_array_that_was_shuffled_in_place_is_an_error():
+    X, y = kr.simulate(500, 3)
+    picked = kr.fit(X, y, 20).selection
+    np.random.default_rng(0).shuffle(X)
+    with pytest.raises(kr.DataError, match="data has changed"):
+        picked.table()

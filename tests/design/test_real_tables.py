@@ -22,7 +22,7 @@ ALIASED = {
 @pytest.mark.parametrize("name", ALIASED)
 def test_the_exact_fit_matches_statsmodels(tables, name, record_property):
     path, formula = tables[name]
-    fit, frame = kr.fit(path, formula), pd.read_parquet(path)
+    fit, frame = kr.fit(path, formula, cov_type="classical"), pd.read_parquet(path)
     for column in frame.select_dtypes("category"):
         if not frame[column].cat.ordered:  # formulaic would take the order in which it is stored
             frame[column] = frame[column].cat.set_categories(sorted(frame[column].cat.categories))

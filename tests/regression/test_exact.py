@@ -23,7 +23,7 @@ def test_nist_certified_values(shared, small_blocks, name, block):
     y, X = data[:, 0], data[:, 1:]
     if name in POLYNOMIALS:
         X = X ** np.arange(1, POLYNOMIALS[name] + 1)
-    fit = kr.fit(X, y, intercept=not name.startswith("NoInt"))
+    fit = kr.fit(X, y, intercept=not name.startswith("NoInt"), cov_type="classical")
     tolerance = 1e-5 if name == "Wampler5" else 1e-6
     assert_allclose(fit.params, np.array(certified["coef"], float), rtol=tolerance)
     errors = np.array(certified["se"], float)
@@ -96,18 +96,18 @@ def test_errors_match_statsmodels(small_blocks, frame, method, weights, cov_type
     assert fit.rsquared == pytest.approx(expected.rsquared, rel=1e-9)
 
 
-def test_default_errors_suit_the_method(frame):
+def test_default_errors_are_robust(frame):
     def kind(**options):
         return kr.fit(frame, "y ~ x0 + x1", check=False, **options).cov_type
 
-    assert kind() == kind(weights="w") == kind(k=100, method="ssda") == "classical"
+    assert kind() == kind(weights="w") == kind(k=100, method="ssda") == "HC3"
     assert kind(k=100) == kind(k=100, method="uniform") == kind(sampling_weights="w") == "HC3"
-    assert kind(clusters="g") == "cluster"
+    assert kind(clusters="g") == "CR2"
 
 
 def test_the_adjusted_intercept_and_its_variance():
     X, y = kr.simulate(5000, 3, seed=2, mean=2)
-    fit = kr.fit(X, y, 90, method="ssda")
+    fit = kr.fit(X, y, 90, method="ssda", cov_type="classical")
     rows = fit.selection.rows
     plain = sm.OLS(y[rows], obvious.with_ones(X[rows])).fit()
     mean, V = X.mean(axis=0), plain.cov_params()[1:, 1:]

@@ -30,7 +30,7 @@ def stored_table(rows=range(60)):
 def test_a_stored_file_of_format_1_predicts_as_statsmodels_does():
     fit, new = kr.load(STORED), stored_table([7.25, 20.5, 33.75, 58.5])
     estimable = STORED_FORMULA.removesuffix(" + `twice a`")
-    results = reference(estimable, stored_table())
+    results = reference(estimable, stored_table(), cov_type="nonrobust")
     x = matrices(estimable, stored_table()).rhs.model_spec.get_model_matrix(new)
     expected = results.get_prediction(x).summary_frame()[["mean", "obs_ci_lower", "obs_ci_upper"]]
     np.testing.assert_allclose(fit.predict(new, interval="prediction"), expected, rtol=1e-9)
@@ -85,7 +85,7 @@ def test_the_file_is_small_and_holds_no_rows(tmp_path):
     fit = kr.fit(frame, "y ~ a + scale(b) + g", 2000)
     fit.save(tmp_path / "model.json")
     text = (tmp_path / "model.json").read_text()
-    assert json.loads(text)["version"] == 1
+    assert json.loads(text)["version"] == 2
     assert max(len(text), len(pickle.dumps(fit))) < 2500
     assert "private" not in text
     assert not any(repr(value) in text for value in [*frame.a, *frame.b, *frame.y])
@@ -107,7 +107,7 @@ def test_a_model_that_could_not_be_loaded_is_not_saved(tmp_path):
         (b'{"a": "\xff"}', "not valid JSON"),
         (b'{"a":' + b"[" * 200_000, "not valid JSON"),
         (b'{"format": "keyrows model", "vers', "not valid JSON"),
-        (b'{"format": "keyrows model", "version": 2}', "version 2.*Upgrade"),
+        (b'{"format": "keyrows model", "version": 3}', "version 3.*Upgrade"),
         (b'{"format": "keyrows model", "version": 1}', "damaged.*missing required field `formula`"),
     ],
     ids=range(9),

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
+from keyrows import models
+from keyrows.api.extremes import Extremes
 from keyrows.api.fit_result import Fit
 from keyrows.api.notes import BIASED, Notes, lost_rank
 from keyrows.api.options import DataOptions
@@ -15,15 +15,13 @@ from keyrows.api.selection import Choice, Selection
 from keyrows.arguments import whole_number
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import OptionError, RankError
-from keyrows.inference.check import check_fit, check_rows
-from keyrows.inference.covariance import checked_cov_type, with_errors
-from keyrows.inference.estimate import Estimate
+from keyrows.inference.covariance import ROBUST, checked_cov_type, with_errors
+from keyrows.inference.goodness import Goodness
 from keyrows.methods import Method, Spread
 from keyrows.methods.pool import draw_pool
 from keyrows.methods.rank import lost_terms
 from keyrows.models import refinement
 from keyrows.models.base import Model, Solver
-from keyrows.models.least_squares import LeastSquares
 from keyrows.reductions.roles import REPRESENTING
 from keyrows.sources.text_format import TextFormat
 from keyrows.table.sample import Sample
@@ -36,6 +34,8 @@ def fit(
     formula: Any,
     k: int | None = None,
     *,
+    family: str | Model = "gaussian",
+    quantile: float | None = None,
     method: str | Method | None = None,
     seed: int = 0,
     refine: bool = False,
@@ -43,6 +43,7 @@ def fit(
     main_effects: bool = False,
     weights: Any = None,
     sampling_weights: Any = None,
+    frequency_weights: Any = None,
     cov_type: str | None = None,
     clusters: Any = None,
     intercept: bool = True,
@@ -52,12 +53,15 @@ def fit(
     threads: int | None = None,
     client: Any = None,
 ) -> Fit:
-    """Fit a linear regression on the k most informative rows, or with no k, on all of them.
+    """Fit a regression on the k most informative rows, or with no k, on all of them.
 
     Args:
         data: An array; a pandas, Polars, Arrow or Dask table; or a path, glob, folder or list.
         formula: Such as "log(y) ~ . - id", or else the values of the response.
         k: How many rows to fit on.
+        family: "gaussian" for least squares; "binomial" for a logistic regression; or "poisson"
+            or "gamma", each with a log link.
+        quantile: Fit this quantile of the response, such as 0.5, and not its mean.
         method: A name or an object from `keyrows.methods`. The default is "spread".
         seed: Fixes every random choice, and the order among tied rows.
         refine: Go on from a sample to the coefficients of all rows, at O(np) a pass.
@@ -65,9 +69,11 @@ def fit(
         main_effects: Choose rows without regard to interactions and powers.
         weights: Precision weights, in inverse proportion to the variance: a column or values.
         sampling_weights: How many rows of a population each row stands for.
-        cov_type: "classical", "HC1", "HC3" or "cluster". The default is HC3 after a random
-            method or with sampling weights, and classical otherwise.
-        clusters: The column or values within which errors may be correlated.
+        frequency_weights: How many identical rows each row stands for.
+        cov_type: The default, "robust", allows for unequal variances and for coefficients that
+            rest on few rows or clusters. "classical", "HC1", "HC3" and "cluster" are the
+            textbook formulas, as in statsmodels.
+        clusters: The column or values within which errors may be correlated, or a list of two.
         intercept: False leaves the intercept out, as "0 +" does in a formula.
         adjust_intercept: After a deterministic method, take the intercept from all rows' means.
         check: After a deterministic method, test the fit on other rows, and warn if it fails.
@@ -79,10 +85,11 @@ def fit(
         raise OptionError("Choosing rows needs k. For the exact fit on all rows, give no method.")
     seed = whole_number("seed", seed, None)
     choice = None if k is None else Choice.of(k, method, seed, main_effects)
-    model, notes = LeastSquares(), Notes()
+    model, notes = models.resolve(family, quantile), Notes()
     options = DataOptions(
         weights=weights,
         sampling_weights=sampling_weights,
+        frequency_weights=frequency_weights,
         clusters=clusters,
         text=text,
         threads=threads,
@@ -90,7 +97,7 @@ def fit(
     )
 
     # Open
-    problem = Problem.open(data, formula, options, intercept=intercept)
+    problem = Problem.open(data, formula, options, model, intercept=intercept)
     cov_type = checked_cov_type(cov_type, bool(problem.clusters))
 
     # Screen
@@ -100,13 +107,15 @@ def fit(
         notes.on_screening(screening.kept)
 
     # Sample
-    extremes = bool(choice and not refine and choice.method.takes_extremes)
-    other_rows = check_rows(problem.table, seed) if extremes and check else np.empty(0, np.int64)
-    fitted = table = problem.table.expecting(other_rows)
+    table, extremes = problem.table, None
+    if choice and choice.method.takes_extremes and not refine:
+        extremes = Extremes.of(table, seed, adjust_intercept, check)
+        table = table.expecting(extremes.candidates)
+    fitted = table
     solver: Solver = model
     selection = None
     if choice and refine:
-        solver, selection = _refinement(problem, model, choice, cov_type, notes)
+        solver, selection = _refinement(problem, choice, cov_type, notes)
     elif choice:
         selection = choice.make(problem, table)
         fitted = _chosen_table(table, selection, choice.method, notes)
@@ -118,15 +127,12 @@ def fit(
     # Diagnose
     name, verdict = "exact", None
     if choice and refine:
-        notes.on_refinement(solution.approximate)
-        name, selection = ("refine", selection) if solution.approximate else (name, None)
+        notes.on_refinement(refined := solution.rests_on is not None)
+        name, selection = ("refine", selection) if refined else (name, None)
     elif selection and fitted is not table:
         name = selection.method
-        if extremes and adjust_intercept:
-            estimate = _through_means(estimate, table, notes)
-        if extremes and check:
-            verdict = check_fit(table, estimate, selection.rows, other_rows)
-            notes.on_check(verdict, name)
+        if extremes:
+            estimate, verdict = extremes.finish(table, fitted, selection, solution, estimate, notes)
     notes.on_rows(table)
     notes.on_estimate(estimate, solution.basis, table.design)
     notes.on_worksheet(problem, table.counts)
@@ -134,6 +140,7 @@ def fit(
         design=table.design,
         model=model,
         estimate=estimate,
+        goodness=Goodness.of(fitted, solution),
         method=name,
         counts=table.counts,
         notes=list(notes),
@@ -159,26 +166,19 @@ def _chosen_table(table: Table, selection: Selection, method: Method, notes: Not
 
 
 def _refinement(
-    problem: Problem, model: Model, choice: Choice, cov_type: str | None, notes: Notes
+    problem: Problem, choice: Choice, cov_type: str, notes: Notes
 ) -> tuple[Solver, Selection | None]:
     """A solver that starts from a sample, and that sample; or else the exact solver."""
     table = problem.table
     if choice.method != Spread():
         name = choice.method.name
         notes.append(f"Refinement ends at the same fit from any rows: {name} is not run.")
-    if cov_type or table.roles & REPRESENTING or not refinement.is_faster_than_exact(table):
-        return model, None
+    needs_exact = cov_type != ROBUST or problem.clusters or table.roles & REPRESENTING
+    if needs_exact or not refinement.is_faster_than_exact(table):
+        return problem.model, None
     size = max(choice.k, refinement.ROWS_PER_COLUMN * (table.width + 1))
     pool = draw_pool(table, size, choice.seed, quick=True)
     sample = Sample(pool.rows.index, 1 / pool.probability, "refine")
     rows = pool.rows.selected_with(sample.weights)
     selection = Selection(sample, size, choice.seed, table.counts, [], problem, rows)
     return refinement.Refinement(table.of(rows), pool.sample.basis), selection
-
-
-def _through_means(estimate: Estimate, table: Table, notes: Notes) -> Estimate:
-    # A sample cannot tell how the mean error varies when errors come in clusters.
-    if not table.intercept or table.design.clusters:
-        return estimate
-    notes.append("The intercept is adjusted to pass through the means of all rows.")
-    return estimate.through_means(table.moments, bool(table.roles & REPRESENTING))

@@ -37,11 +37,12 @@ class Notes(list[str]):
         if doubtful := names[estimate.kept & (basis.remaining < DOUBTFUL)].tolist():
             self.doubt(f"Nearly a combination of earlier terms, so unstable: {listing(doubtful)}.")
         if lacking := names[estimate.lacks_error].tolist():
+            unit = "cluster, or on too few" if estimate.clusters else "row, of leverage 1"
             self.doubt(
                 f"No {estimate.cov_type} standard error for {listing(lacking)}: it rests on a "
-                "single row, of leverage 1."
+                f"single {unit}."
             )
-        if estimate.df <= 0:
+        if estimate.df_resid <= 0:
             self.doubt("There are no more rows than coefficients, so there are no standard errors.")
 
     def on_screening(self, kept: Mask) -> None:
@@ -52,7 +53,7 @@ class Notes(list[str]):
 
     def on_refinement(self, refined: bool) -> None:
         if refined:
-            self.append("The standard errors are approximate: they rest on a sample's XᵀX.")
+            self.append("The standard errors are approximate: they rest on a sample of the rows.")
         else:
             self.append("Refinement would not pay here, so this is the exact fit.")
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -24,20 +25,22 @@ from keyrows.design.parsing import require_column
 from keyrows.engines.base import Engine
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import DataError, OptionError, listing
-from keyrows.inference.estimate import Estimate, critical_value
 from keyrows.inference.fitted import FittedModel
+from keyrows.inference.intervals import Intervals
 from keyrows.models.base import Model
+from keyrows.plane import Plane
 from keyrows.reductions.block import Block
 from keyrows.reductions.gather import Collect
-from keyrows.reductions.sweep import Center, Rule
+from keyrows.reductions.roles import Role
+from keyrows.reductions.sweep import Rule
 from keyrows.reductions.unusable import Unusable
 from keyrows.sources.base import Batch, Expect, HeldPartition, Reading, Source
 from keyrows.sources.inputs import Inputs
-from keyrows.sources.opening import open_source
+from keyrows.sources.opening import attach, open_source
 from keyrows.sources.text_format import TextFormat
 from keyrows.sources.writing import check_output, require_path, write_tables
 from keyrows.storage.worksheet import ROW
-from keyrows.table.counts import fault
+from keyrows.table.counts import fault, in_rows
 
 _COLUMNS = ("prediction", "lower", "upper")
 _UNMATCHED = "the predictions could not be matched with the rows"
@@ -58,41 +61,75 @@ class Predictor:
 
     design: Design
     model: Model
-    estimate: Estimate
+    plane: Plane
     array_width: int | None
-    interval: str | None
-    critical: float
+    intervals: Intervals | None
+    weights: str | float | None  # the precision weights of the new rows: a column, or one for all
 
     @classmethod
     def of(cls, fitted: FittedModel, interval: str | None, alpha: float) -> Predictor:
-        if interval not in (None, "confidence", "prediction"):
-            raise OptionError(f'interval must be "confidence" or "prediction", not {interval!r}.')
         design = Design(replace(fitted.design.formula, response=None), fitted.design.states)
-        critical = critical_value(fitted.estimate.df, alpha)
-        return cls(design, fitted.model, fitted.estimate, fitted.array_width, interval, critical)
+        intervals = Intervals.of(fitted, interval, alpha)
+        weighted = intervals is not None and intervals.for_new_rows
+        weights = fitted.design.weights.get(Role.PRECISION) if weighted else None
+        return cls(
+            design, fitted.model, fitted.estimate.plane, fitted.array_width, intervals, weights
+        )
+
+    def open(
+        self, data: Any, options: DataOptions, keep: Sequence[str] = ()
+    ) -> tuple[Predictor, Source]:
+        """The source, and the predictor that takes its weights from where the options say."""
+        given, extras = options.weights, {}
+        if given is not None and not (self.intervals and self.intervals.for_new_rows):
+            raise OptionError('Only interval="prediction" uses the new rows\' weights.')
+        weights = self.weights if given is None else given
+        named = [weights] if isinstance(weights, str) else []
+        source = open_source(data, options.text, [*self.design.columns, *keep, *named])
+        if not source.named and self.array_width not in (None, len(source.names)):
+            raise DataError(
+                f"The model was fitted on {self.array_width} columns, and this array has "
+                f"{len(source.names)}. A single row must have the shape (1, {self.array_width})."
+            )
+        if given is None and named and weights not in source.names:
+            raise DataError(
+                f"The fit has precision weights, so a prediction interval needs each new row's, "
+                f"and there is no column {weights!r}. Add it, give weights (a column, values or "
+                'one number), or ask for interval="confidence".'
+            )
+        if weights is not None and not named and not isinstance(weights, Real):
+            weights = "_" * max(map(len, source.names)) + "weights"  # longer than any other name
+            extras[weights] = given
+        return replace(self, weights=weights), attach(source, extras)
 
     @property
     def names(self) -> Sequence[str]:
-        return _COLUMNS[: 3 if self.interval else 1]
+        return _COLUMNS[: 3 if self.intervals else 1]
 
     def __call__(self, batch: Batch, start: int) -> Iterator[_Predicted]:
-        estimate, plane = self.estimate, self.estimate.plane
+        weights = self._weights(batch, start)
         for block in self.design.blocks(batch, start):
-            eta, sums = block.sweep(Rule.linear(plane), None)
-            eta += plane.level
+            eta, sums = block.sweep(Rule.linear(self.plane), None)
+            eta += self.plane.level
+            if block.offset is not None:
+                eta += block.offset
             if sums.count == block.size:
                 block = block.known_usable()
             else:
                 self._refuse_faults(block, np.flatnonzero(np.isnan(eta)), batch, start)
-            if not self.interval:
+            if self.intervals is None:
                 yield _Predicted([self.model.mean(eta)])
                 continue
-            variance = np.full(block.size, estimate.scale if self.interval == "prediction" else 0.0)
-            for tile in block.tiles(Center(plane.center, 0.0)):
-                z = tile.z
-                variance[tile.positions] += np.einsum("ij,ij->i", z @ estimate.covariance, z)
-            margin = self.critical * np.sqrt(np.maximum(variance, 0))
+            margin = self.intervals.margins(block, weights[block.start - start :][: block.size])
             yield _Predicted([self.model.mean(own) for own in (eta, eta - margin, eta + margin)])
+
+    def _weights(self, batch: Batch, start: int) -> Floats:
+        own: Any = 1.0 if self.weights is None else self.weights
+        if isinstance(own, str):
+            own = Evaluator(batch, {}).numbers(own)
+        if np.any(negative := np.less(own, 0)):
+            raise DataError(f"The weight is negative {in_rows(None, start + negative.argmax())}.")
+        return np.broadcast_to(own, batch.size)
 
     def _refuse_faults(self, block: Block, positions: Ints, batch: Batch, start: int) -> None:
         unusable = Unusable.among(block, positions)
@@ -115,17 +152,16 @@ class Predictor:
     def read(
         self, source: Source, engine: Engine, text: TextFormat | None, keep: Sequence[str] = ()
     ) -> Reading:
-        if not source.named and self.array_width not in (None, len(source.names)):
-            raise DataError(
-                f"The model was fitted on {self.array_width} columns, and this array has "
-                f"{len(source.names)}. A single row must have the shape (1, {self.array_width})."
-            )
-        formula = self.design.formula
-        columns, known = list(dict.fromkeys([*formula.columns, *keep])), set(source.names)
+        formula, weights = (
+            self.design.formula,
+            [self.weights] if isinstance(self.weights, str) else [],
+        )
+        columns, known = list(dict.fromkeys([*formula.columns, *weights, *keep])), set(source.names)
         for name in columns:
             require_column(name, known, source.names)
         expect = dict.fromkeys(set(keep) - set(formula.columns), Expect.TEXT)
         expect |= expectations_of_fit(formula, self.design.states)
+        expect |= dict.fromkeys(weights, Expect.NUMBER)
         reading = source.read(columns or source.names[:1], engine, expect)
         return with_dates(reading, formula, text, engine)
 
@@ -133,7 +169,7 @@ class Predictor:
 @serial_blas()
 def predict(predictor: Predictor, data: Any, options: DataOptions) -> Any:
     engine = options.engine_for(data)
-    source = open_source(data, options.text, predictor.design.columns)
+    predictor, source = predictor.open(data, options)
     source.require_fixed_order(_UNMATCHED, "Use predict_to, and keep a column that identifies them")
     partitions = predictor.read(source, engine, options.text).partitions
     if all(isinstance(partition, HeldPartition) for partition in partitions):
@@ -144,7 +180,7 @@ def predict(predictor: Predictor, data: Any, options: DataOptions) -> Any:
         for at, name in enumerate(predictor.names)
     }
     index = data.index if isinstance(data, pd.DataFrame | pd.Series) else None
-    if predictor.interval:
+    if predictor.intervals:
         return pd.DataFrame(columns, index, copy=False)
     fitted = columns["prediction"]
     return fitted if index is None else pd.Series(fitted, index, name="prediction", copy=False)
@@ -188,7 +224,7 @@ def predict_to(
     keep = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]
     if not all(isinstance(name, str) for name in keep):
         raise OptionError(f"keep must be a column's name or a list of names, not {listing(keep)}.")
-    source = open_source(data, options.text, [*predictor.design.columns, *keep])
+    predictor, source = predictor.open(data, options, keep)
     inputs = source.inputs | fitted_on
     check_output(path, inputs, overwrite)
     if not keep:

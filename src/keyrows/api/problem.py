@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import compress
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from keyrows import limits
 from keyrows.api.options import DataOptions
@@ -18,17 +21,25 @@ from keyrows.design.design import Design
 from keyrows.design.expectations import expectations, with_dates
 from keyrows.design.learning import learn, typed
 from keyrows.design.parsing import parse, require_column
+from keyrows.design.response import response_labels, with_event
 from keyrows.design.terms import Formula, quoted
 from keyrows.engines.base import Engine
 from keyrows.errors import DataError, FormulaError, OptionError, listing
+from keyrows.models.base import Model
+from keyrows.models.least_squares import LEAST_SQUARES
 from keyrows.reductions.roles import Role
+from keyrows.reductions.rows import Rows
 from keyrows.sources.base import Expect, HeldPartition, Reading, Source
 from keyrows.sources.opening import attach, open_source
 from keyrows.sources.text_format import TextFormat
 from keyrows.storage.worksheet import METHOD, ROW, WEIGHT, is_worksheet
 from keyrows.table.table import Table
 
-_WEIGHT_ARGUMENTS = {Role.PRECISION: "weights", Role.SAMPLING: "sampling_weights"}
+_WEIGHT_ARGUMENTS = {
+    Role.PRECISION: "weights",
+    Role.SAMPLING: "sampling_weights",
+    Role.FREQUENCY: "frequency_weights",
+}
 
 
 @dataclass(frozen=True)
@@ -41,23 +52,25 @@ class Problem:
     weights: Mapping[Role, str]  # the column of each kind
     clusters: tuple[str, ...]
     text: TextFormat | None
+    model: Model
 
     @classmethod
     def open(
         cls,
         data: Any,
-        model: Any,
+        terms: Any,
         options: DataOptions,
+        model: Model = LEAST_SQUARES,
         *,
         needs_response: bool = True,
         intercept: bool = True,
     ) -> Problem:
-        """`model` is a formula, the response's values, or None for every column of an array."""
-        _check_model(data, model, needs_response)
+        """`terms` is a formula, the response's values, or None for every column of an array."""
+        _check_terms(data, terms, needs_response)
         engine = options.engine_for(data)
-        parsed = parse(model) if isinstance(model, str) else None
+        parsed = parse(terms) if isinstance(terms, str) else None
         given = {role: getattr(options, name) for role, name in _WEIGHT_ARGUMENTS.items()}
-        given_clusters = [] if options.clusters is None else [options.clusters]
+        given_clusters = options.cluster_columns
         named = [own for own in (*given.values(), *given_clusters) if isinstance(own, str)]
         reserved = {ROW, *named}  # what `.` leaves out
         if parsed:
@@ -66,7 +79,7 @@ class Problem:
         known = set(source.names)
         for name in named:
             require_column(name, known, source.names)
-        if model is None and source.named:
+        if terms is None and source.named:
             raise FormulaError(
                 "A table with named columns needs a formula, so that rows are not chosen on the "
                 'response by accident. "y ~ ." uses all columns but y, and "~ ." uses all.'
@@ -91,7 +104,7 @@ class Problem:
             formula = formula if needs_response else replace(formula, response=None)
         else:
             free = tuple(name for name in source.names if name not in reserved)
-            response = None if model is None else column(model, _response_name(model, source))
+            response = None if terms is None else column(terms, _response_name(terms, source))
             formula = _every_column(free, response, intercept)
         if not formula.terms and not (needs_response and formula.intercept):
             raise FormulaError("The model has no terms.")
@@ -102,8 +115,8 @@ class Problem:
         }
         if is_worksheet(known) and WEIGHT in known and Role.SAMPLING not in weights:
             weights[Role.SELECTION] = WEIGHT
-        clusters = tuple(column(own, "clusters") for own in given_clusters)
-        return cls(attach(source, extras), engine, formula, weights, clusters, options.text)
+        clusters = tuple(column(own, _own_name(own) or "clusters") for own in given_clusters)
+        return cls(attach(source, extras), engine, formula, weights, clusters, options.text, model)
 
     @cached_property
     def table(self) -> Table:
@@ -111,7 +124,7 @@ class Problem:
         if not reading.size:
             raise DataError("The table has no rows.")
         engine = self.engine.in_process if self.in_memory else self.engine
-        formula = typed(self.formula, reading)
+        formula = typed(self._with_numeric_response(engine), reading)
         design = learn(Design(formula, {}, self.weights, self.clusters), reading, engine)
         _require_distinct(["Intercept"] * formula.intercept + design.names)
         return Table.open(design, reading.partitions, engine)
@@ -124,6 +137,30 @@ class Problem:
         reading = self.source.read(columns, self.engine, expect)
         return with_dates(reading, self.formula, self.text, self.engine)
 
+    def _with_numeric_response(self, engine: Engine) -> Formula:
+        formula = self.formula
+        if (
+            formula.response is None
+            or (labels := response_labels(formula, self.reading, engine)) is None
+        ):
+            return formula
+        name, binomial = formula.response.label, self.model.name == "binomial"
+        if len(labels) == 2 and binomial:
+            return with_event(formula, labels[1])
+        if len(labels) == 2:
+            raise DataError(
+                f"The response {name!r} holds the two labels {labels[0]!r} and {labels[1]!r}, not "
+                'numbers. For a logistic regression, give family="binomial" (--family binomial).'
+            )
+        if binomial and labels:
+            raise DataError(
+                f"A binomial response must hold two labels, but {name!r} holds {listing(labels)}. "
+                f"To choose the event, write I({formula.response.code} == {labels[-1]!r}) for it."
+            )
+        # A reader of text can say on which line the first cell lies that is no number.
+        self.source.read([name], engine, {name: Expect.NUMBER})
+        return formula
+
     @property
     def in_memory(self) -> bool:
         return all(isinstance(partition, HeldPartition) for partition in self.reading.partitions)
@@ -133,6 +170,32 @@ class Problem:
         """How many columns the data has, if it is an array."""
         source = self.source
         return None if source.named else len(source.names) - len(source.extras)
+
+    @contextmanager
+    def unchanged(self, scored: Rows) -> Iterator[None]:
+        """Wraps a later return to some rows, and raises unless they are those that were scored."""
+        with self.source.unchanged():
+            if self.source.changes_in_place and not self._still_holds(scored):
+                raise DataError(
+                    "The data has changed since the rows were chosen, so their positions no longer "
+                    "lead to them. Select again, or select from a copy that is left alone."
+                )
+            yield
+
+    def _still_holds(self, scored: Rows) -> bool:
+        # The response and the weights may well have been filled in since.
+        design = replace(self.table.design, weights={}, clusters=())
+        design = replace(design, formula=replace(design.formula, response=None))
+        if not design.columns:
+            return True
+        try:
+            reading = replace(self, formula=design.formula, weights={}, clusters=()).reading
+            if reading.size != self.table.size:
+                return False
+            now = Table.open(design, reading.partitions, self.engine.in_process).take(scored.index)
+        except (LookupError, DataError):  # a column has gone, or has another type
+            return False
+        return np.allclose(now.x, scored.x, rtol=1e-12, atol=1e-12 * np.abs(scored.x).max(axis=0))
 
     def with_terms(self, kept: Mask) -> Problem:
         return replace(self, formula=self.formula.with_terms(compress(self.formula.terms, kept)))
@@ -144,22 +207,27 @@ class Problem:
         return Table.open(design, self.reading.partitions, self.table.engine)
 
 
-def _check_model(data: Any, model: Any, needs_response: bool) -> None:
-    is_formula = isinstance(model, str) and "~" in model
-    could_be_table = isinstance(model, str | Path | dict) or hasattr(type(model), "columns")
+def _check_terms(data: Any, terms: Any, needs_response: bool) -> None:
+    is_formula = isinstance(terms, str) and "~" in terms
+    could_be_table = isinstance(terms, str | Path | dict) or hasattr(type(terms), "columns")
     swapped = isinstance(data, str) and "~" in data[1:] and could_be_table and not is_formula
     if swapped:
         raise OptionError('The data comes first and the formula second: kr.fit(data, "y ~ x").')
-    if needs_response and (model is None or (isinstance(model, str) and not parse(model).response)):
+    if needs_response and (terms is None or (isinstance(terms, str) and not parse(terms).response)):
         raise FormulaError('Give a formula with a response, like "y ~ .", or the response itself.')
-    if not needs_response and not isinstance(model, str | None):
-        raise FormulaError(f'A formula must be text, like "~ a + b", not {type(model).__name__}.')
+    if not needs_response and not isinstance(terms, str | None):
+        raise FormulaError(f'A formula must be text, like "~ a + b", not {type(terms).__name__}.')
+
+
+def _own_name(values: Any) -> str | None:
+    """That of a series, or of a table's only column."""
+    columns = values.columns if hasattr(type(values), "columns") else []
+    name = columns[0] if len(columns) == 1 else getattr(values, "name", None)
+    return name if isinstance(name, str) and name else None
 
 
 def _response_name(values: Any, source: Source) -> str:
-    columns = values.columns if hasattr(type(values), "columns") else []
-    name = columns[0] if len(columns) == 1 else getattr(values, "name", None)
-    if not (isinstance(name, str) and name):
+    if (name := _own_name(values)) is None:
         return "y"
     if source.named and name in source.names:
         raise FormulaError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,10 +19,12 @@ from keyrows.arguments import whole_number
 from keyrows.arrays import Mask
 from keyrows.design.terms import term_name
 from keyrows.engines.blas import serial_blas
-from keyrows.errors import FormulaError, OptionError, suggestion
+from keyrows.errors import FormulaError, OptionError, listing, suggestion
+from keyrows.models.least_squares import without_offset
 from keyrows.screening import confirmation
 from keyrows.screening.votes import default_subsample_size, upper_group
 from keyrows.screening.voting import hold_vote
+from keyrows.sources.inputs import Inputs
 from keyrows.sources.text_format import TextFormat
 
 if TYPE_CHECKING:
@@ -47,6 +50,8 @@ class Screening:
     unconverged: int
     """How many lassos did not converge."""
     notes: list[str]
+    inputs: Inputs
+    """The files that were read, which no output may replace."""
 
     @property
     def selected(self) -> list[str]:
@@ -54,7 +59,7 @@ class Screening:
 
     @property
     def added(self) -> list[str]:
-        """Terms that the votes missed and the confirmation added."""
+        """Terms that the votes missed, and that the confirmation or an interaction added."""
         return self._names(self.kept & ~self.by_votes)
 
     @property
@@ -95,7 +100,8 @@ class Screening:
 
     def plot(self) -> Figure:
         """The votes, with the cut and what the confirmation changed."""
-        return plots.votes(self.votes, self.g, self.cut, self.by_votes, self.kept)
+        figure = plots.votes(self.votes, self.g, self.cut, self.by_votes, self.kept)
+        return plots.drawn_from(figure, self.inputs)
 
 
 @serial_blas()
@@ -111,6 +117,8 @@ def screen(
     seed: int = 0,
     weights: Any = None,
     sampling_weights: Any = None,
+    frequency_weights: Any = None,
+    clusters: Any = None,
     text: TextFormat | None = None,
     threads: int | None = None,
     client: Any = None,
@@ -130,6 +138,8 @@ def screen(
     options = DataOptions(
         weights=weights,
         sampling_weights=sampling_weights,
+        frequency_weights=frequency_weights,
+        clusters=clusters,
         text=text,
         threads=threads,
         client=client,
@@ -157,7 +167,9 @@ def find_terms(
             raise OptionError(f"There is no term {name!r} to keep. {suggestion(str(name), names)}")
     forced = np.array([name in keep for name in names])
     count = _TRIAL_SUBSAMPLES if g == "auto" else whole_number("g", g)
-    table = problem.table
+    if problem.clusters and not confirm:
+        raise OptionError("The votes take no account of clusters, so those need confirm=True.")
+    table = without_offset(problem.table)
     size = (
         default_subsample_size(table.width)
         if size is None
@@ -172,9 +184,12 @@ def find_terms(
     ballot, voted, cut = vote(count)
     if g == "auto" and voted.sum() > count:
         ballot, voted, cut = vote(int(voted.sum()))
-    kept = confirmation.confirm(table, voted, forced) if confirm else voted
+    needed = confirmation.confirm(table, voted, forced) if confirm else voted
+    kept = formula.with_main_effects(needed)
 
     notes = Notes()
+    if parts := list(compress(names, kept & ~needed)):
+        notes.append(f"Kept as part of an interaction that is kept: {listing(parts)}.")
     if ballot.met_unusable_rows:
         notes.on_rows(table)
     else:  # counting the rows could cost a pass
@@ -193,4 +208,5 @@ def find_terms(
         confirm,
         ballot.unconverged,
         [*notes],
+        problem.source.inputs,
     )

@@ -87,7 +87,7 @@ class Selection:
 
     def table(self) -> pd.DataFrame:
         """The rows with all their original columns."""
-        with self.problem.source.unchanged():
+        with self.problem.unchanged(self.design_rows):
             return self.problem.source.frame(self.rows, self.problem.engine)
 
     def worksheet(self) -> pa.Table:
@@ -95,7 +95,7 @@ class Selection:
         rows = self.design_rows
         # A sample of a sample stands for the rows of the first table.
         sample = replace(self.sample, rows=rows.index, weights=rows.product_of(REPRESENTING))
-        with self.problem.source.unchanged():
+        with self.problem.unchanged(self.design_rows):
             return as_worksheet(self.problem.source.pick(sample.rows, self.problem.engine), sample)
 
     def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -105,7 +105,7 @@ class Selection:
     @serial_blas()
     def efficiency(self) -> float:
         """A proven lower bound on D-efficiency: (det XₛᵀXₛ / that of the best k rows)^(1/q)."""
-        with self.problem.source.unchanged():
+        with self.problem.unchanged(self.design_rows):
             return efficiency(self.problem.table, self.rows, self.k, self.seed)
 
     def plot(self, x: str | None = None, y: str | None = None) -> Figure:
@@ -150,6 +150,7 @@ def select(
     main_effects: bool = False,
     weights: Any = None,
     sampling_weights: Any = None,
+    frequency_weights: Any = None,
     text: TextFormat | None = None,
     threads: int | None = None,
     client: Any = None,
@@ -164,6 +165,7 @@ def select(
     options = DataOptions(
         weights=weights,
         sampling_weights=sampling_weights,
+        frequency_weights=frequency_weights,
         text=text,
         threads=threads,
         client=client,

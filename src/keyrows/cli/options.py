@@ -1,14 +1,11 @@
 """The options that several commands share."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from keyrows.errors import OptionError
-from keyrows.extras import require
 
 METHOD_NAMES = "spread, ssda, iboss, iboss-independent, optimal, uniform, lev, slev, bfslev or rbis"
 
@@ -30,33 +27,14 @@ Overwrite = Annotated[
 MainEffects = Annotated[
     bool, Option("--main-effects", help="Choose rows without regard to interactions and powers.")
 ]
-Weights = Annotated[
-    str | None, Option(metavar="COLUMN", help="Precision weights: one over the variance.")
+Family = Annotated[
+    str,
+    Option(help="gaussian (least squares), binomial (logistic), poisson or gamma."),
 ]
-SamplingWeights = Annotated[
-    str | None, Option(metavar="COLUMN", help="How many of a population each row stands for.")
+Quantile = Annotated[
+    float | None, Option(help="Fit this quantile of the response, such as 0.5, and not its mean.")
 ]
-Separator = Annotated[
-    str | None, Option(help="Between the cells of a text file. By default, as in its header.")
-]
-Decimal = Annotated[str | None, Option(help="The decimal mark of a text file: . or ,")]
-Encoding = Annotated[str, Option(help="Of a text file, such as cp1252 or utf-16.")]
-Missing = Annotated[
-    list[str] | None, Option(help="Text that marks a missing value, in place of NA. Repeatable.")
-]
-DateFormat = Annotated[
-    str | None, Option(help="How dates that are stored as text are written, such as %d/%m/%Y.")
-]
-Quoting = Annotated[
-    bool | None,
-    Option(
-        help="Whether double quotes enclose cells. By default they do, unless that is in doubt."
-    ),
-]
-Threads = Annotated[int | None, Option(help="By default, one for each core.")]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers read the files.")
-]
+Alpha = Annotated[float, Option(help="0.05 gives 95% intervals, and 0.1 gives 90% intervals.")]
 
 
 def check_destinations(
@@ -82,33 +60,3 @@ def check_destinations(
         from keyrows.api import plots
 
         plots.check_output(plot, inputs, overwrite)
-
-
-@contextmanager
-def reading(
-    separator: str | None,
-    decimal: str | None,
-    encoding: str,
-    missing: list[str] | None,
-    date_format: str | None,
-    quoting: bool | None,
-    threads: int | None,
-    scheduler: str | None = None,
-) -> Iterator[dict[str, Any]]:
-    """The keywords that say how to read the data, with a client that lasts as long as the block."""
-    from keyrows.sources.text_format import TextFormat
-
-    options = {
-        "text": TextFormat(separator, decimal, encoding, missing or None, date_format, quoting),
-        "threads": threads,
-    }
-    if scheduler is None:
-        yield options
-        return
-    distributed = require("distributed", "dask")
-    try:
-        client = distributed.Client(scheduler, timeout=10)
-    except (OSError, ValueError) as error:
-        raise OptionError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
-    with client:
-        yield options | {"client": client}

@@ -17,14 +17,21 @@ _PATIENCE_IN_LOGS = 3.0
 
 
 def show(result: Any, as_json: bool) -> None:
-    print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result.summary())
+    if as_json:
+        show_json(result.to_dict())
+    else:
+        print(result.summary())
 
 
-def draw(result: Any, path: str | None, overwrite: bool) -> None:
+def show_json(document: dict[str, Any]) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def draw(result: Any, path: str | None, overwrite: bool, **options: Any) -> None:
     if path:
         from keyrows.api import plots
 
-        plots.save(result.plot(), path, overwrite=overwrite)
+        plots.save(result.plot(**options), path, overwrite=overwrite)
 
 
 def say(message: str) -> None:

@@ -7,12 +7,14 @@ from typer import Argument, Option
 
 import keyrows as kr
 from keyrows.cli import options as o
+from keyrows.cli.data_flags import with_data_flags
 from keyrows.cli.output import draw, say, show
 from keyrows.errors import OptionError
 
 _DISTRIBUTIONS = "normal, lognormal, uniform, mixture, or a t such as t2"
 
 
+@with_data_flags(without=("clusters",))
 def compare(
     data: Annotated[
         list[str] | None,
@@ -45,16 +47,7 @@ def compare(
         str | None, Option(help=f"Of those: {_DISTRIBUTIONS}.  [default: normal]")
     ] = None,
     main_effects: o.MainEffects = False,
-    weights: o.Weights = None,
-    sampling_weights: o.SamplingWeights = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = "utf-8",
-    missing: o.Missing = None,
-    date_format: o.DateFormat = None,
-    quoting: o.Quoting = None,
-    threads: o.Threads = None,
-    scheduler: o.Scheduler = None,
+    **options: Any,
 ) -> None:
     """Time and score methods on your table, or on a true model.
 
@@ -62,25 +55,18 @@ def compare(
     """
     source = _source(data, n, p, distribution)
     o.check_destinations(data or [], overwrite, table=output, plot=plot)
-    with o.reading(
-        separator, decimal, encoding, missing, date_format, quoting, threads, scheduler
-    ) as options:
-        result = kr.compare(
-            source,
-            formula,
-            k or 1000,
-            methods=[name.strip() for names in method for name in names.split(",")]
-            if method
-            else None,
-            repeats=repeats,
-            seed=seed,
-            precision=precision,
-            efficiency=efficiency,
-            main_effects=main_effects,
-            weights=weights,
-            sampling_weights=sampling_weights,
-            **options,
-        )
+    result = kr.compare(
+        source,
+        formula,
+        k or 1000,
+        methods=[name.strip() for names in method for name in names.split(",")] if method else None,
+        repeats=repeats,
+        seed=seed,
+        precision=precision,
+        efficiency=efficiency,
+        main_effects=main_effects,
+        **options,
+    )
     if output:
         result.write(output, overwrite=overwrite)
     draw(result, plot, overwrite)

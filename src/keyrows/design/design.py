@@ -63,8 +63,10 @@ class Design:
     @cached_property
     def value_factors(self) -> dict[Role, Factor]:
         """What gives each of the values that a row carries."""
-        response = {Role.RESPONSE: self.formula.response} if self.formula.response else {}
-        return response | {role: Factor.column(name) for role, name in self.weights.items()}
+        formula = self.formula
+        factors = {Role.RESPONSE: formula.response, Role.OFFSET: formula.offset}
+        factors |= {role: Factor.column(name) for role, name in self.weights.items()}
+        return {role: factor for role, factor in factors.items() if factor}
 
     @cached_property
     def carried_columns(self) -> list[str]:
@@ -123,6 +125,9 @@ class Design:
         elif x is None:
             x = Matrix.stack([product.columns(evaluator) for product in self.products], batch.size)
         carried = {role: evaluator.numbers(own.node) for role, own in self.value_factors.items()}
+        counts = carried.get(Role.FREQUENCY)
+        if counts is not None and (fractional := np.floor(counts) < counts).any():
+            carried[Role.FREQUENCY] = np.where(fractional, -1.0, counts)  # reported as a fault
         groups = {name: values.identities(batch.columns[name]) for name in self.clusters}
         return Block(start, x, carried, groups)
 

@@ -24,8 +24,6 @@ def expectations(formula: Formula, groups: Iterable[str] = ()) -> dict[str, Expe
             (labels if call.function == "C" else numbers).add(column)
     # A column that is computed with is a number, also where it serves as a label.
     expect = dict.fromkeys(labels - numbers, Expect.LABEL) | dict.fromkeys(text, Expect.TEXT)
-    if formula.response and isinstance(formula.response.node, str):
-        expect[formula.response.node] = Expect.NUMBER
     return expect
 
 

@@ -32,6 +32,7 @@ _NUMPY_NAMES += " sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh"
 FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
     **{name: (getattr(np, name), 1) for name in _NUMPY_NAMES.split()},
     **{name: (getattr(np, name), 2) for name in ("minimum", "maximum", "power")},
+    "offset": (np.positive, 1),  # the value itself, marked so that it gets no coefficient
     "clip": (np.clip, 3),
     "where": (np.where, 3),
 }
@@ -82,7 +83,6 @@ _EQUIVALENTS = {
     "standardize": "scale(x, ddof=0)",
     "ifelse": "where(test, a, b)",
     "ln": "log(x)",
-    "offset": "I(y - x) as the response",
 }
 
 
@@ -158,6 +158,8 @@ class _Builder:
         for argument, tree in zip(arguments, trees, strict=True):
             if is_call(argument, *SEVERAL_COLUMNS):
                 raise FormulaError(f"{_show(tree)} makes several columns, so it must stand alone.")
+            if is_call(argument, "offset"):
+                raise FormulaError(f"{_show(tree)} must stand alone, as a term of the formula.")
         return Call(function, arguments, options)
 
     def _function(self, tree: ast.Call, depth: int) -> Node:

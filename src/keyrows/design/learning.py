@@ -20,9 +20,12 @@ from keyrows.design.transforms import transform_of
 from keyrows.engines.base import Engine
 from keyrows.errors import DataError, FormulaError
 from keyrows.reductions.base import Reduction
+from keyrows.reductions.roles import Role
 from keyrows.sources.base import Batch, HeldPartition, Reading
 
 _ROWS = 1 << 17  # at a time, so that an ID column is refused after a bounded amount of work
+# With these weights, a transform is that of the table which the rows stand for.
+_COUNTING = {Role.FREQUENCY, Role.SELECTION}
 
 
 def typed(formula: Formula, reading: Reading) -> Formula:
@@ -49,7 +52,7 @@ def typed(formula: Formula, reading: Reading) -> Formula:
 def learned_calls(formula: Formula) -> dict[Call, Factor]:
     """Each call that has a state, inner ones first, with the factor that it is part of."""
     calls: dict[Call, Factor] = {}
-    for factor in [formula.response, *formula.factors]:
+    for factor in [formula.response, *formula.factors, formula.offset]:
         if factor and isinstance(factor.node, Call):
             for node in walk(factor.node):
                 if isinstance(node, Call) and node.function in LEARNED:
@@ -106,7 +109,11 @@ class _Learning(Reduction[dict[Call, Any]]):
     def add(self, state: dict[Call, Any], block: HeldPartition) -> dict[Call, Any]:
         evaluator = Evaluator(block.batch, self.design.states)
         usable = self.design.complete_rows(evaluator)
-        found = {}
+        found, counts = {}, np.ones(1)
+        for role in _COUNTING & self.design.weights.keys():
+            counts = counts * evaluator.numbers(self.design.weights[role])
+        # A weight that is at fault counts as one here, and the census will report it.
+        counts = np.broadcast_to(np.where((counts > 0) & (counts < np.inf), counts, 1), block.size)
         for call, learner in self.learners.items():
             if isinstance(learner, Levels):
                 found[call] = learner.summarise(*evaluator.labels(call.arguments[0]), usable)
@@ -114,7 +121,7 @@ class _Learning(Reduction[dict[Call, Any]]):
             x = evaluator.numbers(call.arguments[0])
             rows = np.flatnonzero(np.isfinite(x) if usable is None else np.isfinite(x) & usable)
             if len(rows):
-                found[call] = learner.summarise(x[rows], rows + block.start)
+                found[call] = learner.summarise(x[rows], counts[rows], rows + block.start)
         return self.merge(state, found)
 
     def merge(self, earlier: dict[Call, Any], later: dict[Call, Any]) -> dict[Call, Any]:

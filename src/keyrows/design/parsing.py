@@ -13,8 +13,8 @@ from typing import Any
 
 from keyrows import limits
 from keyrows.design.expansion import Expansion, symbol_of
-from keyrows.design.expressions import columns_of, parse_expression, too_deep
-from keyrows.design.terms import BARE_NAME, Factor, Formula, quoted
+from keyrows.design.expressions import Call, columns_of, is_call, parse_expression, too_deep
+from keyrows.design.terms import BARE_NAME, Factor, Formula, Term, quoted
 from keyrows.errors import FormulaError, KeyrowsError, LimitError, suggestion
 
 # A closing quote is optional, or else each unclosed one would be scanned to the end.
@@ -69,14 +69,16 @@ class ParsedFormula:
         known = set(names)
         for name in self.predictors:
             require_column(name, known, names)
-        left_out = {*reserved, *self.response_columns}
+        offsets = [own.node for own in self._factors.values() if is_call(own.node, "offset")]
+        left_out = {*reserved, *self.response_columns}.union(*map(columns_of, offsets))
         free = [name for name in names if name not in left_out]
         found = Expansion(self._factor, free).terms(self._right)
         terms = sorted((term for term in found.values() if term), key=len)
         if self.response is not None and (self.response,) in terms:
             raise FormulaError(f"The response {self.response.label!r} is also among the terms.")
         unnamed = frozenset(free) - set(self.predictors)
-        return Formula(self.response, tuple(terms), frozenset() in found, unnamed)
+        terms, offset = _split_offset(terms)
+        return Formula(self.response, tuple(terms), frozenset() in found, unnamed, offset=offset)
 
     def _stand_in(self, match: re.Match[str]) -> str:
         """Swap a name or text that Python or formulaic might misread for one that both take."""
@@ -98,6 +100,8 @@ class ParsedFormula:
         if symbol_of(tree) or tree.kind.value == "value":
             raise FormulaError("The left of ~ must be one response. For a sum, write I(a + b).")
         factor = self._factor(tree)
+        if is_call(factor.node, "offset"):
+            raise FormulaError("An offset goes on the right of ~, among the terms.")
         del self._factors[tree.token]
         return factor
 
@@ -129,6 +133,20 @@ def parse(text: str) -> ParsedFormula:
 def require_column(name: str, known: Collection[str], names: Sequence[str]) -> None:
     if name not in known:
         raise FormulaError(f"There is no column {name!r}. {suggestion(name, names)}")
+
+
+def _split_offset(terms: list[Term]) -> tuple[list[Term], Factor | None]:
+    """The terms that get coefficients, and the sum of the others."""
+    fixed = [term for term in terms if any(is_call(factor.node, "offset") for factor in term)]
+    if any(len(term) > 1 for term in fixed):
+        raise FormulaError("An offset must stand alone: it cannot be part of an interaction.")
+    total = None
+    for (factor,) in fixed:
+        if total is not None:
+            label, code = f"{total.label} + {factor.label}", f"{total.code} + {factor.code}"
+            factor = Factor(label, code, Call("add", (total.node, factor.node)))
+        total = factor
+    return [term for term in terms if term not in fixed] if fixed else terms, total
 
 
 def _reads_as_python(name: str) -> bool:

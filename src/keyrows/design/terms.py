@@ -6,8 +6,10 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
+from keyrows.arrays import Mask
 from keyrows.design.expressions import Call, Node, columns_of
 
 BARE_NAME = r"[^\W\d][\w.]*"  # what needs no backticks
@@ -45,6 +47,7 @@ class Formula:
     intercept: bool = True
     unnamed: frozenset[str] = frozenset()  # columns that only `.` brought in
     text_columns: frozenset[str] = frozenset()  # those that have levels without a C()
+    offset: Factor | None = None  # a part of the linear predictor whose coefficient is 1
 
     @classmethod
     def of_columns(cls, columns: Sequence[str], response: str | None, intercept: bool) -> Formula:
@@ -54,6 +57,7 @@ class Formula:
 
     def __str__(self) -> str:
         terms = [":".join(factor.code for factor in term) for term in self.terms]
+        terms += [self.offset.code] if self.offset else []
         right = " + ".join(terms if self.intercept else ["0", *terms]) or "1"
         return f"{self.response.code} ~ {right}" if self.response else f"~ {right}"
 
@@ -63,7 +67,7 @@ class Formula:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return [factor.node for factor in [self.response, *self.factors] if factor]
+        return [factor.node for factor in [self.response, *self.factors, self.offset] if factor]
 
     @cached_property
     def columns(self) -> list[str]:
@@ -81,6 +85,11 @@ class Formula:
 
     def with_terms(self, terms: Iterable[Term]) -> Formula:
         return replace(self, terms=tuple(terms))
+
+    def with_main_effects(self, kept: Mask) -> Mask:
+        """The kept terms, and every term that is part of a kept interaction."""
+        kept_products = [set(term) for term in compress(self.terms, kept) if len(term) > 1]
+        return kept | [any(set(term) < own for own in kept_products) for term in self.terms]
 
     def main_effects(self) -> Formula:
         """Each factor alone, less those such as I(x**2) that derive from columns already there."""

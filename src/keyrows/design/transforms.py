@@ -28,8 +28,8 @@ class Polynomial:
     def __init__(self, degree: Any = 1, raw: Any = False) -> None:
         self.degree, self.raw = _whole("degree", degree, 1, limits.POLYNOMIAL_DEGREE), bool(raw)
 
-    def summarise(self, x: Floats, rows: Ints) -> tuple[float, Floats, Floats]:
-        return self._rule(float(x[0]), x - x[0], np.ones(len(x)))
+    def summarise(self, x: Floats, counts: Floats, rows: Ints) -> tuple[float, Floats, Floats]:
+        return self._rule(float(x[0]), x - x[0], counts)
 
     def merge(self, a: Any, b: Any) -> tuple[float, Floats, Floats]:
         points = np.concatenate([a[1], b[1] + (b[0] - a[0])])
@@ -116,23 +116,29 @@ class Spline:
         _whole("The number of knots", len(knots), 0, limits.SPLINE_COLUMNS)
         _whole("degree", options.get("degree", 3), 0, limits.POLYNOMIAL_DEGREE)
 
-    def summarise(self, x: Floats, rows: Ints) -> Any:
-        return self._thin(x.min(), x.max(), x, uniforms(stream(0, "knots"), rows))
+    def summarise(self, x: Floats, counts: Floats, rows: Ints) -> Any:
+        return self._thin(
+            x.min(), x.max(), np.array([x, counts, uniforms(stream(0, "knots"), rows)])
+        )
 
     def merge(self, a: Any, b: Any) -> Any:
-        x, hashes = np.concatenate([a[2], b[2]]), np.concatenate([a[3], b[3]])
-        return self._thin(min(a[0], b[0]), max(a[1], b[1]), x, hashes)
+        return self._thin(min(a[0], b[0]), max(a[1], b[1]), np.hstack([a[2], b[2]]))
 
-    def _thin(self, low: float, high: float, x: Floats, hashes: Floats) -> Any:
-        if len(x) <= _KNOT_ROWS:
-            return low, high, x, hashes
-        kept = np.argpartition(hashes, _KNOT_ROWS)[:_KNOT_ROWS]
-        return low, high, x[kept], hashes[kept]
+    def _thin(self, low: float, high: float, points: Floats) -> Any:
+        _, _, hashes = points
+        if len(hashes) <= _KNOT_ROWS:
+            return low, high, points
+        return low, high, points[:, np.argpartition(hashes, _KNOT_ROWS)[:_KNOT_ROWS]]
 
     def state_from(self, summary: Any) -> dict[str, Any]:
-        low, high, x, _ = summary
+        low, high, (x, counts, _) = summary
+        # Each value as often as its count says, or in that proportion if they would be too many.
+        order = np.argsort(x)
+        reach = np.cumsum(counts[order])
+        size = int(np.clip(round(reach[-1]), len(x), _KNOT_ROWS))
+        x = x[order][np.searchsorted(reach, (np.arange(size) + 0.5) * reach[-1] / size)]
         state: dict[str, Any] = {}
-        self._basis(np.sort(x), state, {"lower_bound": float(low), "upper_bound": float(high)})
+        self._basis(x, state, {"lower_bound": float(low), "upper_bound": float(high)})
         return {key: np.asarray(value).tolist() for key, value in state.items()}
 
     def fields(self, state: Any) -> list[str] | None:

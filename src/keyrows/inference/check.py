@@ -38,16 +38,21 @@ def check_rows(table: Table, seed: int) -> Ints:
     return distinct(draw_rows(stream(seed, "check"), count, table.size))
 
 
-def check_fit(table: Table, estimate: Estimate, used: Ints, candidates: Ints) -> Check | None:
+def other_rows(table: Table, candidates: Ints, used: Ints) -> Rows | None:
+    """The usable ones among the candidates that are not in use already."""
+    others = candidates[~contains(used, candidates)]
+    return table.take(others).usable() if len(others) else None
+
+
+def check_fit(table: Table, estimate: Estimate, used: Rows, others: Rows | None) -> Check | None:
     """Regress the residuals of other, random rows on the design: a true model leaves only noise.
 
     That noise has two independent parts, the new rows' errors and the error of the estimate. A
     wide design is checked on its first columns and on the fitted values. None if rows are too few.
     """
-    others = candidates[~contains(used, candidates)]
-    if not len(others) or not np.isfinite(estimate.scale):
+    if not others or not np.isfinite(estimate.covariance).all():
         return None
-    z, fitted = _with_residuals(table.take(others), estimate.plane)
+    z, fitted = _with_residuals(others, estimate.plane)
     probes = _probes(z, fitted)
     if len(z) < 3 * probes.shape[1]:
         return None
@@ -62,12 +67,12 @@ def check_fit(table: Table, estimate: Estimate, used: Ints, candidates: Ints) ->
     reach = basis.whitener.T @ products[ONE_AND_X, ONE_AND_X]
     covariance = reach @ estimate.covariance @ reach.T + noise * np.eye(basis.rank)
     statistic = basis.effects @ np.linalg.solve(covariance, basis.effects) / basis.rank
-    pvalue = float(fdtrc(basis.rank, min(df, estimate.df), statistic))
+    pvalue = float(fdtrc(basis.rank, min(df, estimate.df_resid), statistic))
 
     weight = 1.0
     if pvalue < _LEVEL:  # the figure will be reported, so let it speak for the chosen rows too
         weight = (table.counts.usable - len(used)) / len(z)
-        chosen = _probes(*_with_residuals(table.take(used), estimate.plane))
+        chosen = _probes(*_with_residuals(used, estimate.plane))
         basis = _regress(np.vstack([probes * np.sqrt(weight), chosen]), None, table.intercept)
     by_chance = basis.rank * noise * weight
     excess = (basis.effects @ basis.effects - by_chance) / max(basis.rss + by_chance, 1e-300)
@@ -75,8 +80,8 @@ def check_fit(table: Table, estimate: Estimate, used: Ints, candidates: Ints) ->
 
 
 def _with_residuals(rows: Rows, plane: Plane) -> tuple[Floats, Floats]:
-    """√w (1, x - center, residual) for the usable rows, and √w times their fitted values."""
-    tile = rows.block().tile(Center(plane.center, 0.0))
+    """√w (1, x - center, residual) for usable rows, and √w times their fitted values."""
+    tile = rows.block().known_usable().tile(Center(plane.center, 0.0))
     fitted = tile.z @ plane.coefficients
     np.subtract(tile.y, fitted, out=tile.y)
     return tile.cells, fitted

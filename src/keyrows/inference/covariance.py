@@ -1,52 +1,138 @@
 """The covariance of a solution, for any model."""
 
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
 import numpy as np
 
+from keyrows.arrays import Floats, Mask
 from keyrows.errors import OptionError, suggestion
+from keyrows.inference.cluster_errors import cluster_middle
 from keyrows.inference.estimate import Estimate
-from keyrows.inference.sandwich import sandwich
+from keyrows.inference.row_errors import adjusted_row_middle, row_middle
+from keyrows.inference.scores import Middle, Scores
 from keyrows.models.base import Solution
 from keyrows.plane import shifted
-from keyrows.reductions.roles import REPRESENTING
+from keyrows.reductions.block import Block
+from keyrows.reductions.roles import Role
 from keyrows.table.table import Table
 
-COV_TYPES = {name.lower(): name for name in ("classical", "HC1", "HC3", "cluster")}
-COV_TYPES["nonrobust"] = "classical"  # as statsmodels calls it
+ROBUST = "robust"  # HC3, or CR2 with clusters, and each coefficient's own degrees of freedom
+_COV_TYPES = (ROBUST, "classical", "HC1", "HC3", "cluster", "CR2")
+_SPELLINGS = {name.lower(): name for name in _COV_TYPES} | {"nonrobust": "classical"}
+_NEGLIGIBLE = 1e-9  # of a coefficient's classical variance
 
 
-def checked_cov_type(cov_type: str | None, clustered: bool) -> str | None:
-    """The usual spelling of what the user asked for. None leaves the choice to the table."""
-    if cov_type is not None and str(cov_type).lower() not in COV_TYPES:
-        known = suggestion(str(cov_type), COV_TYPES.values())
+def checked_cov_type(cov_type: str | None, clustered: bool) -> str:
+    """The usual spelling of what the user asked for."""
+    if (kind := _SPELLINGS.get(str(cov_type or ROBUST).lower())) is None:
+        known = suggestion(str(cov_type), _COV_TYPES)
         raise OptionError(f"There is no cov_type {cov_type!r}. {known}")
-    kind = COV_TYPES[cov_type.lower()] if cov_type else "cluster" if clustered else None
-    if (kind == "cluster") != clustered:
+    if kind != ROBUST and (kind in ("cluster", "CR2")) != clustered:
         raise OptionError("Clustered errors need clusters, and no other kind of error takes them.")
-    return kind
+    return ROBUST if kind == "CR2" else kind
 
 
-def with_errors(table: Table, solution: Solution, cov_type: str | None) -> Estimate:
-    """Add the covariance, and move to the means, where the intercept is free of the slopes."""
-    cov_type = cov_type or ("HC3" if table.roles & REPRESENTING else "classical")
-    basis, plane, moments = solution.basis, solution.plane, table.moments
-    df: float = moments.count - basis.rank
-    scale = solution.dispersion
-    whitener, middle, lacks_error = basis.whitener, None, np.zeros(len(basis.kept), bool)
-    if cov_type != "classical":
-        middle, lacks_error, df = sandwich(table, solution.model, solution, scale, cov_type)
+def with_errors(table: Table, solution: Solution, cov_type: str | None = None) -> Estimate:
+    """The solution with its covariance, about the means, where the intercept is free of slopes."""
+    cov_type, moments = cov_type or ROBUST, table.moments
+    basis, plane = solution.basis, solution.plane
+    whitener, df = basis.whitener, moments.observations - basis.rank
     if table.intercept:
         whitener, plane = shifted(whitener, moments.mean - plane.center), plane.about(moments.mean)
-    total = solution.null_deviance
-    return Estimate(
+    known = cov_type != ROBUST and solution.model.dispersion_is_known
+    estimate = Estimate(
         plane=plane,
-        covariance=whitener @ whitener.T * scale
-        if middle is None
-        else whitener @ middle @ whitener.T,
+        covariance=whitener @ whitener.T * solution.dispersion,
         kept=basis.kept,
-        lacks_error=lacks_error,
-        scale=scale * moments.count / moments.represented,
-        df=df,
-        rows=moments.count,
-        rsquared=1 - solution.deviance / total if total > 0 else np.nan,
-        cov_type="approximate" if solution.approximate else cov_type,
+        unbounded=np.zeros(len(whitener), bool)
+        if solution.unbounded is None
+        else solution.unbounded,
+        lacks_error=np.zeros(len(whitener), bool),
+        df=np.full(len(whitener), math.inf if known else df),
+        df_resid=df,
+        cov_type={ROBUST: "CR2" if table.design.clusters else "HC3"}.get(cov_type, cov_type),
+        clusters={},
     )
+    if cov_type == "classical":
+        return estimate
+    if df <= 0:
+        return replace(estimate, covariance=np.full_like(estimate.covariance, np.nan))
+    if solution.rests_on is not None:
+        table = solution.rests_on.map(_as_frequencies)
+        estimate = replace(estimate, cov_type="approximate")
+    scores = Scores(solution.model, plane, whitener)
+    return _sandwiched(estimate, table, scores, cov_type, solution.dispersion)
+
+
+def _sandwiched(
+    estimate: Estimate, table: Table, scores: Scores, cov_type: str, dispersion: float
+) -> Estimate:
+    whitener, kept, df_resid = scores.whitener, estimate.kept, estimate.df_resid
+    # Each coefficient as a direction in the whitened coordinates.
+    raw = shifted(whitener, -scores.plane.center)[kept]
+    lengths = np.linalg.norm(raw, axis=1)
+    contrasts = raw / lengths[:, None]
+    clusters: dict[str, int] = {}
+    one_way: list[Floats] = []
+    if table.design.clusters:
+        wanted = contrasts if cov_type == ROBUST else None
+        middle, one_way, clusters = cluster_middle(table, scores, wanted)
+        df_resid = min(clusters.values()) - 1
+    elif cov_type == ROBUST:
+        middle = adjusted_row_middle(table, scores, contrasts)
+    else:
+        middle = row_middle(table, scores, jackknife=cov_type == "HC3")
+    meat, df = middle.meat, np.full(len(kept), float(df_resid)) if clusters else estimate.df.copy()
+    if cov_type == "HC1":
+        meat = meat * (df_resid + scores.rank) / df_resid
+    if one_way and cov_type == ROBUST:
+        meat = _positive_part(meat)
+    if middle.df is not None:
+        df[kept] = np.minimum(middle.df, df_resid)
+
+    lacks_error = np.zeros(len(kept), bool)
+    lacks_error[kept] = _lacking(middle._replace(meat=meat), contrasts, dispersion)
+    # Predictions still need a variance along those directions, and the classical one stands in.
+    covariance = whitener @ (meat + dispersion * middle.unseen) @ whitener.T
+    if one_way and cov_type == ROBUST:  # two ways never give a smaller error than one
+        least = np.maximum(*(_along(own, contrasts) for own in one_way))
+        shortfall = np.zeros(len(kept))
+        shortfall[kept] = np.maximum(least - _along(meat, contrasts), 0) * lengths**2
+        covariance += np.diag(shortfall)
+    return replace(
+        estimate,
+        covariance=covariance,
+        lacks_error=lacks_error,
+        df=np.where(lacks_error, df_resid, df),
+        df_resid=df_resid,
+        clusters=clusters,
+    )
+
+
+def _lacking(middle: Middle, contrasts: Floats, dispersion: float) -> Mask:
+    """The contrasts whose error the residuals cannot show."""
+    # The plain cluster sum is zero but for rounding along such a direction, and a two-way sum can
+    # be negative.
+    lacking = _along(middle.meat, contrasts) < _NEGLIGIBLE**2 * dispersion
+    if middle.unseen.any():
+        lacking |= _along(middle.unseen, contrasts) > _NEGLIGIBLE
+    return lacking if middle.df is None else lacking | (middle.df == 0)
+
+
+def _along(matrix: Floats, contrasts: Floats) -> Floats:
+    return np.einsum("ij,ij->i", contrasts @ matrix, contrasts)
+
+
+def _positive_part(matrix: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(matrix)
+    return matrix if values.min(initial=0) >= 0 else vectors * np.maximum(values, 0) @ vectors.T
+
+
+def _as_frequencies(block: Block) -> Block:
+    """A sample's rows as stand-ins for as many independent rows as their weights say."""
+    counting = block.product_of(frozenset({Role.SELECTION, Role.FREQUENCY}))
+    assert counting is not None
+    return block.with_values({Role.FREQUENCY: counting, Role.SELECTION: np.ones(block.size)})

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from keyrows.design.design import Design
 from keyrows.inference.check import Check
 from keyrows.inference.estimate import Estimate
+from keyrows.inference.goodness import Goodness
 from keyrows.models.base import Model
 from keyrows.table.counts import RowCounts
 
@@ -14,6 +15,7 @@ class FittedModel:
     design: Design
     model: Model
     estimate: Estimate
+    goodness: Goodness
     method: str
     """The method that chose the rows, or "exact" or "refine"."""
     counts: RowCounts

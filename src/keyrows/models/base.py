@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from keyrows.arrays import Array, Floats, Mask
 from keyrows.linalg import Basis
@@ -23,7 +23,8 @@ class Solution:
     null_deviance: float  # of the intercept alone, or of no terms if the model has no intercept
     dispersion: float  # the classical covariance is this times the inverse of the curvature
     log_likelihood: float  # NaN where it has no meaning
-    approximate: bool = False  # whether the basis is only a sample's
+    constant: Floats | None = None  # with no intercept: coefficients that give 1 in every row
+    rests_on: Table | None = None  # a weighted sample, if the basis is only that sample's
     # Under separation, which of the usual coefficients (with the intercept at x = 0) have no finite
     # estimate. The plane is then far enough out to predict the separated rows at their limit, even
     # in columns that the basis, which is that of the other rows, leaves out.
@@ -42,6 +43,9 @@ class Model(ABC):
     The fit minimises the weighted sum of the losses. Standard errors need only the loss's first two
     derivatives, so they are written once, for every model. A model is picklable and never changes.
     """
+
+    name: ClassVar[str]
+    dispersion_is_known: ClassVar[bool] = False  # if so, the textbook tests are normal, and not t
 
     @abstractmethod
     def solve(self, table: Table, start: Plane | None = None) -> Solution:

@@ -22,6 +22,8 @@ _MOST_INFLATION, _MOST_EXPLAINED = 1e4, 1e6
 class LeastSquares(Model):
     """Minimises Σ w (y - η)², from one pass of cross products."""
 
+    name = "gaussian"
+
     def solve(self, table: Table, start: Plane | None = None) -> Solution:
         table = without_offset(table)
         basis, origin = table.basis, table.origin
@@ -46,7 +48,9 @@ class LeastSquares(Model):
         with np.errstate(divide="ignore"):
             log_likelihood = (moments.log_precision - n * (1 + np.log(2 * np.pi * rss / n))) / 2
         variance = rss / df if df > 0 else np.nan
-        return Solution(self, plane, basis, rss, total, variance, float(log_likelihood))
+        if (constant := _constant(table, basis)) is not None:
+            total = moments.y_squares(about_mean=True)
+        return Solution(self, plane, basis, rss, total, variance, float(log_likelihood), constant)
 
     def residual(self, y: Array, eta: Floats) -> Floats:
         return y - eta
@@ -56,6 +60,21 @@ class LeastSquares(Model):
 
     def mean(self, eta: Floats) -> Floats:
         return eta
+
+
+LEAST_SQUARES = LeastSquares()
+
+
+def _constant(table: Table, basis: Basis) -> Floats | None:
+    """With no intercept, the coefficients that give 1 in every row, as a factor's dummies do."""
+    if table.intercept:
+        return None
+    moments = table.moments
+    effects = moments.weight * np.append(1.0, moments.mean) @ basis.whitener
+    rounding = 1e-13 * max(basis.inflation, 100)
+    return (
+        basis.whitener @ effects if abs(effects @ effects / moments.weight - 1) < rounding else None
+    )
 
 
 def without_offset(table: Table) -> Table:

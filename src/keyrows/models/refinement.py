@@ -43,7 +43,7 @@ class Refinement:
             if size <= _CLOSE_ENOUGH**2 * rss / df:
                 total = moments.y_squares(about_mean=table.intercept)
                 solution = LeastSquares().solution(table, plane, self.basis, rss, total)
-                return replace(solution, approximate=True)
+                return replace(solution, rests_on=self.sample)
             # The gradient is linear, so its change over a trial step is the curvature along it.
             trial, trial_rss = residual_products(table, plane + whitener @ direction)
             curvature = gradient - trial @ whitener

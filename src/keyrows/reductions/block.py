@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from keyrows.arrays import Floats, Ints, Mask
+from keyrows.jit import fast_kernel
 from keyrows.layout import ONE, ONE_AND_X, X, Y
-from keyrows.reductions.matrix import Matrix
+from keyrows.reductions.matrix import Matrix, require_length
 from keyrows.reductions.roles import NO_GROUP, Carrier, Groups, Values
 from keyrows.reductions.sweep import DISTANCE, Center, Rule, Sums, sweep
 
@@ -18,6 +19,7 @@ BLOCK_CELLS = 1 << 23  # large, so that the Python between two kernels costs not
 BLOCK_ROWS = 1 << 17  # yet a block's scores stay in the cache
 _TILE_CELLS = 1 << 17  # small, so that BLAS finds a tile in the cache
 _TILE_ROWS = 1024  # yet tall enough to pay for touching a p x p result
+_NARROW = 10  # up to this many columns, a loop along a row is too short to be quick
 
 
 class Tile(NamedTuple):
@@ -38,6 +40,25 @@ class Tile(NamedTuple):
     @property
     def y(self) -> Floats:
         return self.cells[:, Y]
+
+    def scale(self, factors: Floats) -> None:
+        """Multiply each row by its factor."""
+        require_length(factors, len(self.cells))
+        by_rows = self.cells.flags.c_contiguous
+        _scale(self.cells if by_rows else self.cells.T, by_rows, factors)
+
+
+@fast_kernel
+def _scale(lines: Floats, by_rows: bool, factors: Floats) -> None:
+    for at in range(len(lines)):
+        line = lines[at]
+        if by_rows:
+            factor = factors[at]
+            for j in range(len(line)):
+                line[j] *= factor
+        else:
+            for i in range(len(line)):
+                line[i] *= factors[i]
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,13 +126,14 @@ class Block(Carrier):
     def tiles(self, center: Center, by_rows: bool = False, weighted: bool = True) -> Iterator[Tile]:
         """The usable rows, each tile overwriting the last.
 
-        Tiles are laid out as the block is, which BLAS takes either way, unless `by_rows`.
+        Tiles are laid out as the block is, which BLAS takes either way, unless `by_rows` or narrow.
         """
         usable, width = self.usable(), self.x.width + 2
         weights = self.weights if weighted else None
         height = max(_TILE_ROWS, _TILE_CELLS // width)
         space = np.empty(min(height, len(usable)) * width)
-        order: Literal["C", "F"] = "C" if by_rows or self.x.by_rows else "F"
+        along_rows = by_rows or (self.x.by_rows and self.x.width > _NARROW)
+        order: Literal["C", "F"] = "C" if along_rows else "F"
         for first in range(0, len(usable), height):
             positions = usable[first : first + height]
             cells = space[: len(positions) * width].reshape((-1, width), order=order)
@@ -130,7 +152,7 @@ class Block(Carrier):
         own = as_slice(positions)
         np.subtract(center.y if self.y is None else self.y[own], center.y, out=tile.y)
         if weights is not None:
-            cells *= np.sqrt(weights[own])[:, None]
+            tile.scale(np.sqrt(weights[own], dtype=np.float64))
         return tile
 
 

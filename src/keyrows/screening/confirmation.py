@@ -1,6 +1,7 @@
 """Checks the votes on all rows: adds what the residuals depend on, and drops what does nothing."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr_delete, solve_triangular
@@ -9,7 +10,10 @@ from scipy.special import fdtrc
 from keyrows.arrays import Floats, Ints, Mask
 from keyrows.design.terms import term_name
 from keyrows.hashing import round_bits
-from keyrows.inference.sandwich import Scores, squared_scores
+from keyrows.inference.cluster_errors import cluster_middle
+from keyrows.inference.row_errors import row_middle
+from keyrows.inference.scores import Scores
+from keyrows.inference.wald import f_pvalue
 from keyrows.layout import SLOPES
 from keyrows.linalg import without_aliased
 from keyrows.models.least_squares import LeastSquares
@@ -29,15 +33,17 @@ _BEYOND_DOUBT = 1000  # an F statistic that unequal variances are not thought to
 def confirm(table: Table, voted: Mask, forced: Mask) -> Mask:
     """Stepwise F tests from the voted terms, at a family-wise level of 1% (Bonferroni).
 
-    What survives must also pass with sandwich errors, since unequal variances and sampling weights
-    make idle terms look significant.
+    What survives must also pass with sandwich errors, since unequal variances, sampling weights
+    and clusters make idle terms look significant.
     """
     term_of, chosen, geometry = table.design.term_of_column, voted | forced, Geometry(table)
     widths = np.bincount(term_of)
     members = np.split(np.arange(table.width), np.cumsum(widths)[:-1])
     geometry.need((chosen | (widths > 1))[term_of])
-    rows, most = table.counts.usable - table.intercept, table.width
-    if most >= rows:  # the columns could fit every distinct row, and any model near that looks good
+    rows, most = round(table.moments.observations) - table.intercept, table.width
+    if (
+        most >= table.counts.usable - table.intercept
+    ):  # the columns could fit every distinct row, and any model near that looks good
         distinct = np.unique(table.take(np.arange(table.size)).usable().x, axis=0)
         rows = len(distinct) - table.intercept
         most = max(rows // 2, int(widths[forced].sum()))
@@ -69,9 +75,19 @@ def confirm(table: Table, voted: Mask, forced: Mask) -> Mask:
         if not len(wanted):
             break
         chosen[wanted] = True
-    if weakest < _BEYOND_DOUBT:
+    if table.design.clusters:
+        # Idle terms shrink the clusters' residuals, so the errors are made anew once any has gone.
+        while len(fewer := tests.without_idle(columns, robust_on=table)[0]) < len(columns):
+            columns = fewer
+    elif weakest < _BEYOND_DOUBT:
         columns, _ = tests.without_idle(columns, robust_on=table)
     return tests.terms_of(columns)
+
+
+class _Sandwich(NamedTuple):
+    meat: Floats  # in the orthonormal basis of some columns, and in units of y
+    df: Floats | None = None  # with clusters, for each column of the design
+    clusters: int | None = None
 
 
 @dataclass(frozen=True)
@@ -94,14 +110,16 @@ class _Tests:
     def without_idle(self, columns: Ints, robust_on: Table | None = None) -> tuple[Ints, float]:
         """Drop the least significant term until all pass. Also gives the smallest F left."""
         columns, triangle = _triangle(self.geometry.vectors, columns)
-        meat = None if robust_on is None else self._meat(robust_on, columns, triangle)
+        sandwich = (
+            self._sandwich(robust_on, columns, triangle) if robust_on and len(columns) else None
+        )
         turn = np.eye(len(triangle))
         while len(columns):
-            own_meat = None
-            if meat is not None:
-                basis = turn[: len(meat), : len(columns)]
-                own_meat = basis.T @ meat @ basis
-            starts, statistics, pvalues = self._to_drop(columns, triangle, own_meat)
+            turned = None
+            if sandwich is not None:
+                basis = turn[: len(sandwich.meat), : len(columns)]
+                turned = sandwich._replace(meat=basis.T @ sandwich.meat @ basis)
+            starts, statistics, pvalues = self._to_drop(columns, triangle, turned)
             worst = int(pvalues.argmax())
             if pvalues[worst] < self.level:
                 return columns, float(statistics.min())
@@ -111,16 +129,16 @@ class _Tests:
         return columns, np.inf
 
     def _to_drop(
-        self, columns: Ints, triangle: Floats, meat: Floats | None
+        self, columns: Ints, triangle: Floats, sandwich: _Sandwich | None
     ) -> tuple[Ints, Floats, Floats]:
         """Where each term of the model starts, and the F and p of leaving it out."""
         size, df = len(columns), self.rows - len(columns)
         whitener = solve_triangular(triangle[:size, :size], np.eye(size))
         slopes, residual = whitener @ triangle[:size, -1], triangle[size:, -1]
-        if meat is None:
+        if sandwich is None:
             scaled = whitener * max(residual @ residual / max(df, 1), _ROUNDING)
         else:
-            scaled = whitener @ meat + _ROUNDING * whitener
+            scaled = whitener @ sandwich.meat + _ROUNDING * whitener
         starts = np.flatnonzero(np.diff(self.term_of[columns], prepend=-1))
         widths = np.diff(starts, append=size)
         statistics = (slopes**2 / np.einsum("ij,ij->i", scaled, whitener))[starts]
@@ -129,11 +147,16 @@ class _Tests:
             solved = np.linalg.lstsq(scaled[own] @ whitener[own].T, slopes[own])[0]
             statistics[at] = slopes[own] @ solved / widths[at]
         forced = self.forced[self.term_of[columns[starts]]]
-        pvalues = np.where(forced, 0.0, _pvalues(statistics, widths, df))
-        return starts, np.where(forced, np.inf, statistics), pvalues
+        pvalues = _pvalues(statistics, widths, df)
+        if sandwich is not None and sandwich.df is not None:
+            own_df = widths / np.add.reduceat(1 / sandwich.df[columns], starts)
+            tests = zip(statistics.tolist(), widths.tolist(), own_df.tolist(), strict=True)
+            # A term with as many columns as there are clusters cannot be tested, and so stays.
+            pvalues = np.nan_to_num([f_pvalue(*own, sandwich.clusters)[0] for own in tests])
+        return starts, np.where(forced, np.inf, statistics), np.where(forced, 0.0, pvalues)
 
-    def _meat(self, table: Table, columns: Ints, triangle: Floats) -> Floats:
-        """HC1's middle matrix, in the orthonormal basis of these columns and in units of y."""
+    def _sandwich(self, table: Table, columns: Ints, triangle: Floats) -> _Sandwich:
+        """HC1 for the model of these columns, or CR2 if there are clusters."""
         size, lengths, moments = len(columns), self.geometry.lengths, table.moments
         whitener = np.zeros((table.width + 1, size))
         inverse = solve_triangular(triangle[:size, :size], np.eye(size))
@@ -141,8 +164,17 @@ class _Tests:
         slopes = whitener[SLOPES] @ triangle[:size, -1] * lengths[-1]
         center = Center(moments.mean, moments.y_mean) if table.intercept else table.origin
         plane = Plane(center.x, np.append(center.y, slopes))
-        meat = squared_scores(table, Scores(LeastSquares(), plane, whitener))
-        return meat / lengths[-1] ** 2 * self.rows / max(self.rows - size, 1)
+        scores, free = Scores(LeastSquares(), plane, whitener), max(self.rows - size, 1)
+        if not table.design.clusters:
+            meat = row_middle(table, scores, jackknife=False).meat
+            return _Sandwich(meat / lengths[-1] ** 2 * self.rows / free)
+        contrasts = inverse / np.linalg.norm(inverse, axis=1)[:, None]
+        middle, _, counts = cluster_middle(table, scores, contrasts)
+        assert middle.df is not None
+        df, residual = np.ones(table.width), triangle[size:, -1]
+        df[columns] = np.maximum(middle.df, 1)
+        meat = middle.meat / lengths[-1] ** 2 + middle.unseen * (residual @ residual) / free
+        return _Sandwich(meat, df, min(counts.values()))
 
     def to_add(self, columns: Ints, members: list[Ints], chosen: Mask) -> tuple[Floats, Floats]:
         """For each term outside the model, how much of y it would explain, and a p-value."""

@@ -90,6 +90,7 @@ def as_matrix(data: Any) -> Array:
 
 class ArraySource(Source):
     named = False
+    changes_in_place = True
 
     def __init__(self, data: Any) -> None:
         self.matrix = as_matrix(data)

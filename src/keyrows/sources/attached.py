@@ -69,7 +69,7 @@ class AttachedSource(Source):
     """Rows that are picked from it hold the original columns alone."""
 
     def __init__(self, source: Source, extras: Mapping[str, Any]) -> None:
-        self.source = source
+        self.source, self.changes_in_place = source, source.changes_in_place
         self.extras = {name: as_column(name, values) for name, values in extras.items()}
         self.names, self.named = [*source.names, *extras], source.named
 

@@ -124,6 +124,7 @@ class Source(ABC):
     extras: Mapping[str, Any] = MappingProxyType({})  # those of `names` that were given apart
     files: Sequence[File] = ()  # those known to be behind it, as they were when it was opened
     knows_all_files = True
+    changes_in_place = False  # whether its owner can edit it without any file showing that
 
     @property
     def inputs(self) -> Inputs:

@@ -137,6 +137,8 @@ def type_of(column: Column) -> pa.DataType:
 
 
 class PandasSource(Source):
+    changes_in_place = True
+
     def __init__(self, data: pd.DataFrame) -> None:
         self.data, self.names = data, distinct_names(data.columns.tolist())
 
@@ -214,6 +216,8 @@ class ArrowSource(Source):
 
 
 class PolarsSource(ArrowSource):
+    changes_in_place = True
+
     def __init__(self, data: Any) -> None:
         self.data, self.names = data, data.columns
 

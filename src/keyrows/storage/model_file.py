@@ -11,19 +11,20 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from keyrows import limits
+from keyrows import limits, models
 from keyrows.design.design import Design
 from keyrows.design.expressions import Call
 from keyrows.design.learning import learned_calls
 from keyrows.design.parsing import parse
 from keyrows.design.transforms import Polynomial, transform_of
-from keyrows.errors import FileError, KeyrowsError, LimitError
+from keyrows.errors import FileError, KeyrowsError, LimitError, OptionError
 from keyrows.inference.check import Check
 from keyrows.inference.estimate import Estimate
 from keyrows.inference.fitted import FittedModel
-from keyrows.models.least_squares import LeastSquares
+from keyrows.inference.goodness import Goodness
 from keyrows.plain import plain
 from keyrows.plane import Plane
+from keyrows.reductions.roles import Role
 from keyrows.sources.inputs import Inputs
 from keyrows.sources.writing import replacing, require_path
 from keyrows.storage import model_schema as schema
@@ -37,10 +38,16 @@ def to_document(fitted: FittedModel) -> dict[str, Any]:
             f"Written out, this model's formula is longer than the limit of "
             f"{limits.FORMULA_LENGTH:,} characters, so it could not be loaded. Shorten the names."
         )
+    goodness, quantile = fitted.goodness, getattr(fitted.model, "quantile", None)
+    if quantile is None and models.FAMILIES.get(fitted.model.name) != fitted.model:
+        raise OptionError("Only the models that come with keyrows can be saved.")
     stored = schema.ModelFile(
         format=schema.FORMAT,
         version=schema.VERSION,
         formula=formula,
+        family="gaussian" if quantile else fitted.model.name,
+        quantile=quantile,
+        weights=design.weights.get(Role.PRECISION),
         text_columns=sorted(design.formula.text_columns),
         states=[_state(call, design.states[call]) for call in learned_calls(design.formula)],
         columns=design.names,
@@ -51,11 +58,19 @@ def to_document(fitted: FittedModel) -> dict[str, Any]:
             covariance=plain(estimate.covariance),
             kept=plain(estimate.kept),
             unsure=plain(estimate.lacks_error),
-            scale=plain(estimate.scale),
-            df=int(estimate.df),
-            rows=estimate.rows,
-            rsquared=plain(estimate.rsquared),
+            unbounded=plain(estimate.unbounded),
+            coefficient_df=plain(estimate.df),
+            df=int(estimate.df_resid),
             cov_type=estimate.cov_type,
+            clusters=estimate.clusters,
+            scale=plain(goodness.scale),
+            rows=goodness.rows,
+            observations=goodness.observations,
+            rsquared=plain(goodness.rsquared),
+            deviance=plain(goodness.deviance),
+            null_deviance=plain(goodness.null_deviance),
+            log_likelihood=plain(goodness.log_likelihood),
+            constant=plain(goodness.constant),
         ),
         method=fitted.method,
         rows=schema.StoredRows(fitted.counts.read, fitted.counts.dropped),
@@ -67,23 +82,33 @@ def to_document(fitted: FittedModel) -> dict[str, Any]:
 
 def from_document(document: dict[str, Any]) -> FittedModel:
     """The formula is read afresh, under the same rules as a typed one."""
-    stored = msgspec.convert(document, schema.ModelFile)
+    stored = msgspec.convert(schema.upgraded(document), schema.ModelFile)
     design, figures, check = _design(stored), stored.estimate, stored.check
     if len(figures.center) != len(design.names):
         raise ValueError("its coefficients do not match its columns")
     return FittedModel(
         design=design,
-        model=LeastSquares(),
+        model=models.resolve(stored.family, stored.quantile),
         estimate=Estimate(
             plane=Plane(np.array(figures.center, float), np.array(figures.coefficients, float)),
             covariance=np.array(figures.covariance, float),
             kept=np.array(figures.kept),
             lacks_error=np.array(figures.unsure),
-            scale=_number(figures.scale),
-            df=figures.df,
-            rows=figures.rows,
-            rsquared=_number(figures.rsquared),
+            unbounded=np.array(figures.unbounded),
+            df=np.nan_to_num(np.array(figures.coefficient_df, float), nan=math.inf),
+            df_resid=figures.df,
             cov_type=figures.cov_type,
+            clusters=figures.clusters,
+        ),
+        goodness=Goodness(
+            rows=figures.rows,
+            observations=figures.observations,
+            scale=_number(figures.scale),
+            rsquared=_number(figures.rsquared),
+            deviance=_number(figures.deviance),
+            null_deviance=_number(figures.null_deviance),
+            log_likelihood=_number(figures.log_likelihood),
+            constant=None if figures.constant is None else np.array(figures.constant, float),
         ),
         method=stored.method,
         counts=RowCounts(stored.rows.read, stored.rows.dropped),
@@ -102,7 +127,8 @@ def _design(stored: schema.ModelFile) -> Design:
     if len(calls) != len(stored.states):
         raise ValueError("its formula does not match its states")
     pairs = zip(calls, stored.states, strict=True)
-    design = Design(formula, {call: _state(call, state) for call, state in pairs})
+    weights = {} if stored.weights is None else {Role.PRECISION: stored.weights}
+    design = Design(formula, {call: _state(call, state) for call, state in pairs}, weights)
     if design.names != stored.columns:
         raise ValueError("its formula does not give its columns")
     return design
@@ -146,10 +172,10 @@ def read(path: str | os.PathLike[str]) -> FittedModel:
         ) from error
     if not isinstance(document, dict) or document.get("format") != schema.FORMAT:
         raise FileError(f"{path} is not a keyrows model.")
-    if document.get("version") != schema.VERSION:
+    if document.get("version") not in range(1, schema.VERSION + 1):
         raise FileError(
             f"{path} has format version {document.get('version')!r}, and this keyrows reads "
-            f"version {schema.VERSION}. Upgrade keyrows."
+            f"versions up to {schema.VERSION}. Upgrade keyrows."
         )
     try:
         return from_document(document)

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from keyrows import limits
 
-FORMAT, VERSION = "keyrows model", 1
+FORMAT, VERSION = "keyrows model", 2
 
 _LARGEST = sys.float_info.max
 Finite = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
@@ -74,17 +74,25 @@ class StoredEstimate(Struct):
     coefficients: list[Finite]
     covariance: list[list[Finite | None]]
     kept: list[bool]
+    unbounded: list[bool]
     unsure: list[bool]
-    scale: Variance | None
+    coefficient_df: list[Variance | None]  # None is infinite
     df: Count
-    rows: Count
-    rsquared: Finite | None
     cov_type: str
+    clusters: dict[str, Count]
+    scale: Variance | None
+    rows: Count
+    observations: Count
+    rsquared: Finite | None
+    deviance: Finite | None
+    null_deviance: Finite | None
+    log_likelihood: Finite | None
+    constant: list[Finite] | None
 
     def __post_init__(self) -> None:
-        lists: list[list[Any]] = [self.coefficients, self.kept, self.unsure, self.covariance]
-        lists += self.covariance
-        if any(len(own) != len(self.center) + 1 for own in lists):
+        lists: list[list[Any]] = [self.coefficients, self.kept, self.unbounded, self.unsure]
+        lists += [self.coefficient_df, self.constant or self.kept, self.covariance]
+        if any(len(own) != len(self.center) + 1 for own in [*lists, *self.covariance]):
             raise ValueError("its lists of figures differ in length")
         # Only a fit with no residual degrees of freedom lacks variances.
         if self.df and (self.scale is None or any(None in row for row in self.covariance)):
@@ -105,6 +113,9 @@ class ModelFile(Struct):
     format: str
     version: int
     formula: str
+    family: str
+    quantile: Finite | None
+    weights: str | None  # the column of precision weights
     text_columns: list[str]
     states: list[dict[str, Any]]  # each is checked against STATES, once the formula is read
     columns: list[str]
@@ -114,3 +125,20 @@ class ModelFile(Struct):
     rows: StoredRows
     check: StoredCheck | None
     notes: list[str]
+
+
+def upgraded(document: dict[str, Any]) -> dict[str, Any]:
+    """A file of format 1 with the keys of format 2. It was always least squares."""
+    old = document.get("estimate")
+    if document["version"] != 1 or not isinstance(old, dict):
+        return document
+    size = len(old["kept"]) if isinstance(old.get("kept"), list) else 0
+    estimate: dict[str, Any] = {
+        **dict.fromkeys(("deviance", "null_deviance", "log_likelihood", "constant")),
+        "unbounded": [False] * size,
+        "coefficient_df": [old.get("df")] * size,
+        "clusters": {},
+        "observations": old.get("rows"),
+    }
+    new = {"family": "gaussian", "quantile": None, "weights": None, "estimate": estimate | old}
+    return document | new

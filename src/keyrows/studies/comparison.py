@@ -43,6 +43,7 @@ def compare(
     main_effects: bool = False,
     weights: Any = None,
     sampling_weights: Any = None,
+    frequency_weights: Any = None,
     text: TextFormat | None = None,
     threads: int | None = None,
     client: Any = None,
@@ -70,6 +71,7 @@ def compare(
     options = DataOptions(
         weights=weights,
         sampling_weights=sampling_weights,
+        frequency_weights=frequency_weights,
         text=text,
         threads=threads,
         client=client,
@@ -124,7 +126,11 @@ def _trials(
 
 
 def _formula_for(simulation: Simulation, call: FitCall) -> str:
-    if call.options.weights is not None or call.options.sampling_weights is not None:
+    options = call.options
+    if any(
+        w is not None
+        for w in (options.weights, options.sampling_weights, options.frequency_weights)
+    ):
         raise OptionError("A simulation has errors of equal variance, and takes no weights.")
     if call.model is None:
         products = list(simulation.true_coefficients)[1 + simulation.p :]

@@ -74,6 +74,11 @@ def fault(design: Design, unusable: Unusable, all_rows: bool = True) -> DataErro
     reason = min(unusable.first_fault, key=unusable.first_fault.__getitem__)
     where = in_rows(unusable.faults[reason] if all_rows else None, unusable.first_fault[reason])
     inputs = " or ".join(_inputs(design, reason.place))
+    if reason == (Cause.NEGATIVE, Role.FREQUENCY):
+        return DataError(
+            f"The frequency weight {inputs} is negative or not a whole number {where}. Frequency "
+            "weights count identical rows. For others, give weights or sampling_weights."
+        )
     if reason.cause is Cause.NEGATIVE:
         return DataError(f"The weight {inputs} is negative {where}.")
     if isinstance(reason.place, int):

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 _MOST_NAMES = 50
 
 
-def coefficients(terms: pd.DataFrame, intercept: bool, title: str) -> Figure:
-    """The table of `Fit.coefficients`, as points with their 95% intervals."""
+def coefficients(terms: pd.DataFrame, intercept: bool, alpha: float, title: str) -> Figure:
+    """The table of `Fit.coefficients`, as points with their intervals."""
     if intercept and len(terms) > 1:
         terms = terms.iloc[1:]  # it is on a scale of its own
     if len(terms) > _MOST_NAMES:
@@ -34,7 +34,11 @@ def coefficients(terms: pd.DataFrame, intercept: bool, title: str) -> Figure:
     axes.plot(terms.estimate, places, "o", color=BLUE, markersize=4)
     aliased = np.where(terms.estimate.isna(), " (aliased)", "")
     axes.set_yticks(places, [literal(n) + a for n, a in zip(terms.index, aliased, strict=True)])
-    axes.set(ylim=(len(terms) - 0.5, -0.5), xlabel="estimate and 95% interval", title=title)
+    axes.set(
+        ylim=(len(terms) - 0.5, -0.5),
+        xlabel=f"estimate and {100 - 100 * alpha:g}% interval",
+        title=title,
+    )
     return figure
 
 
@@ -43,7 +47,8 @@ def residuals(fitted: FittedModel, table: Table, used: Sample | None) -> Figure:
 
     def points(rows: Ints) -> tuple[Floats, Floats]:
         taken = table.take(rows)
-        mean = fitted.model.mean(fitted.estimate.plane(taken.x))
+        offset = 0.0 if taken.offset is None else taken.offset
+        mean = fitted.model.mean(fitted.estimate.plane(taken.x) + offset)
         return mean, taken.response - mean
 
     figure, (axes,) = panels(1, 6.5, 4.2)

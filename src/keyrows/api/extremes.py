@@ -1,0 +1,66 @@
+"""What follows a fit to extreme rows: the intercept from all rows, and the check on other rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from keyrows.api.notes import Notes
+from keyrows.api.selection import Selection
+from keyrows.arrays import Ints
+from keyrows.inference.check import Check, check_fit, check_rows, other_rows
+from keyrows.inference.covariance import with_errors
+from keyrows.inference.estimate import Estimate
+from keyrows.inference.intercept import mean_error_variance, through_means
+from keyrows.models.base import Solution
+from keyrows.models.least_squares import without_offset
+from keyrows.reductions.roles import REPRESENTING
+from keyrows.table.table import Table
+
+
+@dataclass(frozen=True)
+class Extremes:
+    adjust_intercept: bool
+    check: bool
+    candidates: Ints  # random rows, which the table's first scan can fetch
+
+    @classmethod
+    def of(cls, table: Table, seed: int, adjust_intercept: bool, check: bool) -> "Extremes":
+        # A sample cannot tell how the mean error varies when errors come in clusters.
+        adjust = adjust_intercept and table.intercept and not table.design.clusters
+        rows = check_rows(table, seed) if adjust or check else np.empty(0, np.int64)
+        return cls(adjust, check, rows)
+
+    def finish(
+        self,
+        table: Table,
+        fitted: Table,
+        selection: Selection,
+        solution: Solution,
+        estimate: Estimate,
+        notes: Notes,
+    ) -> tuple[Estimate, Check | None]:
+        """The estimate with its intercept adjusted, and the outcome of the check."""
+        whole = without_offset(table)
+        chosen = selection.design_rows if whole is table else whole.take(selection.rows)
+        others = other_rows(whole, self.candidates, selection.rows)
+        # The check asks whether the model holds as the method assumes, with equal variances.
+        plain = estimate
+        if estimate.cov_type != "classical" and not (table.design.clusters or _sampled(table)):
+            plain = with_errors(fitted, solution, "classical")
+        if self.adjust_intercept:
+            notes.append("The intercept is adjusted to pass through the means of all rows.")
+            moments = whole.moments
+            variance = mean_error_variance(estimate.plane, moments, chosen, others)
+            equal = variance if _sampled(table) else solution.dispersion / moments.weight
+            plain = through_means(plain, moments, equal)
+            robust = estimate.cov_type != "classical"
+            estimate = through_means(estimate, moments, variance) if robust else plain
+        if not self.check:
+            return estimate, None
+        verdict = check_fit(whole, plain, chosen, others)
+        notes.on_check(verdict, selection.method)
+        return estimate, verdict
+
+
+def _sampled(table: Table) -> bool:
+    return bool(table.roles & REPRESENTING)

@@ -1,0 +1,98 @@
+"""The flags that say how to read and weigh the data, declared once for every command."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from typer import Option
+
+from keyrows.errors import OptionError
+from keyrows.extras import require
+
+Command = Callable[..., None]
+
+
+def _flag(kind: Any, text: str, metavar: str | None = None, default: Any = None) -> tuple[Any, Any]:
+    return Annotated[kind, Option(help=text, metavar=metavar)], default
+
+
+_COLUMNS = {
+    "weights": _flag(str | None, "Precision weights: one over the variance.", "COLUMN"),
+    "sampling_weights": _flag(
+        str | None, "How many rows of a population each row stands for.", "COLUMN"
+    ),
+    "frequency_weights": _flag(
+        str | None, "How many identical rows each row stands for.", "COLUMN"
+    ),
+    "clusters": _flag(
+        list[str] | None,
+        "Allow for errors that are correlated within these. Give it twice for two-way clusters.",
+        "COLUMN",
+    ),
+}
+_TEXT = {
+    "separator": _flag(
+        str | None, "What divides the cells of a text file. By default, as in its header."
+    ),
+    "decimal": _flag(str | None, "The decimal mark of a text file: . or ,"),
+    "encoding": _flag(str, "The encoding of a text file, such as cp1252 or utf-16.", None, "utf-8"),
+    "missing": _flag(
+        list[str] | None, "Text that marks a missing value, in place of NA. Repeatable."
+    ),
+    "date_format": _flag(
+        str | None, "How dates that are stored as text are written, such as %d/%m/%Y."
+    ),
+    "quoting": _flag(
+        bool | None,
+        "Whether double quotes enclose cells. By default they do, unless that is in doubt.",
+    ),
+}
+_WORKERS = {
+    "threads": _flag(int | None, "How many threads to use. By default, one for each core."),
+    "scheduler": _flag(str | None, "A Dask scheduler whose workers read the files.", "ADDRESS"),
+}
+
+
+def with_data_flags(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """Give a command these flags. It gets them as the keywords that the Python functions take."""
+    flags = {
+        name: own for name, own in (_COLUMNS | _TEXT | _WORKERS).items() if name not in without
+    }
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            from keyrows.sources.text_format import TextFormat
+
+            text = TextFormat(**{name: arguments.pop(name) for name in _TEXT})
+            with _client(arguments.pop("scheduler", None)) as client:
+                command(**arguments, text=text, **client)
+
+        *own, _ = inspect.signature(command).parameters.values()
+        own += [
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default
+            )
+            for name, (kind, default) in flags.items()
+        ]
+        run.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
+        return run
+
+    return decorate
+
+
+@contextmanager
+def _client(scheduler: str | None) -> Iterator[dict[str, Any]]:
+    if scheduler is None:
+        yield {}
+        return
+    distributed = require("distributed", "dask")
+    try:
+        client = distributed.Client(scheduler, timeout=10)
+    except (OSError, ValueError) as error:
+        raise OptionError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
+    with client:
+        yield {"client": client}

@@ -1,0 +1,134 @@
+"""The sandwich for errors that are correlated within clusters, one way or two."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from keyrows.arrays import Floats
+from keyrows.errors import DataError
+from keyrows.inference.cluster_sums import ClusterSums, ClusterTotals, Grouping
+from keyrows.inference.scores import FULL_LEVERAGE, Middle, Scores
+from keyrows.table.table import Table
+
+# The exact correction takes a q × q matrix for each cluster, and its eigenvalues.
+MOST_MATRICES, _MOST_CELLS, _MOST_WORK = 1000, 2e7, 3e9
+_INFLUENTIAL = 0.05  # a lower leverage changes a cluster's score by under 3%
+_DOMINANT = 0.3  # a leverage that is too high to be left uncorrected
+
+
+def cluster_middle(
+    table: Table, scores: Scores, contrasts: Floats | None
+) -> tuple[Middle, list[Floats], dict[str, int]]:
+    """The middle; for two ways, the meat of each alone; and how many clusters each column has.
+
+    With `contrasts` it is CR2, and otherwise the plain sum times G/(G - 1) · (n - 1)/(n - q).
+    Two ways give the sum of the two, less the plain sum over their intersections (Cameron, Gelbach
+    and Miller 2011), and the lesser of their degrees of freedom.
+    """
+    columns, rank = table.design.clusters, scores.rank
+    groupings = [Grouping((name,), contrasts is not None) for name in columns]
+    groupings += [Grouping(columns, False)] * (len(columns) > 1)
+    most = int(min(MOST_MATRICES, _MOST_CELLS / max(rank, 1) ** 2, _MOST_WORK / max(rank, 1) ** 3))
+    sums = ClusterSums(
+        scores, groupings, np.zeros((0, rank)) if contrasts is None else contrasts, most
+    )
+    totals = table.scan(sums)
+    counts = {name: own.numbering.count for name, own in zip(columns, totals, strict=False)}
+    if lone := [name for name, count in counts.items() if count < 2]:
+        raise DataError(f"Clustered errors need at least two clusters, and {lone[0]} has one.")
+
+    first, *others = (
+        _corrected(table, sums, grouping, own) if grouping.detailed else _plain(table, scores, own)
+        for grouping, own in zip(groupings, totals, strict=True)
+    )
+    if not others:
+        return first, [], counts
+    second, both = others
+    df = None if first.df is None or second.df is None else np.minimum(first.df, second.df)
+    middle = Middle(first.meat + second.meat - both.meat, first.unseen + second.unseen, df)
+    return middle, [first.meat, second.meat], counts
+
+
+def _plain(table: Table, scores: Scores, totals: ClusterTotals) -> Middle:
+    count, rows = totals.numbering.count, table.moments.observations
+    meat = _squares(totals.scores, scores.whitener)
+    factor = count / (count - 1) * (rows - 1) / (rows - scores.rank)
+    return Middle(meat * factor, np.zeros_like(meat))
+
+
+def _squares(sums: Floats, whitener: Floats) -> Floats:
+    """The cross products of the whitened sums, without a second array of their size."""
+    meat = np.zeros((whitener.shape[1],) * 2)
+    for first in range(0, len(sums), 4096):
+        whitened = sums[first : first + 4096] @ whitener
+        meat += whitened.T @ whitened
+    return meat
+
+
+def _corrected(
+    table: Table, sums: ClusterSums, grouping: Grouping, totals: ClusterTotals
+) -> Middle:
+    """CR2 and its degrees of freedom (Bell and McCaffrey 2002).
+
+    Where the clusters are too many for each to have its matrix, a second pass makes those of the
+    influential ones. The others are corrected by their mean leverage over the contrasts.
+    """
+    scores, contrasts, leverages = sums.scores, sums.contrasts, totals.leverages
+    if totals.curvatures.shape[1]:
+        meat, unseen, total, squares = _exact(totals, scores, contrasts)
+        return Middle(meat, unseen, _satterthwaite(total, squares))
+
+    meat = unseen = np.zeros((scores.rank, scores.rank))
+    total, squares = np.zeros((2, len(contrasts)))
+    influential = leverages.max(axis=1) > _INFLUENTIAL
+    if 0 < np.count_nonzero(influential) <= sums.most_matrices:
+        wanted = grouping._replace(only=np.sort(totals.numbering.labels[influential]))
+        again = ClusterSums(scores, [wanted], contrasts, sums.most_matrices)
+        meat, unseen, total, squares = _exact(table.scan(again)[0], scores, contrasts)
+        leverages[influential] = totals.scores[influential] = 0.0
+    untrusted = leverages.max(axis=0) > _DOMINANT
+    np.minimum(leverages, _DOMINANT, out=leverages)
+    totals.scores /= np.sqrt(1 - leverages.mean(axis=1))[:, None]
+    weights = _mean_weights(totals)
+    total += weights @ leverages
+    squares += np.einsum("g,gj,gj->j", weights**2, leverages, leverages / (1 - leverages))
+    df = np.where(untrusted, 0.0, _satterthwaite(total, squares))
+    return Middle(meat + _squares(totals.scores, scores.whitener), unseen, df)
+
+
+def _exact(
+    totals: ClusterTotals, scores: Scores, contrasts: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The meat, the unseen directions, and tr Ω and tr Ω² for each contrast c.
+
+    A cluster with the curvature H has its score multiplied by A = (I - H)^(-1/2), on the directions
+    whose leverage is below 1. Ω holds the covariances of the clusters' terms in c's variance:
+    cᵀHc on its diagonal, and elsewhere minus the inner products of their vectors HAc.
+    """
+    leverages, vectors = np.linalg.eigh(totals.matrices(scores.rank))
+    seen = leverages < FULL_LEVERAGE
+    lone = vectors.transpose(0, 2, 1)[~seen]
+    roots = np.where(seen, 1 - leverages, np.inf) ** -0.5
+    turned = np.einsum("gi,gij->gj", totals.scores @ scores.whitener, vectors)
+    corrected = np.einsum("gij,gj->gi", vectors, turned * roots)
+
+    along = contrasts @ vectors * np.sqrt(_mean_weights(totals))[:, None, None]
+    diagonal = np.einsum("gcj,gcj,gj->gc", along, along, leverages * seen)
+    along *= (leverages * roots)[:, None, :]
+    squares = (diagonal**2).sum(axis=0)
+    for at, own in enumerate((along @ vectors.transpose(0, 2, 1)).transpose(1, 0, 2)):
+        products = own @ own.T if len(own) < own.shape[1] else own.T @ own
+        lengths = np.einsum("gi,gi->g", own, own)
+        squares[at] += max(np.vdot(products, products) - lengths @ lengths, 0.0)
+    return corrected.T @ corrected, lone.T @ lone, diagonal.sum(axis=0), squares
+
+
+def _mean_weights(totals: ClusterTotals) -> Floats:
+    """How many rows each cluster's rows stand for, which scales its share of a variance."""
+    curvature, weighted = totals.weights.T
+    return np.divide(weighted, curvature, out=np.ones(len(curvature)), where=curvature > 0)
+
+
+def _satterthwaite(total: Floats, squares: Floats) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.fmax(total**2 / squares, 1.0)

@@ -1,0 +1,161 @@
+"""The pass that sums scores and curvature within clusters. Its state grows with their number."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from keyrows.arrays import Floats, Ints, contains
+from keyrows.inference.scores import Scores
+from keyrows.jit import fast_kernel
+from keyrows.reductions.base import Reduction
+from keyrows.reductions.block import Block, as_slice
+from keyrows.reductions.numbering import Numbering
+
+_SUMS = ("scores", "weights", "leverages", "curvatures")
+
+
+class Grouping(NamedTuple):
+    """Rows are in one cluster if they agree in all of these columns."""
+
+    columns: tuple[str, ...]
+    detailed: bool  # whether to sum the curvature as well as the scores
+    only: Ints | None = None  # the ascending labels of the clusters that are wanted
+
+    def labels(self, block: Block) -> Ints:
+        first, *others = (block.groups[name] for name in self.columns)
+        for codes in others:
+            first = first * np.int64(0x2545F4914F6CDD1D) + codes  # a hash: it may wrap around
+        return first
+
+
+@dataclass
+class ClusterTotals:
+    """A row for each cluster. Of `leverages` and `curvatures`, at most one has any columns."""
+
+    scores: Floats  # not whitened
+    weights: Floats  # Σ curvature, and Σ curvature × the weight as part of a sample
+    leverages: Floats  # the cluster's leverage along each contrast
+    curvatures: Floats  # its share of the whitened curvature: a lower triangle, row after row
+    numbering: Numbering = field(default_factory=Numbering)
+
+    def resize(self, count: int) -> None:
+        for name in _SUMS:
+            old = getattr(self, name)[:count]
+            new = np.zeros((count, old.shape[1]))
+            new[: len(old)] = old
+            setattr(self, name, new)
+
+    def matrices(self, rank: int) -> Floats:
+        """The curvatures as whole matrices."""
+        matrices, (i, j) = np.empty((len(self.curvatures), rank, rank)), np.tril_indices(rank)
+        matrices[:, i, j] = matrices[:, j, i] = self.curvatures
+        return matrices
+
+
+@dataclass(frozen=True)
+class ClusterSums(Reduction[list[ClusterTotals]]):
+    """Keeps each cluster's whole curvature, until there prove to be over `most_matrices`."""
+
+    scores: Scores
+    groupings: Sequence[Grouping]
+    contrasts: Floats
+    most_matrices: int
+
+    label = "Standard errors"
+    any_order = True
+
+    def start(self) -> list[ClusterTotals]:
+        width, rank = self.scores.whitener.shape
+        triangle = rank * (rank + 1) // 2
+        return [
+            ClusterTotals(
+                scores=np.zeros((0, width)),
+                weights=np.zeros((0, 2 * own.detailed)),
+                leverages=np.zeros((0, 0)),
+                curvatures=np.zeros((0, triangle * own.detailed)),
+            )
+            for own in self.groupings
+        ]
+
+    def add(self, state: list[ClusterTotals], block: Block) -> list[ClusterTotals]:
+        labels = [grouping.labels(block) for grouping in self.groupings]
+        for tile, residual, curvature, represented, _ in self.scores.tiles(block, by_rows=True):
+            whitened = along = None
+            for grouping, every_label, totals in zip(self.groupings, labels, state, strict=True):
+                own, rows = every_label[as_slice(tile.positions)], np.arange(len(residual))
+                if grouping.only is not None:
+                    rows = np.flatnonzero(contains(grouping.only, own))
+                numbers = totals.numbering.numbers(own[rows])
+                self._make_room(totals)
+                _add_rows(tile.cells, residual, False, rows, numbers, totals.scores)
+                if not grouping.detailed:
+                    continue
+                both = np.column_stack([np.ones(len(residual)), represented])
+                _add_rows(both, curvature, False, rows, numbers, totals.weights)
+                if totals.curvatures.shape[1]:
+                    whitened = tile.z @ self.scores.whitener if whitened is None else whitened
+                    _add_triangles(whitened, curvature, rows, numbers, totals.curvatures)
+                else:
+                    along = tile.z @ self._to_contrasts if along is None else along
+                    _add_rows(along, curvature, True, rows, numbers, totals.leverages)
+        return state
+
+    def merge(
+        self, earlier: list[ClusterTotals], later: list[ClusterTotals]
+    ) -> list[ClusterTotals]:
+        for a, b in zip(earlier, later, strict=True):
+            numbers = a.numbering.numbers(b.numbering.labels)
+            self._make_room(a)
+            if not (a.curvatures.shape[1] and b.curvatures.shape[1]):
+                self._drop_matrices(a)
+                self._drop_matrices(b)
+            for name in _SUMS:
+                getattr(a, name)[numbers] += getattr(b, name)[: len(numbers)]
+        return self.finish(earlier)
+
+    def finish(self, state: list[ClusterTotals]) -> list[ClusterTotals]:
+        for totals in state:
+            for name in _SUMS:
+                setattr(totals, name, getattr(totals, name)[: totals.numbering.count])
+        return state
+
+    @cached_property
+    def _to_contrasts(self) -> Floats:
+        return self.scores.whitener @ self.contrasts.T
+
+    def _make_room(self, totals: ClusterTotals) -> None:
+        if (count := totals.numbering.count) > self.most_matrices:
+            self._drop_matrices(totals)
+        if count > len(totals.scores):
+            totals.resize(count + count // 2)
+
+    def _drop_matrices(self, totals: ClusterTotals) -> None:
+        if totals.curvatures.shape[1]:
+            turned = totals.matrices(self.scores.rank) @ self.contrasts.T
+            totals.leverages = np.einsum("gij,ji->gj", turned, self.contrasts, order="C")
+            totals.curvatures = np.zeros((len(turned), 0))
+
+
+@fast_kernel
+def _add_rows(
+    cells: Floats, factors: Floats, squared: bool, rows: Ints, numbers: Ints, sums: Floats
+) -> None:
+    for at in range(len(rows)):
+        row, factor, target = cells[rows[at]], factors[rows[at]], sums[numbers[at]]
+        for j in range(len(target)):
+            target[j] += factor * (row[j] * row[j] if squared else row[j])
+
+
+@fast_kernel
+def _add_triangles(u: Floats, factors: Floats, rows: Ints, numbers: Ints, sums: Floats) -> None:
+    for at in range(len(rows)):
+        row, target = u[rows[at]], sums[numbers[at]]
+        for i in range(len(row)):
+            factor, line = factors[rows[at]] * row[i], target[i * (i + 1) // 2 :]
+            for j in range(i + 1):
+                line[j] += factor * row[j]
