@@ -1,4 +1,4 @@
-"""Linear regression on very tall tables, through their k most informative rows."""
+"""Regression on very tall tables, through their k most informative rows."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from keyrows.api.fit_result import Fit, load
     from keyrows.api.fitting import fit
     from keyrows.api.screening import Screening, screen
-    from keyrows.api.selection import Selection, select
+    from keyrows.api.selecting import select
+    from keyrows.api.selection import Selection
     from keyrows.sources.text_format import TextFormat
     from keyrows.studies.comparison import Comparison, compare
     from keyrows.studies.simulation import Simulation, simulate
@@ -56,7 +57,8 @@ _HOMES = {
     "api.fit_result": ("Fit", "load"),
     "api.fitting": ("fit",),
     "api.screening": ("Screening", "screen"),
-    "api.selection": ("Selection", "select"),
+    "api.selecting": ("select",),
+    "api.selection": ("Selection",),
     "sources.text_format": ("TextFormat",),
     "studies.comparison": ("Comparison", "compare"),
     "studies.simulation": ("Simulation", "simulate"),

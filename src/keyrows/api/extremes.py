@@ -11,8 +11,8 @@ from keyrows.inference.check import Check, check_fit, check_rows, other_rows
 from keyrows.inference.covariance import with_errors
 from keyrows.inference.estimate import Estimate
 from keyrows.inference.intercept import mean_error_variance, through_means
-from keyrows.models.base import Solution
-from keyrows.models.least_squares import without_offset
+from keyrows.models.base import Model, Solution
+from keyrows.models.least_squares import LEAST_SQUARES, without_offset
 from keyrows.reductions.roles import REPRESENTING
 from keyrows.table.table import Table
 
@@ -24,9 +24,12 @@ class Extremes:
     candidates: Ints  # random rows, which the table's first scan can fetch
 
     @classmethod
-    def of(cls, table: Table, seed: int, adjust_intercept: bool, check: bool) -> "Extremes":
+    def of(
+        cls, table: Table, model: Model, seed: int, adjust_intercept: bool, check: bool
+    ) -> "Extremes":
         # A sample cannot tell how the mean error varies when errors come in clusters.
         adjust = adjust_intercept and table.intercept and not table.design.clusters
+        adjust, check = adjust and model == LEAST_SQUARES, check and model == LEAST_SQUARES
         rows = check_rows(table, seed) if adjust or check else np.empty(0, np.int64)
         return cls(adjust, check, rows)
 

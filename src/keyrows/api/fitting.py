@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from keyrows import models
+from keyrows.api.choice import Choice
 from keyrows.api.extremes import Extremes
 from keyrows.api.fit_result import Fit
 from keyrows.api.notes import BIASED, Notes, lost_rank
 from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
 from keyrows.api.screening import find_terms
-from keyrows.api.selection import Choice, Selection
+from keyrows.api.selection import Selection
 from keyrows.arguments import whole_number
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import OptionError, RankError
@@ -22,6 +23,7 @@ from keyrows.methods.pool import draw_pool
 from keyrows.methods.rank import lost_terms
 from keyrows.models import refinement
 from keyrows.models.base import Model, Solver
+from keyrows.models.least_squares import LEAST_SQUARES
 from keyrows.reductions.roles import REPRESENTING
 from keyrows.sources.text_format import TextFormat
 from keyrows.table.sample import Sample
@@ -84,8 +86,15 @@ def fit(
     if k is None and (method is not None or main_effects):
         raise OptionError("Choosing rows needs k. For the exact fit on all rows, give no method.")
     seed = whole_number("seed", seed, None)
-    choice = None if k is None else Choice.of(k, method, seed, main_effects)
     model, notes = models.resolve(family, quantile), Notes()
+    choice = None if k is None else Choice.of(k, method, seed, main_effects, model)
+    if model != LEAST_SQUARES and (screen or refine):
+        raise OptionError(
+            "screen is for least squares alone. Run keyrows.screen first, and fit its formula."
+            if screen
+            else "refine is for least squares alone. With no k, this fit is exact, and it already "
+            "starts from a sample."
+        )
     options = DataOptions(
         weights=weights,
         sampling_weights=sampling_weights,
@@ -98,7 +107,7 @@ def fit(
 
     # Open
     problem = Problem.open(data, formula, options, model, intercept=intercept)
-    cov_type = checked_cov_type(cov_type, bool(problem.clusters))
+    cov_type = checked_cov_type(cov_type, bool(problem.clusters), model)
 
     # Screen
     screening = find_terms(problem, seed=seed) if screen else None
@@ -109,7 +118,7 @@ def fit(
     # Sample
     table, extremes = problem.table, None
     if choice and choice.method.takes_extremes and not refine:
-        extremes = Extremes.of(table, seed, adjust_intercept, check)
+        extremes = Extremes.of(table, model, seed, adjust_intercept, check)
         table = table.expecting(extremes.candidates)
     fitted = table
     solver: Solver = model
@@ -122,7 +131,8 @@ def fit(
 
     # Solve, and find the covariance
     solution = solver.solve(fitted)
-    estimate = with_errors(fitted, solution, cov_type)
+    sample = selection.sample if selection and fitted is not table else None
+    estimate = with_errors(fitted, solution, cov_type, sample)
 
     # Diagnose
     name, verdict = "exact", None

@@ -9,6 +9,7 @@ from keyrows.design.expressions import columns_of
 from keyrows.errors import DataError, listing, warn
 from keyrows.inference.check import Check
 from keyrows.inference.estimate import Estimate
+from keyrows.layout import SLOPES
 from keyrows.linalg import DOUBTFUL, Basis
 from keyrows.methods import METHODS
 from keyrows.reductions.roles import REPRESENTING
@@ -30,13 +31,19 @@ class Notes(list[str]):
     def on_estimate(self, estimate: Estimate, basis: Basis, design: Design) -> None:
         """Name the terms that have no figure, or no sound one."""
         names = np.array(["Intercept", *design.names], dtype=object)
-        if aliased := np.array(design.names, dtype=object)[basis.aliased].tolist():
+        if unbounded := names[estimate.unbounded].tolist():
+            self.doubt(
+                f"No finite estimate for {listing(unbounded)}: the response is predicted perfectly "
+                "in some rows (separation), so the fit improves without end as the coefficient "
+                "grows. The other coefficients are those of the remaining rows."
+            )
+        if aliased := names[SLOPES][basis.aliased & ~estimate.unbounded[SLOPES]].tolist():
             self.doubt(
                 f"No estimate for {listing(aliased)}: constant, or a combination of earlier terms."
             )
         if doubtful := names[estimate.kept & (basis.remaining < DOUBTFUL)].tolist():
             self.doubt(f"Nearly a combination of earlier terms, so unstable: {listing(doubtful)}.")
-        if lacking := names[estimate.lacks_error].tolist():
+        if lacking := names[estimate.lacks_error & ~estimate.unbounded].tolist():
             unit = "cluster, or on too few" if estimate.clusters else "row, of leverage 1"
             self.doubt(
                 f"No {estimate.cov_type} standard error for {listing(lacking)}: it rests on a "

@@ -1,4 +1,4 @@
-"""`select`, and the rows that it chose."""
+"""The rows that were chosen."""
 
 from __future__ import annotations
 
@@ -10,25 +10,16 @@ import pandas as pd
 import pyarrow as pa
 
 from keyrows.api import plots
-from keyrows.api.notes import Notes, lost_rank
-from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
-from keyrows.arguments import whole_number
 from keyrows.arrays import Floats, Ints
 from keyrows.engines.blas import serial_blas
-from keyrows.errors import OptionError
-from keyrows.methods import Method, resolve
-from keyrows.methods.choosing import choose_sample
 from keyrows.methods.optimal import efficiency
-from keyrows.methods.rank import lost_terms
 from keyrows.reductions.roles import REPRESENTING
 from keyrows.reductions.rows import Rows
-from keyrows.sources.text_format import TextFormat
 from keyrows.sources.writing import write_tables
 from keyrows.storage.worksheet import as_worksheet
 from keyrows.table.counts import RowCounts
 from keyrows.table.sample import Sample
-from keyrows.table.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -111,76 +102,3 @@ class Selection:
     def plot(self, x: str | None = None, y: str | None = None) -> Figure:
         """The chosen rows over a random sample of the rest, in two design columns."""
         return plots.chosen_rows([self], x, y)
-
-
-@dataclass(frozen=True)
-class Choice:
-    """How rows are to be chosen."""
-
-    k: int
-    method: Method
-    seed: int
-    main_effects: bool
-
-    @classmethod
-    def of(cls, k: Any, method: str | Method | None, seed: Any, main_effects: bool) -> Choice:
-        seed = whole_number("seed", seed, None)
-        return cls(whole_number("k", k), resolve(method), seed, main_effects)
-
-    def make(self, problem: Problem, table: Table) -> Selection:
-        """Choose from the problem's table."""
-        k, q = self.k, table.width + table.intercept
-        if k < q and k < table.size:
-            raise OptionError(f"k = {k:,} is too small: the model has {q:,} coefficients.")
-        chosen_on = problem.main_effects() if self.main_effects else table
-        sample, counts = choose_sample(chosen_on, k, self.method, self.seed), chosen_on.counts
-        every_row = f"k is at least the {counts.usable:,} usable rows, so every row is used."
-        notes = [every_row] if k >= counts.usable else []
-        return Selection(sample, k, self.seed, counts, notes, problem, table.rows_of(sample))
-
-
-@serial_blas()
-def select(
-    data: Any,
-    k: int,
-    *,
-    formula: str | None = None,
-    method: str | Method = "spread",
-    seed: int = 0,
-    main_effects: bool = False,
-    weights: Any = None,
-    sampling_weights: Any = None,
-    frequency_weights: Any = None,
-    text: TextFormat | None = None,
-    threads: int | None = None,
-    client: Any = None,
-) -> Selection:
-    """Find the k rows that say the most about a linear regression. No response is needed.
-
-    A table with named columns needs a `formula`, such as "~ a + log(b)" or "y ~ ."; its left side
-    is kept out of the choice, and need not exist. An array uses every column. The other arguments
-    are those of `fit`.
-    """
-    choice = Choice.of(k, method, seed, main_effects)
-    options = DataOptions(
-        weights=weights,
-        sampling_weights=sampling_weights,
-        frequency_weights=frequency_weights,
-        text=text,
-        threads=threads,
-        client=client,
-    )
-    needs_response = choice.method.uses_response
-    if needs_response and not (isinstance(formula, str) and formula.partition("~")[0].strip()):
-        name = choice.method.name
-        raise OptionError(f'{name} looks at the response: give a formula like "y ~ .".')
-    problem = Problem.open(data, formula, options, needs_response=needs_response)
-    table = problem.table
-    selection = choice.make(problem, table)
-    notes = Notes(selection.notes)
-    notes.on_rows(table)
-    if len(selection) < table.counts.usable and (
-        terms := lost_terms(table, table.of(selection.design_rows))
-    ):
-        notes.doubt(lost_rank(selection.sample, terms))
-    return replace(selection, notes=list(notes))

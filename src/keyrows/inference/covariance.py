@@ -13,10 +13,11 @@ from keyrows.inference.cluster_errors import cluster_middle
 from keyrows.inference.estimate import Estimate
 from keyrows.inference.row_errors import adjusted_row_middle, row_middle
 from keyrows.inference.scores import Middle, Scores
-from keyrows.models.base import Solution
+from keyrows.models.base import Model, Solution
 from keyrows.plane import shifted
 from keyrows.reductions.block import Block
 from keyrows.reductions.roles import Role
+from keyrows.table.sample import Sample
 from keyrows.table.table import Table
 
 ROBUST = "robust"  # HC3, or CR2 with clusters, and each coefficient's own degrees of freedom
@@ -25,17 +26,21 @@ _SPELLINGS = {name.lower(): name for name in _COV_TYPES} | {"nonrobust": "classi
 _NEGLIGIBLE = 1e-9  # of a coefficient's classical variance
 
 
-def checked_cov_type(cov_type: str | None, clustered: bool) -> str:
+def checked_cov_type(cov_type: str | None, clustered: bool, model: Model) -> str:
     """The usual spelling of what the user asked for."""
     if (kind := _SPELLINGS.get(str(cov_type or ROBUST).lower())) is None:
         known = suggestion(str(cov_type), _COV_TYPES)
         raise OptionError(f"There is no cov_type {cov_type!r}. {known}")
     if kind != ROBUST and (kind in ("cluster", "CR2")) != clustered:
         raise OptionError("Clustered errors need clusters, and no other kind of error takes them.")
+    if kind == "classical" and model.name == "quantile":
+        raise OptionError("A quantile regression has no classical errors. Leave cov_type out.")
     return ROBUST if kind == "CR2" else kind
 
 
-def with_errors(table: Table, solution: Solution, cov_type: str | None = None) -> Estimate:
+def with_errors(
+    table: Table, solution: Solution, cov_type: str | None = None, sample: Sample | None = None
+) -> Estimate:
     """The solution with its covariance, about the means, where the intercept is free of slopes."""
     cov_type, moments = cov_type or ROBUST, table.moments
     basis, plane = solution.basis, solution.plane

@@ -14,13 +14,13 @@ from keyrows.arrays import Floats, contains
 from keyrows.hashing import round_bits, stream
 from keyrows.methods.farthest import farthest
 from keyrows.methods.rank import gram_along, lost
-from keyrows.methods.scores import Distance, Leverage
+from keyrows.methods.scores import Distance, Leverage, Score
 from keyrows.reductions.block import as_slice
 from keyrows.reductions.census import Moments
 from keyrows.reductions.roles import Role
 from keyrows.reductions.rows import Rows
 from keyrows.reductions.sweep import Center
-from keyrows.reductions.top import PRIORITY
+from keyrows.reductions.top import PRIORITY, Leaders
 from keyrows.table.table import Table
 
 _EVEN_SHARE = 0.3  # of the probability is spread evenly, which bounds the weights
@@ -54,6 +54,11 @@ class Pool:
         """√w (1, x), whitened by the sample's cross products."""
         return self.whitened(self.rows)
 
+    @cached_property
+    def leverage(self) -> Floats:
+        """An estimate of each row's in the whole table."""
+        return np.einsum("ij,ij->i", self.z, self.z)
+
     @property
     def center(self) -> Floats:
         return self.sample.origin.x
@@ -82,13 +87,18 @@ def draw_pool(table: Table, size: int, seed: int, quick: bool = False) -> Pool:
     """
     key = stream(seed, "pool")
     leaders = farthest(table, size + 1, key, _distance, PRIORITY)
+    return pool_of(table, leaders, _distance(table.moments), key, quick)
+
+
+def pool_of(table: Table, leaders: Leaders, score: Score, key: int, quick: bool = False) -> Pool:
+    """The pool that the leaders of a priority lottery by this score and key make, reinforced."""
     if leaders.floor == -np.inf:
         return Pool.of(table, table.take(leaders.rows), np.ones(len(leaders.rows)))
 
     rows = table.take(np.delete(leaders.rows, leaders.scores.argmin()))
-    chances: list[tuple[Distance | Leverage, float]] = [(_distance(table.moments), leaders.floor)]
+    chances: list[tuple[Score, float]] = [(score, leaders.floor)]
     for _ in range(_ROUNDS):
-        probability = np.max([score(rows.block()) / scale for score, scale in chances], axis=0)
+        probability = np.max([own(rows.block()) / scale for own, scale in chances], axis=0)
         pool = Pool.of(table, rows, probability)
         thin_too = len(chances) == 1 and (not quick or bool(probability.max() >= 1))
         directions = _neglected(table, pool, thin_too)
@@ -117,7 +127,7 @@ def _neglected(table: Table, pool: Pool, thin_too: bool) -> Floats:
     basis = pool.sample.basis
     directions = basis.null[:, lost(table, pool.sample)]
     if thin_too:
-        leverage = np.einsum("ij,ij->i", pool.z, pool.z) / pool.probability
+        leverage = pool.leverage / pool.probability
         thin = (leverage > _THIN) & (pool.probability < 0.5)
         directions = np.hstack([directions, basis.whitener @ pool.z[thin].T])
     if not directions.shape[1]:

@@ -1,5 +1,6 @@
 """Ways to score the rows of a block. Each gives NaN for a row that is not usable."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from keyrows.arrays import Floats
 from keyrows.reductions.block import Block
 from keyrows.reductions.sweep import DISTANCE, Center, Rule
+
+Score = Callable[[Block], Floats]
 
 
 def equal(block: Block) -> Floats:

@@ -1,6 +1,9 @@
 """The default method: a well-spread probability sample that leans to high leverage."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,21 +38,36 @@ class Spread(Method):
 
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
         pool = draw_pool(table, pool_size(table, k, self.pool), seed)
-        positions, probability = self.draw(pool, k, seed)
+        positions, probability, _ = self.draw(pool, k, seed)
         return Chosen(pool.rows.index[positions], 1 / (pool.probability * probability)[positions])
 
-    def draw(self, pool: Pool, k: int, seed: int) -> tuple[Ints, Floats]:
-        """Positions in the pool that span it, and each pool row's probability."""
-        z = pool.z
-        if k >= len(z):
-            return np.arange(len(z)), np.ones(len(z))
-        leverage = np.einsum("ij,ij->i", z, z)
+    def draw(self, pool: Pool, k: int, seed: int) -> SecondPhase:
         # The floor gives a chance to a row of zeros, which a model with no intercept can have.
+        leverage = pool.leverage
         importance = (leverage + 1e-6 * leverage.mean() + 1e-300) ** self.power
-        probability = capped(importance / pool.probability, k)
-        # Leverage sums to 1 along a direction, so this gives even the rarest level several rows.
-        least = min(_ROWS_PER_DIRECTION, k / (2 * max(z.shape[1], 1))) * leverage / pool.probability
-        probability = capped(round_bits(np.maximum(probability, least)), k)
-        luck = uniforms(stream(seed, "pivotal"), pool.rows.index)
-        chosen = pivotal(probability, neighbour_order(z, probability, pool.sample.engine), luck, k)
-        return spanning(z, chosen, luck), probability
+        return second_phase(pool, importance, pool.z, k, seed)
+
+
+class SecondPhase(NamedTuple):
+    positions: Ints  # in the pool, ascending
+    probability: Floats  # of each row of the pool
+    order: Ints  # the pool's rows whose probability is below 1, with like rows side by side
+
+
+def second_phase(pool: Pool, importance: Floats, along: Floats, k: int, seed: int) -> SecondPhase:
+    """k rows that span the pool, whose chances over both phases follow their importance.
+
+    They are spread evenly over the directions of the rows `along`.
+    """
+    z = pool.z
+    if k >= len(z):
+        return SecondPhase(np.arange(len(z)), np.ones(len(z)), np.empty(0, np.int64))
+    probability = capped(importance / pool.probability, k)
+    # Leverage sums to 1 along a direction, so this gives even the rarest level several rows.
+    several = min(_ROWS_PER_DIRECTION, k / (2 * max(z.shape[1], 1)))
+    least = several * pool.leverage / pool.probability
+    probability = capped(round_bits(np.maximum(probability, least)), k)
+    luck = uniforms(stream(seed, "pivotal"), pool.rows.index)
+    order = neighbour_order(along, probability, pool.sample.engine)
+    chosen = pivotal(probability, order, luck, k)
+    return SecondPhase(spanning(z, chosen, luck), probability, order)

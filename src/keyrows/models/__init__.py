@@ -2,10 +2,13 @@
 
 from keyrows.errors import OptionError, suggestion
 from keyrows.models.base import Model
+from keyrows.models.families import Binomial, Gamma, Poisson
 from keyrows.models.least_squares import LEAST_SQUARES
 from keyrows.models.quantile import Quantile
 
-FAMILIES: dict[str, Model] = {model.name: model for model in (LEAST_SQUARES,)}
+FAMILIES: dict[str, Model] = {
+    model.name: model for model in (LEAST_SQUARES, Binomial(), Poisson(), Gamma())
+}
 _OTHER_NAMES = {"logistic": "binomial", "logit": "binomial", "normal": "gaussian"}
 
 

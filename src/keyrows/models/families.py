@@ -19,6 +19,7 @@ class Binomial(GLM):
     """The loss is log(1 + exp η) - y η. The response may be a proportion."""
 
     name, code, allowed = "binomial", BINOMIAL, "from 0 to 1"
+    dispersion_is_known = True
 
     def link(self, mean: float) -> float:
         return float(logit(min(mean, 1.0)))  # a weighted mean of ones can round to more
@@ -42,6 +43,7 @@ class Poisson(_LogLink):
     """The loss is exp η - y η. The response need not be a whole number."""
 
     name, code, allowed = "poisson", POISSON, "zero or more"
+    dispersion_is_known = True
 
     def _level_with_offset(
         self, table: Table, responses: ResponseSums, level: float

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from keyrows.api.choice import Choice
 from keyrows.api.fit_result import Fit
 from keyrows.api.fitting import fit
 from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
-from keyrows.api.selection import Choice
 from keyrows.errors import FormulaError, RankError, listing
 from keyrows.methods import Method
 from keyrows.studies.scoring import ExactFit, Information, Target, TrueModel, canonical

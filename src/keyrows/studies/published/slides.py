@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from keyrows.api import plots
-from keyrows.api.selection import Selection, select
+from keyrows.api.selecting import select
+from keyrows.api.selection import Selection
 from keyrows.methods import BFSLev
 from keyrows.studies.comparison import compare
 from keyrows.studies.published.study import Exhibit, Experiment, Study, figure

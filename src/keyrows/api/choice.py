@@ -1,0 +1,43 @@
+"""The arguments that say how rows are chosen, and the step that chooses them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from keyrows.api.problem import Problem
+from keyrows.api.selection import Selection
+from keyrows.arguments import whole_number
+from keyrows.errors import OptionError
+from keyrows.methods import Method, resolve
+from keyrows.methods.choosing import choose_sample
+from keyrows.models.base import Model
+from keyrows.table.table import Table
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How rows are to be chosen."""
+
+    k: int
+    method: Method
+    seed: int
+    main_effects: bool
+
+    @classmethod
+    def of(
+        cls, k: Any, method: str | Method | None, seed: Any, main_effects: bool, model: Model
+    ) -> Choice:
+        seed = whole_number("seed", seed, None)
+        return cls(whole_number("k", k), resolve(method), seed, main_effects)
+
+    def make(self, problem: Problem, table: Table) -> Selection:
+        """Choose from the problem's table."""
+        k, q = self.k, table.width + table.intercept
+        if k < q and k < table.size:
+            raise OptionError(f"k = {k:,} is too small: the model has {q:,} coefficients.")
+        chosen_on = problem.main_effects() if self.main_effects else table
+        sample, counts = choose_sample(chosen_on, k, self.method, self.seed), chosen_on.counts
+        every_row = f"k is at least the {counts.usable:,} usable rows, so every row is used."
+        notes = [every_row] if k >= counts.usable else []
+        return Selection(sample, k, self.seed, counts, notes, problem, table.rows_of(sample))
