@@ -8,11 +8,13 @@ from containers import KINDS, as_kind, sample
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
+from scipy.stats import norm
 
 import keyrows as kr
 from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
 from keyrows.engines.blas import serial_blas
+from keyrows.inference.covariance import with_errors
 from keyrows.models import quantile_band
 from keyrows.models.quantile import Quantile
 from keyrows.reductions.roles import Role
@@ -268,8 +270,46 @@ def test_the_basis_is_that_of_the_curvature(kind, n, small_pilot):
     weights = np.random.default_rng(1).uniform(1, 3, n)
     solution = Quantile(0.7).solve(table_of(x, y, weights=weights))
     model, basis = pickle.loads(pickle.dumps(solution.model)), solution.basis
-    u = np.column_stack([np.ones(n), x - solution.plane.center]) @ basis.whitener
-    curvature = (u.T * weights * model.curvature(y, solution.plane(x))) @ u
+    z = np.column_stack([np.ones(n), x - solution.plane.center])
+    u = z @ basis.whitener
+    curvature = (u.T * weights * model.curvature_at(z, y, solution.plane(x))) @ u
     np.testing.assert_allclose(curvature, np.eye(basis.rank), atol=1e-9)
     assert basis.aliased.sum() == 2 * (kind == "aliased")
     assert weights @ model.residual(y, solution.plane(x)) == pytest.approx(0, abs=1e-9)
+
+
+def test_a_rare_level_widens_only_its_own_bandwidth():
+    x, y = hard_table("normal", 50_000)
+    rare = np.arange(len(y)) < 40
+    plain = Quantile(0.5).solve(table_of(x, y))
+    solution = Quantile(0.5).solve(table_of(np.column_stack([x, rare]), y))
+    before, after = (np.linalg.norm(own.basis.whitener, axis=1) for own in (plain, solution))
+    np.testing.assert_allclose(after[1:4], before[1:4], rtol=0.05)
+    # The curvature of m rows with standard normal errors is m φ(0).
+    assert after[4] ** -2 == pytest.approx(40 * 0.399, rel=0.4)
+
+
+@pytest.mark.parametrize("quantile", [0.1, 0.5])
+def test_intervals_cover_under_unequal_variances(quantile):
+    rng, scores = np.random.default_rng(5), []
+    for _ in range(200):
+        x = rng.normal(size=(400, 3))
+        y = (rng.normal(size=400) - norm.ppf(quantile)) * np.exp(x[:, 0] / 2)
+        table = table_of(x, y)
+        estimate = with_errors(table, Quantile(quantile).solve(table), "HC3")
+        scores.append(estimate.params / np.sqrt(np.diag(estimate.params_covariance)))
+    assert 0.92 <= np.mean(np.abs(scores) < 1.96) <= 0.98
+
+
+def test_on_a_cluster(tmp_path, small_pilot, small_blocks):
+    distributed = pytest.importorskip("distributed")
+    small_blocks(500)
+    frame, formula = sample(3000), "y ~ a + b + g"
+    expected = Quantile(0.3).solve(table_of(frame, formula))
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    workers = distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options)
+    with workers, distributed.Client(workers, set_as_default=False) as client:
+        table = table_of(as_kind(frame, "parquet", tmp_path), formula, client=client)
+        solution = Quantile(0.3).solve(table)
+    np.testing.assert_allclose(coefficients(solution), coefficients(expected), atol=1e-12)
+    assert solution.null_deviance == pytest.approx(expected.null_deviance, rel=1e-12)

@@ -40,7 +40,7 @@ def approach(programme: Programme, shrink: float) -> Floats:
     u (1 - x) = v x = μ (Portnoy and Koenker 1997). It stops when μ is `shrink` times the median
     weighted residual.
     """
-    z, y = programme.z * programme.weights, programme.y * programme.weights
+    z, y = np.multiply(programme.z, programme.weights, order="C"), programme.y * programme.weights
     (rank, size), beta = z.shape, np.zeros(len(z))
     # The median ignores outliers, but is all but zero if most rows lie on the plane already.
     margin = max(_rough_median(np.abs(y)), 1e-3 * float(np.abs(y).mean()))

@@ -60,9 +60,13 @@ class Quantile(Model):
         return scores
 
     def curvature(self, y: Array, eta: Floats) -> Floats:
+        return self.curvature_at(None, y, eta)
+
+    def curvature_at(self, z: Floats | None, y: Array, eta: Floats) -> Floats:
+        """A row of a rare level has a larger bandwidth, so that the level has some rows in it."""
         if self.window is None:
             raise ValueError("Only the model of a solution has a bandwidth.")
-        return self.window(y - eta)
+        return self.window(y - eta, z)
 
     def mean(self, eta: Floats) -> Floats:
         return eta

@@ -14,14 +14,15 @@ from keyrows.reductions.band import DrawBand, Leverages
 FEWEST_PILOT_ROWS = 3000
 _PILOT_ROWS_PER_COEFFICIENT = 25
 _MOST_PILOT_CELLS = 2_000_000
-_MARGIN = 7  # the last band is this many displacements wide, so 3.5 on either side
+_MARGIN = 10  # the last band is this many displacements wide, so five on either side
 _FEWEST_NEAR = 30  # drawn rows, from which the width of a band is judged
+_THINNEST = 0.002  # a pilot cannot be trusted to leave a smaller share of the rows on one side
 _MOST_UNDERRATED = 30  # times, by which a row's distance may understate its leverage
 
 
 def pilot_size(rows: int, width: int) -> int:
     """It grows with the table, so that the number of passes hardly does."""
-    wanted = min(rows ** (2 / 3) * (width + 1) ** 0.5 / 10, _MOST_PILOT_CELLS / (width + 1))
+    wanted = min(rows ** (2 / 3) * (width + 1) ** 0.5 / 5, _MOST_PILOT_CELLS / (width + 1))
     return int(max(wanted, FEWEST_PILOT_ROWS, _PILOT_ROWS_PER_COEFFICIENT * (width + 1)))
 
 
@@ -34,13 +35,13 @@ class Distance:
 
     @classmethod
     def of(cls, mean_squares: Floats) -> Distance:
-        """Its mean is 1."""
+        """Its mean is 1. Half is the base, since correlated columns make the rest a poor guide."""
         varies = mean_squares > 0
-        base = 1 / (1 + int(varies.sum()))
-        return cls(base, np.divide(base, mean_squares, out=np.zeros(len(varies)), where=varies))
+        each = 0.5 / max(int(varies.sum()), 1)
+        return cls(0.5, np.divide(each, mean_squares, out=np.zeros(len(varies)), where=varies))
 
     def __call__(self, fit: SampleFit) -> Floats:
-        return self.base + np.square(fit.rows.x - fit.setting.center) @ self.squares
+        return self.base + np.einsum("ij,ij,j->i", fit.centered, fit.centered, self.squares)
 
     def suits(self, pilot: SampleFit) -> bool:
         """It misses a row that stands out only in a combination of columns."""
@@ -56,7 +57,7 @@ def next_band(
     Far from the optimum, chances fall as 1/|r|, which serves a step of any length. Once the
     certain rows can cover the displacement, the sample is spent on those.
     """
-    rank, mean_weight = len(fit.z), fit.setting.mean_weight
+    rank, mean_weight, quantile = len(fit.z), fit.setting.mean_weight, fit.setting.quantile
     needed = _MARGIN * displacement + 30 * rank + size / 10
     steep = needed <= 4 * size
     certain = needed if steep else max(size / 3, 15 * rank)
@@ -68,9 +69,12 @@ def next_band(
     width = _width(np.delete(nearness, fit.pinned), np.delete(fit.counts, fit.pinned), certain)
     # Rounded, so that the order of summation does not change which rows are drawn.
     width = float(round_bits(np.array(width), 8))
-    floor = size / 3 / rows / float(round_bits(np.array(mean_weight), 8))
+    # Only the floor reaches across a gap between tied responses. Each side gets half of it, since
+    # a level with no rows on its thinner side would have nothing to stop it.
+    floor = size / (10 if distance else 2) / rows / float(round_bits(np.array(mean_weight), 8))
+    floors = (floor / max(1 - quantile, _THINNEST), floor / max(quantile, _THINNEST))
     base = distance.base if distance else 0.0
-    return DrawBand(stream(seed, "band"), width, steep, floor, base, leverages, 16 * size)
+    return DrawBand(stream(seed, "band"), width, steep, floors, base, leverages, 16 * size)
 
 
 def _width(nearness: Floats, counts: Floats, certain: float) -> float:

@@ -19,12 +19,12 @@ from keyrows.plane import Plane
 from keyrows.reductions.band import Drawn
 from keyrows.reductions.base import Reduction, Together
 from keyrows.reductions.bracket import Bracket
-from keyrows.reductions.gram import Gram
 from keyrows.reductions.sides import Sides
 from keyrows.reductions.window import Earlier, SumWindow, Window
 from keyrows.table.table import Table
 
 _GAP = 1e-12  # of the loss: what may remain between it and the lower bound, besides rounding
+_OVERSHOT = 1.1  # times the last loss. A smaller rise is a few levels astray, which a round mends
 _QUICK_ROUNDS = 4  # after these, leverage is computed in full
 _PATIENT_ROUNDS = 8  # after these, each sample is half as large again as the last
 _MOST_ROUNDS = 60
@@ -82,7 +82,7 @@ class Search:
             )
             sums, (found,) = self._scan(sides, band)
             drawn = Drawn.join(found.pieces).sorted()
-            if sums[-1] > least * (1 + _GAP) + noise * moments.weight:
+            if sums[-1] > least * _OVERSHOT + noise * moments.weight:
                 # The step went too far. The next is taken as it comes, so that this cannot stall.
                 plane, least = best + (plane.coefficients - best.coefficients) / 8, np.inf
                 quick = False
@@ -111,7 +111,7 @@ class Search:
         step = plane.coefficients - (start or plane).coefficients
         earlier = Earlier(float(step[INTERCEPT]), fit.noise, fit.rows.index) if start else None
         sides = Sides(self.setting.quantile, plane, self.setting.level, slopes=step[SLOPES])
-        sums, (found,) = self._scan(sides, SumWindow(Gram(origin), window, earlier))
+        sums, (found,) = self._scan(sides, SumWindow(origin.x, None, window, earlier))
         if not self._closes(fit, fit.gap + found.crossed):
             return None
         known = self.pilot.basis
@@ -120,7 +120,7 @@ class Search:
         def products(turn: Floats | None) -> Floats:
             if turn is None:
                 return found.products * np.outer(kept, kept)
-            return self._scan(sides, SumWindow(Gram(origin, turn), window, None))[1][0].products
+            return self._scan(sides, SumWindow(origin.x, turn, window, None))[1][0].products
 
         basis = decompose(products, origin.x, self.table.intercept)
         if (basis.kept == known.kept).all():

@@ -73,7 +73,10 @@ class Pilot:
         if start is not None:
             # By least squares, so that a start never gives an aliased column a coefficient.
             wanted = start(self.rows.x) - setting.level
-            plane += setting.whitener @ np.linalg.lstsq(setting.whitened(self.rows).T, wanted)[0]
+            plane += (
+                setting.whitener
+                @ np.linalg.lstsq(setting.whitened(self.rows.x - setting.center).T, wanted)[0]
+            )
         chances = np.full(count, count / self.table.moments.count)
         return SampleFit(
             setting, Drawn(self.rows, chances, np.zeros(count, bool)), plane, self.noise

@@ -7,10 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from keyrows.arrays import Array, Floats, Mask
+from keyrows.arrays import Array, Floats, Ints, Mask
 from keyrows.hashing import stream, uniforms
 from keyrows.layout import INTERCEPT, SLOPES
 from keyrows.models.interior_point import Programme, approach
+from keyrows.models.quantile_newton import newton
 from keyrows.models.simplex import UNPINNED, Vertex, descend
 from keyrows.plane import Plane
 from keyrows.reductions.band import Drawn
@@ -34,12 +35,8 @@ class Setting:
     whitener: Floats  # makes (1, x - center) about as large as 1 in every direction that is kept
     mean_weight: float
 
-    def residuals(self, rows: Rows, plane: Plane) -> Floats:
-        fitted = (rows.x - self.center) @ plane.slopes
-        return np.asarray(rows.response, np.float64) - self.level - plane.level - fitted
-
-    def whitened(self, rows: Rows) -> Floats:
-        z = self.whitener[SLOPES].T @ (rows.x - self.center).T
+    def whitened(self, centered: Floats, out: Floats | None = None) -> Floats:
+        z = np.matmul(self.whitener[SLOPES].T, centered.T, out=out)
         z += self.whitener[INTERCEPT, :, None]
         return z
 
@@ -66,11 +63,12 @@ class SampleFit:
         self.counts = 1 / np.minimum(drawn.chances, 1.0)
         self.own_weights = weights_of(self.rows)
         self.weights = self.counts * self.own_weights
-        self.z = setting.whitened(self.rows)
-        y = setting.residuals(self.rows, start) + jitter(self.rows.index, noise)
-        programme = self._programme(y, sums)
-        shrink = _SHRINK * 4 * setting.quantile * (1 - setting.quantile)
-        self.vertex: Vertex = descend(programme, approach(programme, shrink))
+        self.centered = self.rows.x - setting.center
+        self.y = np.asarray(self.rows.response, np.float64) - setting.level
+        space = np.empty((setting.whitener.shape[1], len(self.y) + 1))
+        self.z = setting.whitened(self.centered, space[:, :-1])
+        y = self._from(start) + jitter(self.rows.index, noise)
+        self.vertex = _solve(self._programme(y, sums, space))
         self.plane = start + setting.whitener @ self.vertex.beta
         self.residuals = y - self.vertex.beta @ self.z
         self.duals = self.vertex.duals[: len(y)]
@@ -79,7 +77,11 @@ class SampleFit:
             (self.vertex.pinned != UNPINNED) & (self.vertex.pinned < len(y))
         ]
 
-    def _programme(self, y: Floats, sums: Floats | None) -> Programme:
+    def _from(self, plane: Plane, which: Ints | slice = slice(None)) -> Floats:
+        return self.y[which] - plane.level - self.centered[which] @ plane.slopes
+
+    def _programme(self, y: Floats, sums: Floats | None, space: Floats) -> Programme:
+        """`space` is z with a column to spare."""
         setting, z = self.setting, self.z
         quantile, weights = setting.quantile, self.weights / setting.mean_weight
         if sums is None:
@@ -91,7 +93,7 @@ class SampleFit:
         # One more row keeps the programme bounded. It adds 2 max(0, gradientᵀβ - loss), which is
         # zero wherever the table's loss is lower, since that is convex and never negative.
         reach = (sums[-1] / setting.mean_weight + self.noise * weights.sum()) / length
-        z, y = np.column_stack([z, gradient / length]), np.append(y, reach)
+        space[:, -1], z, y = gradient / length, space, np.append(y, reach)
         return Programme(
             z, y, np.append(weights, 2 * length), pull - 2 * quantile * gradient, quantile
         )
@@ -113,23 +115,23 @@ class SampleFit:
     @cached_property
     def exact_plane(self) -> Plane:
         """Through the pinned rows without their jitter. A second step mends the rounding."""
-        plane, rows = self.plane, self.rows.take(self.pinned)
+        plane = self.plane
         moves = (
             self.setting.whitener @ self.vertex.inverse[:, np.isin(self.vertex.pinned, self.pinned)]
         )
         for _ in range(2):
-            plane += moves @ self.setting.residuals(rows, plane)
+            plane += moves @ self._from(plane, self.pinned)
         return plane
 
     @cached_property
     def exact_residuals(self) -> Floats:
-        return self.setting.residuals(self.rows, self.exact_plane)
+        return self._from(self.exact_plane)
 
     @cached_property
     def rounding(self) -> float:
         """What rounding leaves of the residual of a row that is on the plane."""
-        plane, rows = self.exact_plane, self.rows.take(self.pinned)
-        terms = np.abs(rows.x - plane.center) @ np.abs(plane.slopes) + abs(plane.level)
+        plane = self.exact_plane
+        terms = np.abs(self.centered[self.pinned]) @ np.abs(plane.slopes) + abs(plane.level)
         return _ROUNDING * float(terms.max(initial=0.0))
 
     @property
@@ -137,6 +139,16 @@ class SampleFit:
         """The drawn rows' part of the duality gap, Σ w (ρ(r) - a r), at the exact plane."""
         r = self.exact_residuals
         return float(self.own_weights @ (self.setting.loss(r) - self.duals * r))
+
+
+def _solve(programme: Programme) -> Vertex:
+    """Newton's method is the quicker way to the simplex method, but needs a smooth density."""
+    if (beta := newton(programme)) is not None:
+        vertex = descend(programme, beta, attempts=2)
+        if vertex.optimal:
+            return vertex
+    shrink = _SHRINK * 4 * programme.quantile * (1 - programme.quantile)
+    return descend(programme, approach(programme, shrink))
 
 
 def weights_of(rows: Rows) -> Floats:

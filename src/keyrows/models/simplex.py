@@ -24,10 +24,11 @@ class Vertex:
     optimal: bool
 
 
-def descend(programme: Programme, beta: Floats) -> Vertex:
+def descend(programme: Programme, beta: Floats, attempts: int = 100) -> Vertex:
     """The optimal vertex, with long steps that pass many rows (Barrodale and Roberts 1973).
 
     It is sought among the rows nearest the plane, and among more if any other changes side.
+    After so many `attempts`, the result is marked as not optimal.
     """
     z, weights, quantile = programme.z, programme.weights, programme.quantile
     residuals, lengths = programme.y - beta @ z, np.sqrt(np.einsum("ij,ij->j", z, z))
@@ -36,6 +37,7 @@ def descend(programme: Programme, beta: Floats) -> Vertex:
     nearness = np.abs(residuals) / np.maximum(lengths, np.finfo(float).tiny ** 0.25)
     rank, count = len(z), _ROWS_PER_COEFFICIENT * (len(z) + 2)
     while True:
+        attempts -= 1
         whole = 2 * count >= len(sides)
         near = np.flatnonzero(
             nearness <= (np.inf if whole else np.partition(nearness, count)[count])
@@ -50,7 +52,8 @@ def descend(programme: Programme, beta: Floats) -> Vertex:
         optimal = _pivot(rows, quantile, gradient.copy(), own, step, pinned, inverse)
         crossed = (residuals < step @ z) != (residuals < 0)
         crossed[near] = False
-        if whole or (optimal and not crossed.any() and UNPINNED not in pinned):
+        optimal = optimal and (whole or not (crossed.any() or UNPINNED in pinned))
+        if optimal or whole or not attempts:
             sides[near] = own
             pinned = np.where(pinned == UNPINNED, UNPINNED, near[pinned])
             return Vertex(beta + step, pinned, inverse.T, sides, optimal)

@@ -65,7 +65,7 @@ class DrawBand(Reduction[Band]):
     key: int
     width: float
     steep: bool  # whether the power is 3 rather than 1
-    floor: float
+    floors: tuple[float, float]  # above the plane, and below
     base: float
     leverages: Leverages | None
     most: int
@@ -81,7 +81,7 @@ class DrawBand(Reduction[Band]):
                 both[:, tile.positions] = self.leverages(tile.z)
             near, far = both
         positions, chances = np.empty(block.size, np.int64), np.empty(block.size)
-        rule = (self.width, self.steep, self.floor, base, 0.5**state.halvings)
+        rule = (self.width, self.steep, *self.floors, base, 0.5**state.halvings)
         rows = (placed.weights, placed.residuals, near, far)
         count = _draw(rows, rule, self.key, block.start, positions, chances)
         own = positions[:count]
@@ -113,9 +113,10 @@ _SURE = 2.0**40  # the greatest chance: a row on the plane survives any likely n
 
 @kernel
 def _draw(rows: tuple, rule: tuple, key: int, start: int, positions: Ints, chances: Floats) -> int:
-    (weights, residuals, near, far), (width, steep, floor, base, share) = rows, rule
+    (weights, residuals, near, far), (width, steep, above, below, base, share) = rows, rule
     for i in range(len(weights)):
         ratio = width * weights[i] * (base + near[i]) / (abs(residuals[i]) + 1e-300)
+        floor = below if residuals[i] < 0 else above
         chance = (ratio * ratio * ratio if steep else ratio) + floor * weights[i] * (base + far[i])
         chances[i] = share * (chance if chance < _SURE else _SURE)
     count = 0

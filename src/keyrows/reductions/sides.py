@@ -16,7 +16,7 @@ from keyrows.reductions.block import Block
 from keyrows.reductions.matrix import Matrix, require_length
 
 _JITTER = stream(0, "jitter")
-_STRIP_CELLS = 1 << 15  # a strip is read twice, the second time from the cache
+_STRIP_CELLS = 1 << 17  # a strip is read twice, the second time from the cache
 
 
 def jitter(rows: Ints, size: float) -> Floats:
@@ -100,8 +100,11 @@ def _shared_ones(size: int) -> Floats:
 def _along_rows(matrix: tuple, columns: tuple, first: int, fitted: Floats, extra: Floats) -> None:
     (addresses, step, like), (center, beta, squares, slopes) = matrix, columns
     last, base = len(fitted) - 1, addresses[0] + first * step
-    for i0 in range(0, last + 1, 4):  # past the end, the last row stands in
-        i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
+    # Four distant rows at a time, as in `sweep`. Past the end, the last row stands in.
+    quarter = last // 4 + 1
+    for i0 in range(quarter):
+        i1, i2 = min(i0 + quarter, last), min(i0 + 2 * quarter, last)
+        i3 = min(i0 + 3 * quarter, last)
         r0, r1 = pointer(base + i0 * step, like), pointer(base + i1 * step, like)
         r2, r3 = pointer(base + i2 * step, like), pointer(base + i3 * step, like)
         f0 = f1 = f2 = f3 = e0 = e1 = e2 = e3 = 0.0
@@ -190,7 +193,7 @@ def _kernel(by_rows: bool) -> Callable[..., None]:
         matrix: tuple, columns: tuple, rows: tuple, numbers: tuple, summing: bool, sums: Floats
     ) -> None:
         (y, weights, residuals, extra), width = rows, len(matrix[0])
-        height = min(max(_STRIP_CELLS // (width + 1), 256), 1024)
+        height = min(max(_STRIP_CELLS // (width + 1), 256), 2048)
         pulls, own = np.empty(height + 4), np.zeros(width)
         for first in range(0, len(y), height):
             stop = min(first + height, len(y))

@@ -9,12 +9,25 @@ import numpy as np
 
 from keyrows.arrays import Floats, Ints, Mask, contains
 from keyrows.jit import kernel
-from keyrows.linalg import ROUNDING
+from keyrows.layout import ONE, ONE_AND_X, X
+from keyrows.linalg import ROUNDING, cross_products
 from keyrows.reductions.base import Reduction
-from keyrows.reductions.gram import Gram
-from keyrows.reductions.roles import Role
-from keyrows.reductions.rows import Rows
 from keyrows.reductions.sides import Placed, jitter
+
+_TILE_ROWS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Widening:
+    """Larger bandwidths for the rows on which a coefficient rests heavily, as in a rare level."""
+
+    contrasts: Floats  # the square of (1, x - center) times each is a row's share in a coefficient
+    shares: Floats  # ascending
+    bandwidths: Floats  # for those shares
+
+    def __call__(self, z: Floats) -> Floats:
+        shares = np.square(self.contrasts.T @ z.T).max(axis=0)
+        return np.interp(shares, self.shares, self.bandwidths)
 
 
 @dataclass(frozen=True)
@@ -27,9 +40,16 @@ class Window:
 
     bandwidth: float
     rounding: float  # a row with no larger a residual lies on the plane
+    widening: Widening | None = None
 
-    def __call__(self, residuals: Floats) -> Floats:
-        return np.maximum(1 - np.abs(residuals) / self.bandwidth, 0.0) / self.bandwidth
+    def __call__(self, residuals: Floats, z: Floats | None = None) -> Floats:
+        """Without the rows z = (1, x - center), all have the least bandwidth."""
+        bandwidth = self.bandwidth if z is None or not self.widening else self.widening(z)
+        return np.maximum(1 - np.abs(residuals) / bandwidth, 0.0) / bandwidth
+
+    @property
+    def widest(self) -> float:
+        return float(self.widening.bandwidths[-1]) if self.widening else self.bandwidth
 
     def on_plane(self, residuals: Floats, y: Floats) -> Mask:
         return np.abs(residuals) <= self.rounding + ROUNDING * np.abs(y)
@@ -52,30 +72,43 @@ class WindowSums(NamedTuple):
 
 @dataclass(frozen=True)
 class SumWindow(Reduction[WindowSums]):
-    gram: Gram
+    center: Floats
+    transform: Floats | None  # of the rows (1, x - center, 0), as `decompose` may ask
     window: Window
     earlier: Earlier | None
 
     def start(self) -> WindowSums:
-        return WindowSums(self.gram.start(), 0.0, 0.0, 0.0)
+        size = len(self.center) + 2 if self.transform is None else self.transform.shape[1]
+        return WindowSums(np.zeros((size, size)), 0.0, 0.0, 0.0)
 
     def add(self, state: WindowSums, placed: Placed) -> WindowSums:
         block, weights, residuals, moves = placed
         slack = self.earlier.jitter + abs(self.earlier.lift) if self.earlier else 0.0
-        near = _near(weights, residuals, moves, self.window.bandwidth, slack)
+        near = _near(weights, residuals, moves, self.window.widest, slack)
         index, w, r, crossed = near + block.start, weights[near], residuals[near], 0.0
         if self.earlier:
             lift, size, drawn = self.earlier
-            own = np.flatnonzero((r + lift + moves[near] + jitter(index, size) < 0) != (r < 0))
-            own = own[~contains(drawn, index[own])]
-            crossed = float(w[own] @ np.abs(r[own]))
-        rows = Rows(index, block.x.take(near), {Role.WORKING: w * self.window(r)})
-        products = self.gram.add(self.gram.start(), rows.block().known_usable())
+            turned = np.flatnonzero((r + lift + moves[near] + jitter(index, size) < 0) != (r < 0))
+            turned = turned[~contains(drawn, index[turned])]
+            crossed = float(w[turned] @ np.abs(r[turned]))
+        products, window = self.start().products, self.window
+        for first in range(0, len(near), _TILE_ROWS):
+            own = slice(first, first + _TILE_ROWS)
+            cells = np.zeros((len(near[own]), block.x.width + 2))
+            cells[:, ONE] = 1.0
+            block.x.copy(near[own], self.center, cells, X.start)
+            roots = np.sqrt(w[own] * window(r[own], cells[:, ONE_AND_X]))
+            products += cross_products(cells[roots > 0] * roots[roots > 0, None], self.transform)
         tied = w * self.window.on_plane(r, block.response[near])
         return self.merge(state, WindowSums(products, crossed, tied.sum(), float(tied @ (r < 0))))
 
     def merge(self, earlier: WindowSums, later: WindowSums) -> WindowSums:
-        return WindowSums._make(a + b for a, b in zip(earlier, later, strict=True))  # type: ignore[operator]
+        return WindowSums(
+            earlier.products + later.products,
+            earlier.crossed + later.crossed,
+            earlier.tied + later.tied,
+            earlier.tied_below + later.tied_below,
+        )
 
 
 @kernel
