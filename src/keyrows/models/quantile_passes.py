@@ -47,7 +47,6 @@ class Search:
         self.table, self.pilot = table, Pilot(table, quantile)
         self.setting, self.start = self.pilot.setting, start
         self.null: Bracket | float = self.pilot.null()
-        self.noise = self.pilot.noise
 
     def run(self) -> Optimum:
         fit = self.pilot.fit(self.start)
@@ -69,6 +68,7 @@ class Search:
     def _in_rounds(self, fit: SampleFit) -> Optimum | None:
         table, quantile, size = self.table, self.setting.quantile, self.pilot.size
         rows, noise, moments = table.moments.count, self.pilot.noise_after(fit), table.moments
+        level = self.setting.level
         distance = Distance.of(moments.variance + (moments.mean - self.setting.center) ** 2)
         quick = self.pilot.full_rank and distance.suits(fit)
         displacement = rows * (quantile * (1 - quantile) * len(fit.z) / len(fit.rows)) ** 0.5
@@ -77,9 +77,7 @@ class Search:
             size = size if done < _PATIENT_ROUNDS else size * 3 // 2
             measure = distance if quick and done < _QUICK_ROUNDS else None
             band = next_band(fit, measure, displacement, size, rows, done)
-            sides = Sides(
-                quantile, plane, self.setting.level, noise, distance.squares, summing=True
-            )
+            sides = Sides(quantile, plane, level, noise, distance.squares, summing=True)
             sums, (found,) = self._scan(sides, band)
             drawn = Drawn.join(found.pieces).sorted()
             if sums[-1] > least * _OVERSHOT + noise * moments.weight:

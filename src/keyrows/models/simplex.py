@@ -12,6 +12,7 @@ _ROWS_PER_COEFFICIENT = 30  # of those nearest the plane, on which the first att
 _PIVOTS_PER_COEFFICIENT = 200  # about three are usual
 _SMALLEST_PIVOT = 1e-10  # as a cosine. Any less is the rounding of a row that does not move
 _SLACK = 1e-11  # how far a dual may pass its bound: above rounding, far below any effect on a loss
+_IMBALANCE = 1e-11  # of the sum of the terms: room for the rounding of some thousand pivots
 UNPINNED = -1
 
 
@@ -55,8 +56,11 @@ def descend(programme: Programme, beta: Floats, attempts: int = 100) -> Vertex:
         optimal = optimal and (whole or not (crossed.any() or UNPINNED in pinned))
         if optimal or whole or not attempts:
             sides[near] = own
+            # The pivots only updated this sum, and the proof of the optimum rests on it.
+            imbalance = np.abs(z @ (weights * sides) + programme.pull).max(initial=0.0)
+            optimal = optimal and imbalance <= _IMBALANCE * (weights @ lengths)
             pinned = np.where(pinned == UNPINNED, UNPINNED, near[pinned])
-            return Vertex(beta + step, pinned, inverse.T, sides, optimal)
+            return Vertex(beta + step, pinned, inverse.T, sides, bool(optimal))
         count *= 4
 
 
