@@ -60,7 +60,8 @@ class Scores:
             if block.offset is not None:
                 eta += block.offset[own]
             y = block.response[own]
-            residual, curvature = self.model.residual(y, eta), self.model.curvature(y, eta)
+            residual = self.model.residual(y, eta)
+            curvature = self.model.curvature_at(tile.z, y, eta)
             if weights is not None:
                 residual = residual * weights[own]
                 curvature = weights[own] if curvature is None else curvature * weights[own]

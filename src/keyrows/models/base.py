@@ -59,6 +59,10 @@ class Model(ABC):
     def curvature(self, y: Array, eta: Floats) -> Floats | None:
         """The expected second derivative of each row's loss in η, or None if it is always 1."""
 
+    def curvature_at(self, z: Floats, y: Array, eta: Floats) -> Floats | None:
+        """The same, for a model that also needs the rows z = (1, x - plane.center)."""
+        return self.curvature(y, eta)
+
     @abstractmethod
     def mean(self, eta: Floats) -> Floats:
         """The prediction, on the scale of the response."""
