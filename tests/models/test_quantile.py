@@ -17,7 +17,6 @@ from keyrows.engines.blas import serial_blas
 from keyrows.inference.covariance import with_errors
 from keyrows.models import quantile_band
 from keyrows.models.quantile import Quantile
-from keyrows.reductions.roles import Role
 from keyrows.table.reader import Reader
 
 
@@ -238,16 +237,10 @@ def test_the_size_of_an_outlier_or_of_the_signal_does_not_matter(small_pilot):
     np.testing.assert_allclose(coefficients(solution) - [0, 1e8, 0, 0], expected, atol=1e-6)
 
 
-def with_role(role, block):
-    """Gives the precision weights another role."""
-    values = {role if own is Role.PRECISION else own: v for own, v in block.values.items()}
-    return type(block)(block.start, block.x, values, block.groups, block.all_usable)
-
-
 @pytest.mark.parametrize("quantile", [0.25, 0.5])
 def test_frequency_weights_give_the_fit_of_the_expanded_table(quantile):
     frame = sample(300)
-    counted = table_of(frame, "y ~ g * h", weights="k").map(partial(with_role, Role.FREQUENCY))
+    counted = table_of(frame, "y ~ g * h", frequency_weights="k")
     solution = Quantile(quantile).solve(counted)
     expected = Quantile(quantile).solve(
         table_of(frame.loc[frame.index.repeat(frame.k)], "y ~ g * h")
@@ -257,7 +250,7 @@ def test_frequency_weights_give_the_fit_of_the_expanded_table(quantile):
 
 
 def test_an_offset_and_a_start(small_pilot):
-    table = table_of(sample(3000), "y ~ b + g", weights="a").map(partial(with_role, Role.OFFSET))
+    table = table_of(sample(3000), "y ~ b + g + offset(a)")
     solution = assert_least(table, 0.4)
     again = Quantile(0.4).solve(table, start=solution.plane)
     np.testing.assert_allclose(coefficients(again), coefficients(solution), atol=1e-12)
@@ -285,6 +278,8 @@ def test_a_rare_level_widens_only_its_own_bandwidth():
     solution = Quantile(0.5).solve(table_of(np.column_stack([x, rare]), y))
     before, after = (np.linalg.norm(own.basis.whitener, axis=1) for own in (plain, solution))
     np.testing.assert_allclose(after[1:4], before[1:4], rtol=0.05)
+    error = kr.fit(np.column_stack([x, rare]), y, quantile=0.5).bse.iloc[-1]
+    assert error == pytest.approx(0.5 / 0.399 / 40**0.5, rel=0.4)
     # The curvature of m rows with standard normal errors is m φ(0).
     assert after[4] ** -2 == pytest.approx(40 * 0.399, rel=0.4)
 

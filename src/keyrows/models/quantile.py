@@ -54,7 +54,7 @@ class Quantile(Model):
     def residual(self, y: Array, eta: Floats) -> Floats:
         """τ above the plane, and τ - 1 below. The rows on it share what makes the sum zero."""
         r = y - eta
-        scores: Floats = np.where(r < 0, self.quantile - 1, self.quantile)
+        scores: Floats = np.subtract(self.quantile, r < 0, dtype=np.float64)
         if self.window:
             scores[self.window.on_plane(r, y)] = self.tied_score
         return scores

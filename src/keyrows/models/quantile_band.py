@@ -13,7 +13,7 @@ from keyrows.reductions.band import DrawBand, Leverages
 
 FEWEST_PILOT_ROWS = 3000
 _PILOT_ROWS_PER_COEFFICIENT = 25
-_MOST_PILOT_CELLS = 2_000_000
+_MOST_PILOT_CELLS = 1_000_000
 _MARGIN = 10  # the last band is this many displacements wide, so five on either side
 _FEWEST_NEAR = 30  # drawn rows, from which the width of a band is judged
 _THINNEST = 0.002  # a pilot cannot be trusted to leave a smaller share of the rows on one side

@@ -80,6 +80,7 @@ class Search:
             sides = Sides(quantile, plane, level, noise, distance.squares, summing=True)
             sums, (found,) = self._scan(sides, band)
             drawn = Drawn.join(found.pieces).sorted()
+            found.pieces.clear()
             if sums[-1] > least * _OVERSHOT + noise * moments.weight:
                 # The step went too far. The next is taken as it comes, so that this cannot stall.
                 plane, least = best + (plane.coefficients - best.coefficients) / 8, np.inf

@@ -44,8 +44,10 @@ class Window:
 
     def __call__(self, residuals: Floats, z: Floats | None = None) -> Floats:
         """Without the rows z = (1, x - center), all have the least bandwidth."""
-        bandwidth = self.bandwidth if z is None or not self.widening else self.widening(z)
-        return np.maximum(1 - np.abs(residuals) / bandwidth, 0.0) / bandwidth
+        if z is None or not self.widening:
+            return _triangle(residuals, self.bandwidth)
+        bandwidths = self.widening(z)
+        return _triangle(residuals / bandwidths, 1.0) / bandwidths
 
     @property
     def widest(self) -> float:
@@ -109,6 +111,14 @@ class SumWindow(Reduction[WindowSums]):
             earlier.tied + later.tied,
             earlier.tied_below + later.tied_below,
         )
+
+
+@kernel
+def _triangle(residuals: Floats, bandwidth: float) -> Floats:
+    heights, inverse = np.empty(len(residuals)), 1 / bandwidth
+    for i in range(len(residuals)):
+        heights[i] = max(1 - abs(residuals[i]) * inverse, 0.0) * inverse
+    return heights
 
 
 @kernel
