@@ -18,6 +18,9 @@ _FEWEST_IN_WINDOW = 30  # of the rows that a coefficient rests on
 _LEAST_IN_WINDOW = 10  # even if the window must then reach far into the nearer tail
 _ENOUGH_IN_WINDOW = 6000  # these give the density to 1.5%, and more would only cost time
 _ENOUGH_PER_COEFFICIENT = 200
+# Times the share of the rows beyond the quantile. A wider window reaches into the denser middle,
+# and so overstates the density in a heavy tail.
+_TAIL = 1.4
 _WIDEST = 0.8  # as a share of all rows
 
 
@@ -50,12 +53,12 @@ def _hall_sheather(quantile: float, rows: float) -> float:
     normal = NormalDist()
     x, z = normal.inv_cdf(quantile), normal.inv_cdf(0.975)
     share = 8 / 3 * (z**2 * 1.5 * normal.pdf(x) ** 2 / (2 * x**2 + 1) / rows) ** (1 / 3)
-    return min(float(share), 2 * quantile, 2 * (1 - quantile), _WIDEST)
+    return min(float(share), _TAIL * min(quantile, 1 - quantile), _WIDEST)
 
 
 def _needed(quantile: float, share: Floats | float) -> Floats:
     """The share of the rows in the window, if each carries this share of a coefficient."""
-    wanted = np.minimum(_FEWEST_IN_WINDOW * share, 2 * min(quantile, 1 - quantile))
+    wanted = np.minimum(_FEWEST_IN_WINDOW * share, _TAIL * min(quantile, 1 - quantile))
     return np.minimum(np.maximum(wanted, _LEAST_IN_WINDOW * share), _WIDEST)
 
 
