@@ -46,6 +46,10 @@ class Objective:
     ridge: Ridge | None = None
     _aliased: Mask | None = field(default=None, init=False)  # once a curvature has shown any
 
+    def __post_init__(self) -> None:
+        if self.ridge is not None:  # whose rounding would otherwise pass for rank
+            self._note_aliased()
+
     def scan(self, reduction: Reduction[State]) -> State:
         if self.separating:
             reduction = Excluding(reduction, partial(moved_by, self.separating))
@@ -86,9 +90,12 @@ class Objective:
         """Whether the curvature has vanished along some direction that the rows span."""
         if basis.rank == self.table.width + self.table.intercept:
             return False
+        self._note_aliased()
+        return basis.rank < self.span.basis.rank
+
+    def _note_aliased(self) -> None:
         self._aliased = ~self.span.basis.kept
         self._aliased[INTERCEPT] = False
-        return basis.rank < self.span.basis.rank
 
     @cached_property
     def span(self) -> Span:
