@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import erf
+from scipy.special import erf, ndtri, stdtrit
 
 from keyrows.arrays import Floats
 from keyrows.errors import OptionError, suggestion
@@ -60,6 +60,17 @@ class Predictors:
         elif freedom := self._degrees_of_freedom:
             chi_square = np.maximum(rng.chisquare(freedom, len(out)), _SMALLEST_CHI_SQUARE)
             out *= np.sqrt(freedom / chi_square)[:, None]
+
+    def tail(self, chance: float) -> float:
+        """How far from its median a value lies with this chance, at most.
+
+        The unit is the standard deviation of a normal variable with the same quartiles.
+        """
+        shares = np.array([chance, 0.25, 0.5, 0.75])
+        freedom = 2.0 if self.distribution == "mixture" else self._degrees_of_freedom
+        values = -(stdtrit(freedom, shares) if freedom else ndtri(shares))
+        far, upper, median, lower = np.exp(values) if self.distribution == "lognormal" else values
+        return float((far - median) / (upper - lower) * 2 * ndtri(0.75))
 
     @property
     def _degrees_of_freedom(self) -> float | None:
