@@ -14,10 +14,13 @@ ROWS = [
 ]
 
 
-def advice(precision=0.01, exact_seconds=1.0, exact_error=0.0, lost=()):
+def advice(precision=0.01, exact_seconds=1.0, exact_error=0.0, lost=(), separated=()):
     rows = [*ROWS, ("exact", 100_000, exact_seconds, exact_error)]
     table = pd.DataFrame(rows, columns=["method", "k", "seconds", "excess_error"]).assign(
-        excess_error_se=0.001, failed_check=0.0, lost_rank=lambda t: 0.5 * t.method.isin(lost)
+        excess_error_se=0.001,
+        failed_check=0.0,
+        separated=lambda t: 0.5 * t.method.isin(separated),
+        lost_rank=lambda t: 0.5 * t.method.isin(lost),
     )
     return advise(table, {row[0]: METHODS[row[0]] for row in ROWS}, precision)
 
@@ -33,6 +36,13 @@ def test_a_method_that_loses_rank_is_passed_over():
     best, smallest, *_ = advice(0.045, lost=["spread"])
     assert "keep rank most often is slev" in best
     assert "is 1,000, with slev" in smallest
+
+
+def test_a_method_whose_samples_are_separated_is_passed_over():
+    best, smallest, _, said, *_ = advice(0.045, separated=["spread"])
+    assert "avoid separation most often is slev" in best
+    assert "is 1,000, with slev" in smallest
+    assert "samples of spread were separated" in said
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,27 @@ def test_compare_on_a_simulation(run):
     assert "the best method is" in shown
 
 
+def test_the_flags_of_the_model(run):
+    truth = json.loads(run("simulate -n 2000 -p 2 --family poisson -o t.parquet --json"))
+    simulation = kr.Simulation(2000, 2, family="poisson")
+    table = pd.read_parquet("t.parquet")
+    np.testing.assert_array_equal(table.y, simulation.arrays()[1])
+    assert truth["coefficients"] == simulation.true_coefficients
+
+    for flags, data, options in [
+        (
+            "t.parquet --family poisson --cov-type HC1",
+            table,
+            {"family": "poisson", "cov_type": "HC1"},
+        ),
+        ("-n 2000 -p 2 --family poisson", simulation, {}),
+        ("-n 2000 -p 2 --quantile 0.8", kr.Simulation(2000, 2), {"quantile": 0.8}),
+    ]:
+        shown = json.loads(run(f"compare {flags} -f y~. -k 99 --method lev --repeats 1 --json"))
+        expected = kr.compare(data, "y~.", 99, methods="lev", repeats=1, **options).table
+        np.testing.assert_allclose(pd.DataFrame(shown["table"]).excess_error, expected.excess_error)
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -52,6 +73,8 @@ def test_compare_on_a_simulation(run):
         ("compare absent.csv -f 'y ~ .' --plot out.txt", "kind of picture"),
         ("simulate -n 9 -p 2 -o t.csv --coefficients 1,a", "takes numbers"),
         ("simulate -n 9 -p 2 -o t.csv --interaction 0:1:1", "pairs of column numbers"),
+        ("simulate -n 9 -p 2 -o t.csv --family binomial --noise 1", "Leave noise out"),
+        ("simulate -n 9 -p 2 -o t.csv --family poisson --intercept 50", "too far out"),
         ("reproduce paper -o out", "There is no study"),
     ],
 )

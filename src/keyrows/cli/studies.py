@@ -12,9 +12,10 @@ from keyrows.cli.output import draw, say, show
 from keyrows.errors import OptionError
 
 _DISTRIBUTIONS = "normal, lognormal, uniform, mixture, or a t such as t2"
+_ONE = "[default: 1, or what suits the family]"
 
 
-@with_data_flags(without=("clusters",))
+@with_data_flags()
 def compare(
     data: Annotated[
         list[str] | None,
@@ -26,8 +27,11 @@ def compare(
     k: Annotated[
         list[int] | None, Option("-k", help="Rows to fit on. Repeatable.  [default: 1000]")
     ] = None,
+    family: o.Family = "gaussian",
+    quantile: o.Quantile = None,
     method: Annotated[
-        list[str] | None, Option(help=f"{o.METHOD_NAMES}. Repeatable.  [default: all]")
+        list[str] | None,
+        Option(help=f"{o.METHOD_NAMES}. Repeatable.  [default: all that suit the model]"),
     ] = None,
     repeats: Annotated[int, Option(help="Runs of each method at each k.")] = 10,
     seed: o.Seed = 0,
@@ -47,24 +51,30 @@ def compare(
         str | None, Option(help=f"Of those: {_DISTRIBUTIONS}.  [default: normal]")
     ] = None,
     main_effects: o.MainEffects = False,
+    cov_type: Annotated[
+        str | None, Option(help="The standard errors of every fit, as for fit.  [default: robust]")
+    ] = None,
     **options: Any,
 ) -> None:
     """Time and score methods on your table, or on a true model.
 
     Uniform sampling and the exact fit always take part.
     """
-    source = _source(data, n, p, distribution)
+    source = _source(data, n, p, distribution, family)
     o.check_destinations(data or [], overwrite, table=output, plot=plot)
     result = kr.compare(
         source,
         formula,
         k or 1000,
+        family=family,
+        quantile=quantile,
         methods=[name.strip() for names in method for name in names.split(",")] if method else None,
         repeats=repeats,
         seed=seed,
         precision=precision,
         efficiency=efficiency,
         main_effects=main_effects,
+        cov_type=cov_type,
         **options,
     )
     if output:
@@ -73,18 +83,23 @@ def compare(
     show(result, as_json)
 
 
-def _source(data: list[str] | None, n: int | None, p: int | None, distribution: str | None) -> Any:
+def _source(
+    data: list[str] | None, n: int | None, p: int | None, distribution: str | None, family: str
+) -> Any:
     if data and n is None and p is None and distribution is None:
         return data
     if data or n is None or p is None:
         raise OptionError("Give either data files, or -n and -p for a simulation.")
-    return kr.Simulation(n, p, distribution or "normal")
+    return kr.Simulation(n, p, distribution or "normal", family=family)
 
 
 def simulate(
     n: Annotated[int, Option("-n", help="Rows.")],
     p: Annotated[int, Option("-p", help="Predictors, called x0, x1 and so on.")],
     output: Annotated[str, Option("-o", "--output", help="A .parquet, .csv, .tsv or .arrow file.")],
+    family: Annotated[
+        str, Option(help="Of the response: gaussian, binomial, poisson or gamma.")
+    ] = "gaussian",
     distribution: Annotated[str, Option(help=f"{_DISTRIBUTIONS}.")] = "normal",
     covariance: Annotated[
         str, Option(help="independent, equicorrelated or autoregressive.")
@@ -92,21 +107,33 @@ def simulate(
     correlation: Annotated[float, Option(help="Between neighbouring predictors.")] = 0.5,
     mean: Annotated[float, Option(help="Added to every predictor.")] = 0.0,
     coefficients: Annotated[
-        str, Option(help="One slope for all true variables, or one each: 1,0.5,2.")
-    ] = "1",
-    intercept: Annotated[float, Option(help="Of the true model.")] = 1.0,
-    noise: Annotated[float, Option(help="The errors' standard deviation.")] = 3.0,
+        str | None, Option(help=f"One slope for all true variables, or one each: 1,0.5,2.  {_ONE}")
+    ] = None,
+    intercept: Annotated[float | None, Option(help=f"Of the true model.  {_ONE}")] = None,
+    noise: Annotated[
+        float | None,
+        Option(
+            help="The errors' standard deviation, 3 by default. Under gamma it is relative to the "
+            "mean, and 0.5 by default."
+        ),
+    ] = None,
     false_variables: Annotated[int, Option(help="How many of the predictors have slope 0.")] = 0,
     interaction: Annotated[
         list[str] | None, Option(metavar="I:J", help="Add the product xI·xJ to y. Repeatable.")
+    ] = None,
+    interaction_coefficient: Annotated[
+        float | None, Option(help=f"The slope of those products.  {_ONE}")
     ] = None,
     seed: o.Seed = 0,
     as_json: Annotated[bool, Option("--json", help="Print the true model as JSON.")] = False,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Write a table from a known linear model, of any size."""
+    """Write a table from a known model, of any size."""
     o.check_destinations([], overwrite, table=output)
-    slopes = _numbers(coefficients, ",", float, "--coefficients takes numbers, such as 1,0.5,2")
+    given: dict[str, Any] = {} if intercept is None else {"intercept": intercept}
+    if coefficients is not None:
+        slopes = _numbers(coefficients, ",", float, "--coefficients takes numbers, such as 1,0.5,2")
+        given["coefficients"] = slopes if slopes[1:] else slopes[0]
     advice = "--interaction takes two column numbers, such as 0:1"
     simulation = kr.Simulation(
         n,
@@ -116,16 +143,18 @@ def simulate(
         covariance=covariance,
         correlation=correlation,
         mean=mean,
-        coefficients=slopes if slopes[1:] else slopes[0],
-        intercept=intercept,
         noise=noise,
         false_variables=false_variables,
         interactions=[_numbers(pair, ":", int, advice) for pair in interaction or ()],
+        interaction_coefficient=interaction_coefficient,
+        family=family,
+        **given,
     )
     simulation.write(output)
     if as_json:
         truth = {"formula": simulation.formula, "coefficients": simulation.true_coefficients}
-        print(json.dumps({"path": output, "rows": n, "noise": noise, **truth}, indent=2))
+        errors = {"family": simulation.family, "noise": simulation.noise}
+        print(json.dumps({"path": output, "rows": n, **errors, **truth}, indent=2))
     else:
         say(f"Wrote {n:,} rows of {p:,} predictors and y to {output}.")
 

@@ -13,14 +13,14 @@ EXACT = "exact"
 
 def advise(table: pd.DataFrame, methods: dict[str, Method], precision: float) -> list[str]:
     exact = table[table.method == EXACT].iloc[0]
-    sampled = table[table.k < exact.k]
+    sampled = table.assign(failed=table.lost_rank + table.separated)[table.k < exact.k]
     if sampled.empty:
         return [f"Every k is at least the {exact.k:,} usable rows, so every fit is the exact one."]
     if sampled.excess_error.isna().all():
         return ["The model leaves no error, so any rows of full rank give the exact fit."]
     biased = [label for label, method in methods.items() if method.uses_response]
     random = [label for label, method in methods.items() if method.random]
-    fair = sampled[~sampled.method.isin(biased)].sort_values(["lost_rank", "excess_error"])
+    fair = sampled[~sampled.method.isin(biased)].sort_values(["failed", "excess_error"])
     largest = fair[fair.k == fair.k.max()]
     sentences = [
         _best(largest),
@@ -31,6 +31,11 @@ def advise(table: pd.DataFrame, methods: dict[str, Method], precision: float) ->
         sentences.append(
             f"Rank was lost by {lost}. fit refuses such rows; here they are scored by the "
             "minimum-norm fit."
+        )
+    if separated := _names(sampled[sampled.separated > 0]):
+        sentences.append(
+            f"Some samples of {separated} were separated. fit finds no finite estimate from such "
+            "rows; here they are scored by a fit with a small ridge."
         )
     if failed := _names(sampled[sampled.failed_check > 0.5]):
         sentences.append(
@@ -54,9 +59,9 @@ def duration(seconds: float) -> str:
 
 def _best(ranked: pd.DataFrame) -> str:
     best, others = ranked.iloc[0], ranked.iloc[1:]
-    among = " of those that keep rank most often" * bool(
-        (others.excess_error < best.excess_error).any()
-    )
+    passed_over = others[others.excess_error < best.excess_error]
+    soundness = "keep rank" if passed_over.lost_rank.any() else "avoid separation"
+    among = f" of those that {soundness} most often" if len(passed_over) else ""
     sentence = (
         f"At k = {best.k:,}, the best method{among} is {best.method}, with an excess error of "
         f"{percent(best.excess_error)}"
@@ -73,14 +78,17 @@ def _best(ranked: pd.DataFrame) -> str:
 
 def _smallest_k(fair: pd.DataFrame, best_random: Any, exact: Any, precision: float) -> str:
     goal = f"an excess error of {percent(precision)}"
-    enough = fair[(fair.excess_error <= precision) & (fair.lost_rank == 0)]
+    enough = fair[(fair.excess_error <= precision) & (fair.failed == 0)]
     if len(enough):
         first = enough.loc[enough.k.idxmin()]
         return f"The smallest k tried that reaches {goal} is {first.k:,}, with {first.method}."
     if exact.excess_error >= precision:
         return f"No k reaches {goal}: even the exact fit has {percent(exact.excess_error)}."
-    if best_random.lost_rank:
-        return f"No k tried reaches {goal} and keeps rank. Try a larger one."
+    if best_random.failed:
+        soundness = "keeps rank" if best_random.lost_rank else "avoids separation"
+        return f"No k tried reaches {goal} and {soundness}. Try a larger one."
+    if not math.isfinite(best_random.excess_error):
+        return f"No k tried reaches {goal}, and some predictions overflow. Try a larger one."
     # A probability sample's error, beyond that of the exact fit, falls roughly as 1/k.
     ratio = (best_random.excess_error - exact.excess_error) / (precision - exact.excess_error)
     needed = best_random.k * ratio

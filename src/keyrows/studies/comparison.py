@@ -12,15 +12,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keyrows import progress
+from keyrows import models, progress
 from keyrows.api.options import DataOptions
 from keyrows.arguments import whole_number
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import FormulaError, KeyrowsWarning, OptionError
 from keyrows.methods import METHODS, Method, Uniform, resolve
+from keyrows.models.base import Model
+from keyrows.models.glm import GLM
+from keyrows.models.least_squares import LeastSquares
+from keyrows.models.quantile import Quantile
 from keyrows.sources.text_format import TextFormat
 from keyrows.studies.advice import EXACT
 from keyrows.studies.comparison_result import RUN_COLUMNS, Comparison
+from keyrows.studies.responses import GAUSSIAN
 from keyrows.studies.simulation import Simulation
 from keyrows.studies.trials import FitCall, Run, Trial, seed_of, simulated
 
@@ -35,6 +40,8 @@ def compare(
     formula: Any = None,
     k: int | Iterable[int] = 1000,
     *,
+    family: str | Model | None = None,
+    quantile: float | None = None,
     methods: Methods = None,
     repeats: int = 10,
     seed: int = 0,
@@ -44,6 +51,8 @@ def compare(
     weights: Any = None,
     sampling_weights: Any = None,
     frequency_weights: Any = None,
+    cov_type: str | None = None,
+    clusters: Any = None,
     text: TextFormat | None = None,
     threads: int | None = None,
     client: Any = None,
@@ -55,15 +64,18 @@ def compare(
             `Simulation`: each repeat draws a new table, and errors are measured from the truth.
         formula: Or the values of the response. A simulation's default is all its terms.
         k: One number of rows, or several.
+        family, quantile: The model, as for `fit`. A simulation's default is its own family.
         methods: Names or objects from `keyrows.methods`, or a dict of them by label. The default
-            is all.
+            is all that suit the model.
         repeats: Runs of each method at each k, with the seeds `seed`, `seed` + 1, and so on.
         precision: The excess error for which the advice finds a k. 0.01 is 1%.
         efficiency: False skips D-efficiency, which costs one run of "optimal" a table and k.
 
     The other arguments are those of `fit`.
     """
-    sizes, entrants = _sizes(k), _entrants(methods)
+    simulation = data if isinstance(data, Simulation) else None
+    model = _model(family, quantile, simulation)
+    sizes, entrants = _sizes(k), _entrants(methods, model)
     first = whole_number("seed", seed, None)
     seeds = range(first, first + whole_number("repeats", repeats))
     if not isinstance(precision, Real) or not 0 < precision < math.inf:
@@ -72,14 +84,14 @@ def compare(
         weights=weights,
         sampling_weights=sampling_weights,
         frequency_weights=frequency_weights,
+        clusters=clusters,
         text=text,
         threads=threads,
         client=client,
     )
-    call = FitCall(data, formula, options, main_effects)
-    simulation = data if isinstance(data, Simulation) else None
+    call = FitCall(data, formula, model, options, main_effects, cov_type)
     if simulation:
-        call = replace(call, model=_formula_for(simulation, call))
+        call = replace(call, formula=_formula_for(simulation, call))
 
     runs: list[Run] = []
     steps = len(seeds) * len(sizes) * len(entrants)
@@ -103,7 +115,7 @@ def compare(
             )
             del trial  # or two simulated tables would be held at once
     frame = pd.DataFrame(runs, columns=RUN_COLUMNS)
-    return Comparison(frame, fitted, entrants, float(precision), simulation, notes, inputs)
+    return Comparison(frame, fitted, entrants, float(precision), simulation, notes, inputs, model)
 
 
 def table_of(simulation: Simulation, seed: int) -> Simulation:
@@ -125,21 +137,41 @@ def _trials(
         del drawn
 
 
+def _model(family: Any, quantile: float | None, simulation: Simulation | None) -> Model:
+    own = simulation.family if simulation else GAUSSIAN
+    model = models.resolve(own if family is None and quantile is None else family, quantile)
+    if not isinstance(model, LeastSquares | GLM | Quantile):
+        raise OptionError(f"compare has no measure of error for {model!r}. Give a family by name.")
+    if simulation and isinstance(model, Quantile) and own != GAUSSIAN:
+        raise OptionError(
+            f"The quantiles of a {own} response are not linear, so there is no true model. "
+            "Leave out quantile, or the simulation's family."
+        )
+    if simulation and not isinstance(model, Quantile) and model.name != own:
+        raise OptionError(
+            f"The simulation draws a {own} response, so it has no true {model.name} model. "
+            f'Give family="{model.name}" to the Simulation.'
+        )
+    return model
+
+
 def _formula_for(simulation: Simulation, call: FitCall) -> str:
     options = call.options
     if any(
         w is not None
         for w in (options.weights, options.sampling_weights, options.frequency_weights)
     ):
-        raise OptionError("A simulation has errors of equal variance, and takes no weights.")
-    if call.model is None:
+        raise OptionError("A simulation draws rows of equal weight, and takes no weights.")
+    if options.clusters is not None:
+        raise OptionError("A simulation draws independent rows, and takes no clusters.")
+    if call.formula is None:
         products = list(simulation.true_coefficients)[1 + simulation.p :]
         return " + ".join(["y ~ .", *products])
-    if not isinstance(call.model, str):
+    if not isinstance(call.formula, str):
         raise FormulaError(
             "A simulation draws its own response. Give a formula or nothing, and k=."
         )
-    return call.model
+    return call.formula
 
 
 def _sizes(k: Any) -> list[int]:
@@ -149,7 +181,7 @@ def _sizes(k: Any) -> list[int]:
     return sizes
 
 
-def _entrants(methods: Any) -> dict[str, Method]:
+def _entrants(methods: Any, model: Model) -> dict[str, Method]:
     """The methods by label, with uniform among them. The exact fit runs in any case."""
     if methods is None:
         return dict(METHODS)

@@ -17,6 +17,10 @@ import pyarrow as pa
 from keyrows.api import plots
 from keyrows.api.report import Report
 from keyrows.methods import Method
+from keyrows.models.base import Model
+from keyrows.models.glm import GLM
+from keyrows.models.least_squares import LEAST_SQUARES
+from keyrows.models.quantile import Quantile
 from keyrows.plain import plain
 from keyrows.sources.inputs import NO_INPUTS, Inputs
 from keyrows.sources.writing import write_tables
@@ -28,7 +32,7 @@ if TYPE_CHECKING:
 
 _ERRORS = ["excess_error", "prediction_error", "slope_error", "intercept_error"]
 _MEASURES = ["seconds", *_ERRORS, "coverage", "efficiency", "log_det"]
-_COUNTS = ["rows", "lost_rank", "failed_check"]
+_COUNTS = ["rows", "lost_rank", "separated", "failed_check"]
 RUN_COLUMNS = ["method", "k", "seed", *_MEASURES, *_COUNTS]
 
 
@@ -45,6 +49,7 @@ class Comparison:
     notes: list[str]
     inputs: Inputs = NO_INPUTS
     """The files that were read, which no output may replace."""
+    model: Model = LEAST_SQUARES
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -65,15 +70,24 @@ class Comparison:
             "Errors": f"from the {'true model' if simulation else 'exact fit'}; "
             f"means of {self.runs.seed.nunique():,} run(s) ± their standard errors",
         }
+        if self.model != LEAST_SQUARES:
+            name = f"quantile {self._quantile:g}" if self._quantile else self.model.name
+            facts["Model"] = f"{name}; the excess error is the excess {self._loss}"
         header = ["", "k", "ms", "excess error", "slope error", "coverage", "D-eff.", "lost rank"]
         ranked = table.assign(last=table.method == EXACT).sort_values(["last", "k", "excess_error"])
         cells = [_cells(row) for row in ranked.itertuples()]
+        if isinstance(self.model, GLM):
+            header.append("separated")
+            for own, share in zip(cells, ranked.separated, strict=True):
+                own.append(_share(share))
         return Report(facts, header, cells, [*self.notes, *self.advice.splitlines()])
 
     def to_dict(self) -> dict[str, Any]:
         """The summary as plain data, with None where a figure is not finite."""
         result = {
             "formula": self.formula,
+            "family": None if self._quantile else self.model.name,
+            "quantile": self._quantile,
             "simulation": self.simulation and asdict(self.simulation),
             "repeats": self.runs.seed.nunique(),
             "precision": self.precision,
@@ -90,7 +104,17 @@ class Comparison:
 
     def plot(self, measure: str = "excess_error") -> Figure:
         """A column of the table against time, and against k."""
-        return plots.drawn_from(plots.race(self.table, measure), self.inputs)
+        return plots.drawn_from(plots.race(self.table, measure, self._loss), self.inputs)
+
+    @property
+    def _quantile(self) -> float | None:
+        return self.model.quantile if isinstance(self.model, Quantile) else None
+
+    @property
+    def _loss(self) -> str:
+        if isinstance(self.model, GLM):
+            return "deviance"
+        return "quantile loss" if self._quantile else "squared error"
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -128,5 +152,9 @@ def _cells(row: Any) -> list[str]:
         figure("slope_error", "{:.3g}".format),
         "-" if np.isnan(row.coverage) else f"{row.coverage:.0%}",
         "-" if np.isnan(row.efficiency) else f"{row.efficiency:.3f}",
-        f"{row.lost_rank:.0%}" if row.lost_rank else "-",
+        _share(row.lost_rank),
     ]
+
+
+def _share(of_runs: float) -> str:
+    return f"{of_runs:.0%}" if of_runs else "-"

@@ -7,121 +7,135 @@ from abc import ABC, abstractmethod
 import numpy as np
 import pandas as pd
 from scipy.linalg import solve_triangular
+from scipy.special import ndtri
 
 from keyrows.api.fit_result import Fit
-from keyrows.api.selection import Selection
 from keyrows.arrays import Floats
 from keyrows.layout import INTERCEPT, SLOPES
-from keyrows.linalg import Basis
-from keyrows.methods.optimal import efficiency_of, log_det_bound
+from keyrows.models.base import Model
+from keyrows.models.least_squares import LEAST_SQUARES, without_offset
+from keyrows.models.quantile import Quantile
 from keyrows.plane import Plane
+from keyrows.reductions.likelihood import linear_predictor
 from keyrows.reductions.rows import Rows
-from keyrows.reductions.sweep import Center
+from keyrows.studies.losses import Gaps, normal_quantile_loss, row_gaps
+from keyrows.studies.responses import RESPONSES
+from keyrows.studies.simulation import Simulation
 from keyrows.table.table import Table
 
 _NO_RESIDUAL = 1e-14  # of the sum of squares: what is left is rounding
-_NULL = 1e-9  # of the largest singular value, in whitened coordinates
+_NO_LOSS = 1e-10  # likewise, of the null deviance
 
 
 class Target(ABC):
-    """What a fit aims at."""
+    """What a fit aims at. A loss is a squared error, a GLM's deviance, or a quantile's own."""
 
-    params: Floats
-    noise: float  # the mean squared error that even the target makes
+    params: Floats  # NaN for a term that has no finite estimate
+    loss: float  # the mean loss that even the target has
 
     def __init__(self, table: Table) -> None:
-        self.table, self.origin = table, table.origin.x
+        self.table = table
 
     @abstractmethod
-    def prediction_error(self, plane: Plane) -> float:
-        """The mean squared difference from the target's predictions."""
-
-    def minimum_norm(self, rows: Rows, through_means: bool) -> Plane:
-        """A fit for rows that lack rank: the shortest, in the whole table's whitened basis."""
-        whitener, tile = self.table.basis.whitener, rows.block().tile(Center(self.origin, 0.0))
-        shortest = np.linalg.lstsq(tile.z @ whitener, tile.y, rcond=_NULL)[0]
-        plane, moments = Plane(self.origin, whitener @ shortest), self.table.moments
-        adjusted = through_means and self.table.intercept
-        return plane.through(moments.mean, moments.y_mean) if adjusted else plane
+    def gaps(self, plane: Plane) -> tuple[float, float]:
+        """The means of the loss beyond the target's, and of the squared gap in the predictions."""
 
     def errors(self, plane: Plane) -> dict[str, float]:
         slopes = (plane.slopes - self.params[SLOPES])[~self.table.basis.aliased]
+        slopes = slopes[~np.isnan(slopes)]
         intercept = plane(np.zeros(self.table.width)) - self.params[INTERCEPT]
-        error = self.prediction_error(plane)
+        excess, squared_gap = self.gaps(plane)
         return {
-            "excess_error": error / self.noise if self.noise else np.nan,
-            "prediction_error": error,
-            "slope_error": slopes @ slopes,
+            "excess_error": excess / self.loss if self.loss else np.nan,
+            "prediction_error": squared_gap,
+            "slope_error": slopes @ slopes if len(slopes) or not self.table.width else np.nan,
             "intercept_error": intercept**2,
         }
 
     def coverage(self, fit: Fit) -> float:
         """The share of the slopes' 95% intervals that hold the target's slope."""
         lower, upper = fit.conf_int().to_numpy()[self.table.intercept :].T
-        holds = ((lower <= self.params[SLOPES]) & (self.params[SLOPES] <= upper))[~np.isnan(lower)]
+        slopes = self.params[SLOPES]
+        holds = ((lower <= slopes) & (slopes <= upper))[~np.isnan(lower + slopes)]
         return holds.mean() if len(holds) else np.nan
 
 
-class ExactFit(Target):
+def exact_target(table: Table, exact: Fit) -> Target:
+    if exact.model == LEAST_SQUARES:
+        return _ExactLeastSquares(without_offset(table), exact)
+    return _ExactFit(table, exact)
+
+
+class _ExactFit(Target):
+    """Errors are averaged over all rows, which takes a pass."""
+
+    def __init__(self, table: Table, exact: Fit) -> None:
+        super().__init__(table)
+        self.params, self._model, self._own = (
+            exact.estimate.params,
+            exact.model,
+            exact.estimate.plane,
+        )
+        perfect = exact.deviance <= _NO_LOSS * exact.null_deviance or not exact.null_deviance
+        self.loss = 0.0 if perfect else exact.deviance / table.moments.weight
+
+    def gaps(self, plane: Plane) -> tuple[float, float]:
+        sums = self.table.scan(Gaps(self._model, self._own, plane)) / self.table.moments.weight
+        return max(sums[0], 0.0), sums[1]  # the exact fit's loss is the least, but for rounding
+
+
+class _ExactLeastSquares(Target):
     """Errors are averaged over all rows, through their cross products and with no further pass."""
 
     def __init__(self, table: Table, exact: Fit) -> None:
         super().__init__(table)
         basis = table.basis
-        self.params, self._own = exact.estimate.params, exact.estimate.plane.about(self.origin)
+        self.params, self._own = exact.estimate.params, exact.estimate.plane.about(table.origin.x)
         perfect = basis.rss <= _NO_RESIDUAL * (basis.effects @ basis.effects)
-        self.noise = 0.0 if perfect else basis.rss / table.moments.weight
+        self.loss = 0.0 if perfect else basis.rss / table.moments.weight
 
-    def prediction_error(self, plane: Plane) -> float:
+    def gaps(self, plane: Plane) -> tuple[float, float]:
         basis = self.table.basis
-        difference = plane.about(self.origin).coefficients - self._own.coefficients
+        difference = plane.about(self._own.center).coefficients - self._own.coefficients
         gap = solve_triangular(basis.whitener[basis.kept], difference[basis.kept])
-        return gap @ gap / self.table.moments.weight
+        error = gap @ gap / self.table.moments.weight
+        return error, error
 
 
 class TrueModel(Target):
-    """Errors are averaged over `fresh` rows, whose response has no noise."""
+    """Errors are averaged over `fresh` rows of true linear predictor `eta`.
 
-    def __init__(self, table: Table, truth: dict[str, float], noise: float, fresh: Rows) -> None:
+    Each loss is its expectation over the row's response, so only the predictors are drawn.
+    """
+
+    def __init__(
+        self, table: Table, model: Model, simulation: Simulation, fresh: Rows, eta: Floats
+    ) -> None:
         super().__init__(table)
-        named = pd.Series(truth).rename(canonical)
+        self._model, self._fresh, self._eta = model, fresh.block(), eta
+        self._noise = noise = simulation.noise or 0.0
+        self._shift = 0.0  # of the target above the mean
+        if isinstance(model, Quantile):
+            self._shift = noise * float(ndtri(model.quantile))
+            self.loss = normal_quantile_loss(model.quantile, noise, np.array([self._shift]))
+        elif model == LEAST_SQUARES:
+            self.loss = noise**2
+        else:
+            self.loss = RESPONSES[simulation.family].deviance(eta, noise)
+        named = pd.Series(simulation.true_coefficients).rename(canonical)
+        named["Intercept"] += self._shift
         names = ["Intercept", *map(canonical, table.design.names)]
         self.params = named.reindex(names, fill_value=0.0).to_numpy()
-        self.noise, self._fresh = noise**2, fresh
 
-    def prediction_error(self, plane: Plane) -> float:
-        gap = plane(self._fresh.x) - self._fresh.response
-        return float(gap @ gap) / len(gap)
+    def gaps(self, plane: Plane) -> tuple[float, float]:
+        model, eta, fitted = self._model, self._eta, linear_predictor(self._fresh, plane)
+        # A GLM's excess loss is linear in the response, so the mean can stand in for it.
+        excess, squared_gap = row_gaps(model, model.mean(eta), eta + self._shift, fitted).mean(1)
+        if isinstance(model, Quantile):
+            excess = normal_quantile_loss(model.quantile, self._noise, fitted - eta) - self.loss
+        return excess, squared_gap
 
 
 def canonical(term: str) -> str:
     """One name for a:b and b:a."""
     return ":".join(sorted(term.split(":")))
-
-
-class Information:
-    """log det XₛᵀXₛ of chosen rows, and its distance from the most that any k rows can reach."""
-
-    def __init__(self, table: Table, seed: int, with_efficiency: bool) -> None:
-        self._table, self._seed, self._with_efficiency = table, seed, with_efficiency
-        self._bounds: dict[int, float] = {}
-
-    def of(self, selection: Selection, full_rank: bool) -> dict[str, float]:
-        rows = selection.design_rows
-        if not full_rank:
-            return {
-                "rows": len(rows),
-                "efficiency": 0.0 if self._with_efficiency else np.nan,
-                "log_det": -np.inf,
-            }
-        unweighted = selection.problem.table.take(rows.index)  # without the method's weights
-        basis = self._table.of(unweighted).basis
-        efficiency = self._efficiency(basis, max(selection.k, len(rows)))
-        return {"rows": len(rows), "efficiency": efficiency, "log_det": basis.log_det}
-
-    def _efficiency(self, basis: Basis, k: int) -> float:
-        if not self._with_efficiency:
-            return np.nan
-        if k not in self._bounds:
-            self._bounds[k] = log_det_bound(self._table, k, self._seed)
-        return efficiency_of(basis, self._bounds[k])

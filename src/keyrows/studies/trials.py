@@ -20,7 +20,10 @@ from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
 from keyrows.errors import FormulaError, RankError, listing
 from keyrows.methods import Method
-from keyrows.studies.scoring import ExactFit, Information, Target, TrueModel, canonical
+from keyrows.models.base import Model
+from keyrows.studies import fallback
+from keyrows.studies.information import Information
+from keyrows.studies.scoring import Target, TrueModel, canonical, exact_target
 from keyrows.studies.simulation import Simulation
 from keyrows.table.table import Table
 
@@ -35,26 +38,31 @@ class FitCall:
     """What a user would pass to `fit`, apart from k, the method and the seed."""
 
     data: Any
-    model: Any
+    formula: Any
+    model: Model
     options: DataOptions
     main_effects: bool
+    cov_type: str | None
 
     def problem(self) -> Problem:
-        return Problem.open(self.data, self.model, self.options)
+        return Problem.open(self.data, self.formula, self.options, self.model)
 
     def exact(self) -> tuple[Fit, float]:
         start = time.perf_counter()
-        return fit(self.data, self.model, **vars(self.options)), time.perf_counter() - start
+        return self._fit(None), time.perf_counter() - start
 
     def on_sample(self, method: Method, k: int, seed: int) -> tuple[Fit | None, float]:
         """The fit, or None if the rows lost rank, and the seconds that it took to find out."""
-        options = {"main_effects": self.main_effects, **vars(self.options)}
         start = time.perf_counter()
         try:
-            result = fit(self.data, self.model, k, method=method, seed=seed, **options)
+            result = self._fit(k, method=method, seed=seed, main_effects=self.main_effects)
         except RankError:
             result = None
         return result, time.perf_counter() - start
+
+    def _fit(self, k: int | None, **choice: Any) -> Fit:
+        shared = {"family": self.model, "cov_type": self.cov_type, **vars(self.options)}
+        return fit(self.data, self.formula, k, **choice, **shared)
 
 
 class Trial:
@@ -67,38 +75,48 @@ class Trial:
         self.problem = call.problem()
         self._table = table = self.problem.table
         self.notes = list(self.exact_fit.notes)
-        self._information, self._truth = Information(table, seed, efficiency), truth
-        self._target = ExactFit(table, self.exact_fit) if truth is None else self._true(truth)
+        self._information, self._truth = Information(table, self.exact_fit, seed, efficiency), truth
+        self._target = exact_target(table, self.exact_fit) if truth is None else self._true(truth)
 
     def exact(self) -> Run:
         result, seconds = self.call.exact()
-        table, target = self._table, self._target
+        plane, target = result.estimate.plane, self._target
+        if separated := self._is_separated(result):
+            plane = fallback.shrunk(self._table, result.model)
         return {
             "seconds": seconds,
-            **target.errors(result.estimate.plane),
+            **target.errors(plane),
             "coverage": np.nan if self._truth is None else target.coverage(result),
-            "rows": result.nobs,
-            "log_det": table.basis.log_det,
+            "rows": self._table.counts.usable,
+            "log_det": self._information.log_det,
             "lost_rank": False,
+            "separated": separated,
         }
 
     def on_sample(self, method: Method, k: int, seed: int) -> Run:
         result, seconds = self.call.on_sample(method, k, seed)
-        target = self._target
+        table, model = self._table, self.call.model
+        run: Run = {"seconds": seconds, "lost_rank": result is None, "separated": False}
         if result is None:
-            choice = Choice(k, method, seed, self.call.main_effects)
-            selection = choice.make(self.problem, self._table)
-            scores = target.errors(
-                target.minimum_norm(selection.design_rows, method.takes_extremes)
+            choice = Choice.of(k, method, seed, self.call.main_effects, model)
+            selection = choice.make(self.problem, table)
+            plane = fallback.minimum_norm(
+                table, model, selection.design_rows, method.takes_extremes
             )
         else:
             assert result.selection is not None
-            selection = result.selection
-            scores = target.errors(result.estimate.plane)
-            scores["coverage"] = target.coverage(result)
-            scores["failed_check"] = float(result.check.failed) if result.check else np.nan
+            selection, plane = result.selection, result.estimate.plane
+            if self._is_separated(result):
+                run["separated"] = True
+                plane = fallback.shrunk(table.of(selection.design_rows), model)
+            run["coverage"] = self._target.coverage(result)
+            run["failed_check"] = float(result.check.failed) if result.check else np.nan
         information = self._information.of(selection, full_rank=result is not None)
-        return {"seconds": seconds, **scores, **information, "lost_rank": result is None}
+        return run | self._target.errors(plane) | information
+
+    def _is_separated(self, result: Fit) -> bool:
+        """Whether it lacks a finite estimate for a term that has one in the target."""
+        return bool(np.isfinite(self._target.params[result.estimate.unbounded]).any())
 
     def _true(self, simulation: Simulation) -> Target:
         table = self._table
@@ -112,13 +130,12 @@ class Trial:
                 f"The formula lacks the true term(s) {listing(absent)}. The errors include any "
                 "bias from that, and a term that is not in the true model has a true slope of 0."
             )
-        seed = seed_of(simulation.seed, "fresh")
-        fresh = _in_memory(replace(simulation, n=_FRESH_ROWS, noise=0.0, seed=seed), self.call)
-        coded = Table.open(
-            table.design, fresh.problem().reading.partitions, table.engine.in_process
-        )
+        fresh = replace(simulation, n=_FRESH_ROWS, seed=seed_of(simulation.seed, "fresh"))
+        call = _in_memory(fresh, self.call)
+        coded = Table.open(table.design, call.problem().reading.partitions, table.engine.in_process)
         rows = coded.take(np.arange(_FRESH_ROWS)).usable()
-        return TrueModel(table, truth, simulation.noise, rows)
+        eta = simulation.linear_predictor(call.data[simulation.columns].to_numpy())
+        return TrueModel(table, self.call.model, simulation, rows, eta[rows.index])
 
 
 def seed_of(*parts: int | str) -> int:

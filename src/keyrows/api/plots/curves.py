@@ -27,9 +27,10 @@ _LABELS = {
     "log_det": "log det XᵀX",
     "log_det_ratio": "log of determinant over bound",
     "lost_rank": "share of runs that lost rank",
+    "separated": "share of runs that were separated",
     "rows": "distinct rows",
 }
-_SHARES = ("coverage", "efficiency", "lost_rank", "failed_check")
+_SHARES = ("coverage", "efficiency", "lost_rank", "separated", "failed_check")
 _LINEAR = (*_SHARES, "log_det", "log_det_ratio")
 
 
@@ -42,13 +43,17 @@ class Panel:
     y: str
     title: str = ""
     lines: str = "method"
+    y_label: str = ""  # in place of the usual one
 
 
-def race(table: pd.DataFrame, measure: str) -> Figure:
+def race(table: pd.DataFrame, measure: str, loss: str = "squared error") -> Figure:
     """A measure of a comparison against time and, if several were tried, against k."""
     across = ["seconds", "k"] if table[table.method != _EXACT].k.nunique() > 1 else ["seconds"]
+    label = f"excess {loss}" if measure == "excess_error" else ""
     return curves(
-        [Panel(table, x, measure) for x in across], width=8.5 / len(across) ** 0.8, height=4.4
+        [Panel(table, x, measure, y_label=label) for x in across],
+        width=8.5 / len(across) ** 0.8,
+        height=4.4,
     )
 
 
@@ -71,7 +76,7 @@ def curves(wanted: Sequence[Panel], width: float = 4.4, height: float = 3.3) -> 
 
 
 def _draw(axes: Axes, panel: Panel, style: dict[str, tuple[str, str]]) -> None:
-    x, y, table = panel.x, panel.y, panel.table
+    x, y, table = panel.x, panel.y, panel.table.replace(np.inf, np.nan)
     logarithmic = y not in _LINEAR and (table[y] > 0).any()
     for label, own in table.groupby(panel.lines, sort=False):
         color, marker = style[label]
@@ -88,7 +93,7 @@ def _draw(axes: Axes, panel: Panel, style: dict[str, tuple[str, str]]) -> None:
             lower = np.maximum(shown[y] - error, shown[y] / 4 if logarithmic else -np.inf)
             axes.vlines(shown[x], lower, shown[y] + error, color=color, linewidth=0.8)
     axes.set(xscale="log", yscale="log" if logarithmic else "linear", title=literal(panel.title))
-    axes.set(xlabel=_LABELS.get(x, x), ylabel=_LABELS.get(y, y))
+    axes.set(xlabel=_LABELS.get(x, x), ylabel=panel.y_label or _LABELS.get(y, y))
     if y in _SHARES:
         axes.set_ylim(-0.03, 1.03)
     axes.grid(color="#ececec")

@@ -11,8 +11,8 @@ from keyrows.api import plots
 from keyrows.api.selecting import select
 from keyrows.api.selection import Selection
 from keyrows.methods import BFSLev
-from keyrows.studies.comparison import compare
 from keyrows.studies.published.study import Exhibit, Experiment, Study, figure
+from keyrows.studies.published.timing import TIMING_REMARK, timed_runs
 from keyrows.studies.simulation import Simulation
 
 _SLOPES = (1, 1, 1, 1, 1, 0.5, 0.5, 0.5, 0.5, 0)
@@ -79,6 +79,7 @@ def study(full: bool, seed: int) -> Study:
         "is 0.5^|i − j|, and of every ten slopes five are 1, four are 0.5 and one is 0.",
         f"A point is the mean of {size.repeats} tables, or for time their median. A bar is one "
         "standard error each way. Rows that lose rank are scored by the minimum-norm fit.",
+        TIMING_REMARK,
     ]
     return Study("Subsampling in true time (Liu 2020), measured with keyrows", remarks, exhibits)
 
@@ -93,7 +94,7 @@ def _simulation(n: int, p: int, distribution: str, seed: int = 0) -> Simulation:
 def _runs(n: int, p: int, distribution: str, k: Any = None, **options: Any) -> pd.DataFrame:
     options.setdefault("methods", _PROMISING)
     simulation = _simulation(n, p, distribution)
-    return compare(simulation, k=k or round(1.5 * p), efficiency=False, **options).runs
+    return timed_runs(simulation, None, k or round(1.5 * p), **options)
 
 
 def _pictured(seed: int) -> list[Selection]:

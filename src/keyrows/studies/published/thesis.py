@@ -6,6 +6,7 @@ from functools import partial
 from keyrows.studies.published import thesis_runs as runs
 from keyrows.studies.published import variable_choice
 from keyrows.studies.published.study import Exhibit, Experiment, Study, figure
+from keyrows.studies.published.timing import TIMING_REMARK
 
 CASES = ("normal", "t2", "lognormal", "mixture")
 _ALL_FOUR = ("slope_error", "intercept_error", "prediction_error", "log_det")
@@ -49,6 +50,7 @@ def study(full: bool, seed: int) -> Study:
         "errors of variance 9, and k = 1,000. Uniform sampling is added to the thesis's methods.",
         f"A point is the mean of {size.repeats} tables in Figures 2.1 to 2.6, and rests on "
         f"{size.robustness_repeats} in the others. A bar is one standard error each way.",
+        TIMING_REMARK,
     ]
     parts = (_convergence, _times, _correlation, _wrong_models, _variables)
     return Study(

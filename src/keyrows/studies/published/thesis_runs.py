@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from keyrows.studies.comparison import compare, table_of
+from keyrows.studies.comparison import table_of
 from keyrows.studies.published.study import by_distribution
+from keyrows.studies.published.timing import timed_runs
 from keyrows.studies.simulation import Simulation
 
 if TYPE_CHECKING:
@@ -93,4 +94,4 @@ def _beside_the_true_model(simulation: Simulation, formula: str, **options: Any)
 
 def _runs(data: Any, formula: Any = None, **options: Any) -> pd.DataFrame:
     options.setdefault("methods", ["ssda", "iboss"])
-    return compare(data, formula, K, efficiency=False, **options).runs
+    return timed_runs(data, formula, K, **options)
