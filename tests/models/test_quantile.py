@@ -17,6 +17,9 @@ from keyrows.engines.blas import serial_blas
 from keyrows.inference.covariance import with_errors
 from keyrows.models import quantile_band
 from keyrows.models.quantile import Quantile
+from keyrows.reductions.block import Block
+from keyrows.reductions.matrix import Matrix
+from keyrows.reductions.roles import Role
 from keyrows.table.reader import Reader
 
 
@@ -265,7 +268,8 @@ def test_the_basis_is_that_of_the_curvature(kind, n, small_pilot):
     model, basis = pickle.loads(pickle.dumps(solution.model)), solution.basis
     z = np.column_stack([np.ones(n), x - solution.plane.center])
     u = z @ basis.whitener
-    curvature = (u.T * weights * model.curvature_at(z, y, solution.plane(x))) @ u
+    block = Block(0, Matrix.of(x), {Role.RESPONSE: y})
+    curvature = (u.T * weights * model.curvature_in(block, solution.plane(x))) @ u
     np.testing.assert_allclose(curvature, np.eye(basis.rank), atol=1e-9)
     assert basis.aliased.sum() == 2 * (kind == "aliased")
     assert weights @ model.residual(y, solution.plane(x)) == pytest.approx(0, abs=1e-9)

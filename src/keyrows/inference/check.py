@@ -41,7 +41,9 @@ def check_rows(table: Table, seed: int) -> Ints:
 def other_rows(table: Table, candidates: Ints, used: Ints) -> Rows | None:
     """The usable ones among the candidates that are not in use already."""
     others = candidates[~contains(used, candidates)]
-    return table.take(others).usable() if len(others) else None
+    if not len(others):
+        return None
+    return table.take(others).usable() if table.counts.dropped else table.take(others)
 
 
 def check_fit(table: Table, estimate: Estimate, used: Rows, others: Rows | None) -> Check | None:

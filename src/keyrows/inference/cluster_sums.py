@@ -14,7 +14,7 @@ from keyrows.inference.scores import Scores
 from keyrows.jit import fast_kernel
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block, as_slice
-from keyrows.reductions.numbering import Numbering
+from keyrows.reductions.label_numbers import LabelNumbers
 
 _SUMS = ("scores", "weights", "leverages", "curvatures")
 
@@ -41,7 +41,7 @@ class ClusterTotals:
     weights: Floats  # Σ curvature, and Σ curvature × the weight as part of a sample
     leverages: Floats  # the cluster's leverage along each contrast
     curvatures: Floats  # its share of the whitened curvature: a lower triangle, row after row
-    numbering: Numbering = field(default_factory=Numbering)
+    numbering: LabelNumbers = field(default_factory=LabelNumbers)
 
     def resize(self, count: int) -> None:
         for name in _SUMS:
@@ -84,7 +84,7 @@ class ClusterSums(Reduction[list[ClusterTotals]]):
 
     def add(self, state: list[ClusterTotals], block: Block) -> list[ClusterTotals]:
         labels = [grouping.labels(block) for grouping in self.groupings]
-        for tile, residual, curvature, represented, _ in self.scores.tiles(block, by_rows=True):
+        for tile, (residual, curvature, represented, _) in self.scores.tiles(block, by_rows=True):
             whitened = along = None
             for grouping, every_label, totals in zip(self.groupings, labels, state, strict=True):
                 own, rows = every_label[as_slice(tile.positions)], np.arange(len(residual))
@@ -99,7 +99,10 @@ class ClusterSums(Reduction[list[ClusterTotals]]):
                 _add_rows(both, curvature, False, rows, numbers, totals.weights)
                 if totals.curvatures.shape[1]:
                     whitened = tile.z @ self.scores.whitener if whitened is None else whitened
-                    _add_triangles(whitened, curvature, rows, numbers, totals.curvatures)
+                    order = np.argsort(numbers.astype(np.int16), kind="stable")  # a radix sort
+                    _add_triangles(
+                        whitened, curvature, rows[order], numbers[order], totals.curvatures
+                    )
                 else:
                     along = tile.z @ self._to_contrasts if along is None else along
                     _add_rows(along, curvature, True, rows, numbers, totals.leverages)
@@ -153,9 +156,17 @@ def _add_rows(
 
 @fast_kernel
 def _add_triangles(u: Floats, factors: Floats, rows: Ints, numbers: Ints, sums: Floats) -> None:
-    for at in range(len(rows)):
-        row, target = u[rows[at]], sums[numbers[at]]
-        for i in range(len(row)):
-            factor, line = factors[rows[at]] * row[i], target[i * (i + 1) // 2 :]
+    """The rows come sorted by cluster, so that most can be added four at a time."""
+    at = 0
+    while at < len(rows):
+        four = at + 3 < len(rows) and numbers[at + 3] == numbers[at]
+        target, others = sums[numbers[at]], int(four)
+        i0, i1, i2, i3 = rows[at], rows[at + others], rows[at + 2 * others], rows[at + 3 * others]
+        r0, r1, r2, r3 = u[i0], u[i1], u[i2], u[i3]
+        w0, w1, w2, w3 = factors[i0], factors[i1] * four, factors[i2] * four, factors[i3] * four
+        for i in range(len(r0)):
+            f0, f1, f2, f3 = w0 * r0[i], w1 * r1[i], w2 * r2[i], w3 * r3[i]
+            line = target[i * (i + 1) // 2 :]
             for j in range(i + 1):
-                line[j] += factor * row[j]
+                line[j] += f0 * r0[j] + f1 * r1[j] + f2 * r2[j] + f3 * r3[j]
+        at += 1 + 3 * others

@@ -10,6 +10,7 @@ from keyrows.layout import INTERCEPT, SLOPES
 from keyrows.plane import Plane
 from keyrows.reductions.census import Moments
 from keyrows.reductions.rows import Rows
+from keyrows.reductions.sweep import Rule
 
 
 def through_means(estimate: Estimate, moments: Moments, variance: float) -> Estimate:
@@ -37,7 +38,8 @@ def mean_error_variance(plane: Plane, moments: Moments, chosen: Rows, others: Ro
 
     def squares(rows: Rows) -> float:
         weights, copies = rows.weights, independent_copies(rows)
-        scores = (rows.response - plane(rows.x)) * (1.0 if weights is None else weights)
+        fitted = rows.block().scores(Rule.linear(plane)) + plane.level
+        scores = (rows.response - fitted) * (1.0 if weights is None else weights)
         return float(scores @ (scores if copies is None else scores / copies))
 
     if not others:

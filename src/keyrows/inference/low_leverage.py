@@ -11,8 +11,9 @@ import numpy as np
 
 from keyrows.arrays import Floats, Ints
 from keyrows.inference.scores import Scored, Scores
-from keyrows.jit import fast_kernel
-from keyrows.layout import ONE_AND_X
+from keyrows.jit import fast_kernel, pointer
+from keyrows.reductions.block import Block, tile_height
+from keyrows.reductions.matrix import require_length
 from keyrows.table.table import Table
 
 FEWEST_OBSERVATIONS = 20_000  # below this, every leverage is computed
@@ -22,18 +23,20 @@ _LOW, _HIGHEST_LOW = 0.005, 0.03
 _HEADROOM = 2.5  # from the mean bound up to the threshold, so that few rows pass it
 _SLACK = 2.2  # a bound that is within this factor of the leverage, on average, is tight enough
 _MOST_CONDITION = 1e7  # beyond it, cross products of rows that are not whitened keep too few digits
+_STRIP, _ROW_STRIP = 2048, 32  # rows that are worked on at a time, to stay in the nearest caches
 
 
 @dataclass(frozen=True)
 class LeverageBound:
-    """A row z has leverage of at most its curvature times Σⱼ scalesⱼ zⱼ² + ‖z @ directions‖².
+    """A row z has leverage of at most its curvature times Σⱼ scalesⱼ zⱼ² + Σₖ excessₖ (dₖ · z)².
 
-    With the columns standardised, the directions are those in which the inverse curvature is
-    largest, and the scales are its largest eigenvalue across them.
+    With the columns standardised, the directions d are eigenvectors of the inverse curvature, and
+    the scales give its largest eigenvalue across them. The bound is exact along each d.
     """
 
-    scales: Floats  # with a zero for the tile's y, as in `directions`
-    directions: Floats
+    scales: Floats
+    directions: Floats  # one in each row
+    excess: Floats  # of each direction's eigenvalue over that of the scales
     threshold: float
     tightness: float  # the mean leverage over the mean bound
 
@@ -56,68 +59,140 @@ class LeverageBound:
         # The bounds of all rows sum to Σₖ max(valueₖ, level) / valueₖ.
         totals = values * np.cumsum(1 / values) + np.arange(rank)[::-1]
         last = np.flatnonzero(_HEADROOM * totals <= threshold * moments.observations)[-1]
-        level, width = values[last], len(scores.whitener) + 1
-        scales, directions = np.zeros(width), np.zeros((width, rank - last - 1))
-        scales[kept] = level / lengths**2
-        excess = np.sqrt(values[last + 1 :] - level)
-        directions[kept] = vectors[:, last + 1 :] * excess / lengths[:, None]
-        return cls(scales, directions, threshold, rank / totals[last])
+        level, width = values[last], len(scores.whitener)
+        # Correlated columns have one main direction, along which the bound would be far too high.
+        loose = int(level / values[0] > max(rank / 4, 2))
+        own = np.r_[:loose, last + 1 : rank]
+        scales, directions = np.zeros(width), np.zeros((len(own), width))
+        scales[kept], directions[:, kept] = level / lengths**2, vectors[:, own].T / lengths
+        total = totals[last] - loose * (level / values[0] - 1)
+        return cls(scales, directions, values[own] - level, threshold, rank / total)
 
-    def scale_low_rows(self, scored: Scored, totals: Floats) -> tuple[Ints, Floats]:
-        """Turn the tile's low rows into their HC3 scores, and its other rows into zeros.
+    def add_low_rows(
+        self, block: Block, scored: Scored, center: Floats, meat: Floats, totals: Floats
+    ) -> Ints:
+        """Add the low rows' HC3 scores to the meat, and return the positions of the other rows.
 
-        Returns the other rows' places and design. With ĥ the bound times its tightness, and s the
-        weight that a row has as part of a sample, `totals` gains Σ ĥ, Σ s ĥ and Σ (s ĥ)².
+        A low row's leverage is taken as ĥ, its bound times the tightness. With s its weight as
+        part of a sample, `totals` gains Σ ĥ, Σ s ĥ and Σ (s ĥ)².
         """
-        cells = scored.tile.cells
-        if self.directions.shape[1]:
-            along = cells @ self.directions
-            bounds = np.einsum("ij,ij->i", along, along)
-        else:
-            bounds = np.zeros(len(cells))
-        by_rows, factors = cells.flags.c_contiguous, np.empty(len(cells))
-        lines = cells if by_rows else cells.T
-        _add_squares(lines, by_rows, self.scales, bounds)
-        limits = (self.threshold, self.tightness)
-        count = _factors(scored.figures(), limits, bounds, factors, totals)
-        high = np.flatnonzero(bounds > self.threshold) if count else np.empty(0, np.int64)
-        z = cells[high, ONE_AND_X]
-        scored.tile.scale(factors)
-        return high, z
+        x, width, by_rows = block.x, block.x.width + 1, block.tiles_by_rows
+        require_length(center, x.width)
+        require_length(self.scales, width)
+        for figure in scored:
+            require_length(figure, x.size)
+        height, fill = tile_height(width), _along_rows if by_rows else _along_columns
+        space, product = np.empty(min(height, x.size) * width), np.empty_like(meat)
+        bound = (self.scales, self.directions, self.excess, self.threshold, self.tightness)
+        design, bounds = (x.addresses, x.step, x.like, center), np.empty(x.size)
+        for first in range(0, x.size, height):
+            size = min(height, x.size - first)
+            lines = space[: size * width].reshape((size, width) if by_rows else (width, size))
+            fill(design, first, tuple(scored), bound, lines, bounds, totals)
+            z = lines if by_rows else lines.T
+            meat += np.matmul(z.T, z, out=product)
+        return np.flatnonzero(bounds > self.threshold)
 
 
 @fast_kernel
-def _add_squares(lines: Floats, by_rows: bool, scales: Floats, bounds: Floats) -> None:
-    """The lines are a tile's rows, or else its columns."""
-    for at in range(len(lines)):
-        line = lines[at]
-        if by_rows:
-            total = 0.0
-            for j in range(len(line)):
-                total += scales[j] * line[j] * line[j]
-            bounds[at] += total
-        else:
-            scale = scales[at]
-            for i in range(len(line)):
-                bounds[i] += scale * line[i] * line[i]
-
-
-@fast_kernel
-def _factors(figures: tuple, limits: tuple, bounds: Floats, factors: Floats, totals: Floats) -> int:
-    (residual, curvature, represented, copies), (threshold, tightness) = figures, limits
+def _factors(
+    first: int, scored: tuple, bound: tuple, bounds: Floats, factors: Floats, totals: Floats
+) -> None:
+    """Turn some rows' squared lengths into bounds, and find the factors of the low ones."""
+    residual, curvature = scored[0][first:], scored[1][first:]
+    represented, copies, (_, _, _, threshold, tightness) = (
+        scored[2][first:],
+        scored[3][first:],
+        bound,
+    )
     leverage = weighted = squares = 0.0
-    count = 0
     for i in range(len(bounds)):
         each = 1 / copies[i]
-        bound = bounds[i] = bounds[i] * curvature[i] * each
-        low = bound <= threshold
-        h = bound * tightness if low else 0.0
+        own = bounds[i] = bounds[i] * curvature[i] * each if residual[i] == residual[i] else np.nan
+        low = own <= threshold
+        h = own * tightness
         factors[i] = residual[i] * np.sqrt(each) / (1 - h) if low else 0.0
-        leverage += h * copies[i]
-        weighted += h * copies[i] * represented[i]
-        squares += (h * represented[i]) ** 2 * copies[i]
-        count += not low
+        leverage += h * copies[i] if low else 0.0
+        weighted += h * copies[i] * represented[i] if low else 0.0
+        squares += (h * represented[i]) ** 2 * copies[i] if low else 0.0
     totals[0] += leverage
     totals[1] += weighted
     totals[2] += squares
-    return count
+
+
+@fast_kernel
+def _along_rows(
+    design: tuple,
+    first: int,
+    scored: tuple,
+    bound: tuple,
+    z: Floats,
+    bounds: Floats,
+    totals: Floats,
+) -> None:
+    (addresses, step, like, center), (scales, directions, excess, _, _) = design, bound
+    factors, x_scales = np.empty(_ROW_STRIP), scales[1:]
+    for start in range(0, len(z), _ROW_STRIP):
+        strip, at = z[start : start + _ROW_STRIP], first + start
+        own = bounds[at : at + len(strip)]
+        for i in range(len(strip)):
+            row, target = pointer(addresses[0] + (at + i) * step, like), strip[i, 1:]
+            strip[i, 0], total = 1.0, scales[0]
+            for j in range(len(center)):
+                target[j] = value = row[j] - center[j]
+                total += x_scales[j] * value * value
+            for k in range(len(directions)):
+                along = 0.0
+                for j in range(strip.shape[1]):
+                    along += directions[k, j] * strip[i, j]
+                total += excess[k] * along * along
+            own[i] = total
+        _factors(at, scored, bound, own, factors, totals)
+        for i in range(len(strip)):
+            factor = factors[i]
+            for j in range(strip.shape[1]):
+                strip[i, j] = strip[i, j] * factor if factor != 0 else 0.0
+
+
+@fast_kernel
+def _along_columns(
+    design: tuple,
+    first: int,
+    scored: tuple,
+    bound: tuple,
+    z: Floats,
+    bounds: Floats,
+    totals: Floats,
+) -> None:
+    """`z` has a column of the tile in each of its rows."""
+    (addresses, step, like, center), (scales, directions, excess, _, _) = design, bound
+    factors = np.empty(_STRIP)
+    for start in range(0, z.shape[1], _STRIP):
+        at, stop = first + start, min(start + _STRIP, z.shape[1])
+        own, ones = bounds[at : first + stop], z[0, start:stop]
+        for i in range(len(own)):
+            own[i], ones[i] = scales[0], 1.0
+        for j in range(len(center)):
+            base, shift, scale = addresses[j] + at * step, center[j], scales[j + 1]
+            column, target = pointer(base, like), z[j + 1, start:stop]
+            if step == like.itemsize:
+                for i in range(len(own)):
+                    target[i] = value = column[i] - shift
+                    own[i] += scale * value * value
+            else:
+                for i in range(len(own)):
+                    target[i] = value = pointer(base + i * step, like)[0] - shift
+                    own[i] += scale * value * value
+        for k in range(len(directions)):
+            factors[:] = 0.0
+            for j in range(len(z)):
+                entry, target = directions[k, j], z[j, start:stop]
+                for i in range(len(own)):
+                    factors[i] += entry * target[i]
+            for i in range(len(own)):
+                own[i] += excess[k] * factors[i] * factors[i]
+        _factors(at, scored, bound, own, factors, totals)
+        for j in range(len(z)):
+            target = z[j, start:stop]
+            for i in range(len(own)):
+                target[i] = target[i] * factors[i] if factors[i] != 0 else 0.0

@@ -8,11 +8,11 @@ import numpy as np
 
 from keyrows.arrays import Floats
 from keyrows.inference.low_leverage import LeverageBound
-from keyrows.inference.scores import FULL_LEVERAGE, Middle, Scores
+from keyrows.inference.scores import FULL_LEVERAGE, Middle, Scored, Scores
 from keyrows.jit import fast_kernel
-from keyrows.layout import ONE_AND_X
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
+from keyrows.reductions.sweep import Center
 from keyrows.table.table import Table
 
 
@@ -36,7 +36,7 @@ def adjusted_row_middle(table: Table, scores: Scores, contrasts: Floats) -> Midd
     meat, (leverage, represented, represented_squares) = sums.meat, sums.low_totals
     if leverage:
         # Rows of low leverage are taken to point in random directions.
-        meat = meat + scores.whitener.T @ sums.low_meat[ONE_AND_X, ONE_AND_X] @ scores.whitener
+        meat = meat + scores.whitener.T @ sums.low_meat @ scores.whitener
         rest = np.maximum(1 - counted, 0) / leverage
         kurtosis = 3 * scores.rank / (scores.rank + 2)
         total, squares = (
@@ -69,33 +69,23 @@ class _RowSums(Reduction[_Sums]):
     any_order = True
 
     def start(self) -> _Sums:
-        rank, low = self.scores.rank, len(self.scores.whitener) + 1 if self.bound else 0
+        rank, low = self.scores.rank, len(self.scores.whitener) if self.bound else 0
         shapes = [(rank, rank), (rank, rank), (6, len(self.contrasts)), (low, low), (3,)]
         return _Sums(*map(np.zeros, shapes))
 
     def add(self, state: _Sums, block: Block) -> _Sums:
-        product, waiting = np.empty_like(state.low_meat), []
-        for scored in self.scores.tiles(block):
-            if self.bound is None:
-                self._add_exactly(state, scored.tile.z, *scored.figures())
-                continue
-            high, z = self.bound.scale_low_rows(scored, state.low_totals)
-            state.low_meat += np.matmul(scored.tile.cells.T, scored.tile.cells, out=product)
-            if len(high):
-                waiting.append((z, *(own[high] for own in scored.figures())))
-        if waiting:
-            self._add_exactly(state, *map(np.concatenate, zip(*waiting, strict=True)))
+        if self.bound is None:
+            for tile, scored in self.scores.tiles(block):
+                self._add_exactly(state, tile.z, scored)
+            return state
+        scored, center = self.scores.of(block), self.scores.plane.center
+        high = self.bound.add_low_rows(block, scored, center, state.low_meat, state.low_totals)
+        for tile in block.tiles_at(high, Center(center, 0.0), weighted=False):
+            self._add_exactly(state, tile.z, scored.at(tile.positions))
         return state
 
-    def _add_exactly(
-        self,
-        state: _Sums,
-        z: Floats,
-        residual: Floats,
-        curvature: Floats,
-        represented: Floats,
-        copies: Floats,
-    ) -> None:
+    def _add_exactly(self, state: _Sums, z: Floats, scored: Scored) -> None:
+        residual, curvature, represented, copies = scored
         u, factor = z @ self.scores.whitener, residual / np.sqrt(copies)
         if self.jackknife:
             leverage = np.einsum("ij,ij->i", u, u) * curvature / copies

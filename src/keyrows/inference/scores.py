@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keyrows.arrays import Floats
+from keyrows.arrays import Floats, Ints
 from keyrows.models.base import Model
 from keyrows.plane import Plane
-from keyrows.reductions.block import Block, Tile, as_slice
+from keyrows.reductions.block import BLOCK_ROWS, Block, Tile, as_slice
 from keyrows.reductions.roles import REPRESENTING, Carrier, Role
-from keyrows.reductions.sweep import Center
+from keyrows.reductions.sweep import Center, Rule
 
 # A residual shows nothing of the error along a direction whose leverage is this close to 1.
 FULL_LEVERAGE = 1 - 1e-9
+_ONES = np.ones(BLOCK_ROWS)
 
 
 class Middle(NamedTuple):
@@ -28,16 +29,16 @@ class Middle(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """A tile of unweighted rows z. A row's score is `residual` times z."""
+    """A figure for each row. Its score is `residual` times its unweighted (1, x - center)."""
 
-    tile: Tile
-    residual: Floats  # the model's, times the row's weight
-    curvature: Floats  # likewise
+    residual: Floats  # the model's, times the row's weight; NaN if the row is unusable
+    curvature: Floats  # the model's, times the row's weight
     represented: Floats  # the product of the sampling and selection weights
     copies: Floats  # how many independent observations share the row's weight
 
-    def figures(self) -> tuple[Floats, Floats, Floats, Floats]:
-        return self.residual, self.curvature, self.represented, self.copies
+    def at(self, positions: Ints) -> Scored:
+        own = as_slice(positions)
+        return Scored(*(figure[own] for figure in self))
 
 
 @dataclass(frozen=True)
@@ -50,28 +51,30 @@ class Scores:
     def rank(self) -> int:
         return self.whitener.shape[1]
 
-    def tiles(self, block: Block, by_rows: bool = False) -> Iterator[Scored]:
-        weights, ones = block.weights, np.ones(0)
-        represented, copies = block.product_of(REPRESENTING), independent_copies(block)
-        for tile in block.tiles(Center(self.plane.center, 0.0), by_rows, weighted=False):
-            own, size = as_slice(tile.positions), len(tile.positions)
-            ones = ones[:size] if len(ones) else np.ones(size)  # the first tile is the tallest
-            eta = tile.z @ self.plane.coefficients
-            if block.offset is not None:
-                eta += block.offset[own]
-            y = block.response[own]
-            residual = self.model.residual(y, eta)
-            curvature = self.model.curvature_at(tile.z, y, eta)
-            if weights is not None:
-                residual = residual * weights[own]
-                curvature = weights[own] if curvature is None else curvature * weights[own]
-            figures = (
-                residual,
-                ones if curvature is None else curvature,
-                ones if represented is None else represented[own],
-                ones if copies is None else copies[own],
-            )
-            yield Scored(tile, *map(_for_kernels, figures))
+    @np.errstate(invalid="ignore", over="ignore")
+    def of(self, block: Block) -> Scored:
+        eta, sums = block.sweep(Rule.linear(self.plane), None)
+        eta += self.plane.level
+        if block.offset is not None:
+            eta += block.offset
+        residual = self.model.residual(block.response, eta)
+        curvature, weights = self.model.curvature_in(block, eta), block.weights
+        if weights is not None:
+            residual = residual * weights
+            curvature = weights if curvature is None else curvature * weights
+        if sums.count < block.size:
+            residual = np.where(np.isnan(eta), np.nan, residual)
+        figures = (residual, curvature, block.product_of(REPRESENTING), independent_copies(block))
+        ones = _ONES[: block.size] if block.size <= len(_ONES) else np.ones(block.size)
+        return Scored(*(ones if own is None else _for_kernels(own) for own in figures))
+
+    def tiles(self, block: Block, by_rows: bool = False) -> Iterator[tuple[Tile, Scored]]:
+        """The usable rows, unweighted, each tile with its figures."""
+        scored, center = self.of(block), Center(self.plane.center, 0.0)
+        if not np.isnan(scored.residual).any():
+            block = block.known_usable()
+        for tile in block.tiles(center, by_rows, weighted=False):
+            yield tile, scored.at(tile.positions)
 
 
 def independent_copies(rows: Carrier) -> Floats | None:

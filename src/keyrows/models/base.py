@@ -9,6 +9,7 @@ from typing import ClassVar, Protocol
 from keyrows.arrays import Array, Floats, Mask
 from keyrows.linalg import Basis
 from keyrows.plane import Plane
+from keyrows.reductions.block import Block
 from keyrows.table.table import Table
 
 
@@ -59,9 +60,9 @@ class Model(ABC):
     def curvature(self, y: Array, eta: Floats) -> Floats | None:
         """The expected second derivative of each row's loss in η, or None if it is always 1."""
 
-    def curvature_at(self, z: Floats, y: Array, eta: Floats) -> Floats | None:
-        """The same, for a model that also needs the rows z = (1, x - plane.center)."""
-        return self.curvature(y, eta)
+    def curvature_in(self, block: Block, eta: Floats) -> Floats | None:
+        """The same, for a model that also needs the columns. η is NaN in the unusable rows."""
+        return self.curvature(block.response, eta)
 
     @abstractmethod
     def mean(self, eta: Floats) -> Floats:

@@ -14,6 +14,7 @@ from keyrows.models.base import Model, Solution
 from keyrows.models.least_squares import without_offset
 from keyrows.models.quantile_passes import Search
 from keyrows.plane import Plane
+from keyrows.reductions.block import Block
 from keyrows.reductions.window import Window
 from keyrows.table.table import Table
 
@@ -60,13 +61,17 @@ class Quantile(Model):
         return scores
 
     def curvature(self, y: Array, eta: Floats) -> Floats:
-        return self.curvature_at(None, y, eta)
+        return self._fitted_window(y - eta)
 
-    def curvature_at(self, z: Floats | None, y: Array, eta: Floats) -> Floats:
+    def curvature_in(self, block: Block, eta: Floats) -> Floats:
         """A row of a rare level has a larger bandwidth, so that the level has some rows in it."""
+        return self._fitted_window.over(block, block.response - eta)
+
+    @property
+    def _fitted_window(self) -> Window:
         if self.window is None:
             raise ValueError("Only the model of a solution has a bandwidth.")
-        return self.window(y - eta, z)
+        return self.window
 
     def mean(self, eta: Floats) -> Floats:
         return eta

@@ -128,16 +128,23 @@ class Block(Carrier):
 
         Tiles are laid out as the block is, which BLAS takes either way, unless `by_rows` or narrow.
         """
-        usable, width = self.usable(), self.x.width + 2
-        weights = self.weights if weighted else None
-        height = max(_TILE_ROWS, _TILE_CELLS // width)
-        space = np.empty(min(height, len(usable)) * width)
-        along_rows = by_rows or (self.x.by_rows and self.x.width > _NARROW)
-        order: Literal["C", "F"] = "C" if along_rows else "F"
+        return self.tiles_at(self.usable(), center, by_rows, weighted)
+
+    def tiles_at(
+        self, usable: Ints, center: Center, by_rows: bool = False, weighted: bool = True
+    ) -> Iterator[Tile]:
+        """The same for some usable rows, whose positions ascend."""
+        width, weights = self.x.width + 2, self.weights if weighted else None
+        space = np.empty(min(height := tile_height(width), len(usable)) * width)
+        order: Literal["C", "F"] = "C" if by_rows or self.tiles_by_rows else "F"
         for first in range(0, len(usable), height):
             positions = usable[first : first + height]
             cells = space[: len(positions) * width].reshape((-1, width), order=order)
             yield self._fill(Tile(positions, cells), center, weights)
+
+    @property
+    def tiles_by_rows(self) -> bool:
+        return self.x.by_rows and self.x.width > _NARROW
 
     def tile(self, center: Center) -> Tile:
         """All the usable rows as one tile."""
@@ -154,6 +161,10 @@ class Block(Carrier):
         if weights is not None:
             tile.scale(np.sqrt(weights[own], dtype=np.float64))
         return tile
+
+
+def tile_height(width: int) -> int:
+    return max(_TILE_ROWS, _TILE_CELLS // width)
 
 
 def as_slice(positions: Ints) -> slice | Ints:

@@ -12,7 +12,9 @@ from keyrows.jit import kernel
 from keyrows.layout import ONE, ONE_AND_X, X
 from keyrows.linalg import ROUNDING, cross_products
 from keyrows.reductions.base import Reduction
+from keyrows.reductions.block import Block
 from keyrows.reductions.sides import Placed, jitter
+from keyrows.reductions.sweep import Center
 
 _TILE_ROWS = 2048
 
@@ -21,6 +23,7 @@ _TILE_ROWS = 2048
 class Widening:
     """Larger bandwidths for the rows on which a coefficient rests heavily, as in a rare level."""
 
+    center: Floats
     contrasts: Floats  # the square of (1, x - center) times each is a row's share in a coefficient
     shares: Floats  # ascending
     bandwidths: Floats  # for those shares
@@ -48,6 +51,15 @@ class Window:
             return _triangle(residuals, self.bandwidth)
         bandwidths = self.widening(z)
         return _triangle(residuals / bandwidths, 1.0) / bandwidths
+
+    def over(self, block: Block, residuals: Floats) -> Floats:
+        """For each row of a block. Only the rows near the plane are read."""
+        heights = self(residuals)
+        if self.widening:
+            near = np.flatnonzero(np.abs(residuals) <= self.widest)
+            for tile in block.tiles_at(near, Center(self.widening.center, 0.0), weighted=False):
+                heights[tile.positions] = self(residuals[tile.positions], tile.z)
+        return heights
 
     @property
     def widest(self) -> float:

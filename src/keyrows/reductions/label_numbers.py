@@ -6,7 +6,7 @@ from keyrows.arrays import Ints
 from keyrows.jit import kernel
 
 
-class Numbering:
+class LabelNumbers:
     """A hash table of int64 labels, with open addressing."""
 
     def __init__(self) -> None:
@@ -33,7 +33,7 @@ class Numbering:
         return (self.labels,)
 
     def __setstate__(self, state: tuple[Ints]) -> None:
-        Numbering.__init__(self)
+        LabelNumbers.__init__(self)
         self.numbers(state[0])
 
 
