@@ -105,5 +105,6 @@ def _pictured(seed: int) -> list[Selection]:
 
 def _pictured_rows(seed: int) -> pd.DataFrame:
     return pd.concat(
-        each.table().assign(method=each.method, row=each.rows) for each in _pictured(seed)
+        each.table()[["x0", "x1", "y"]].assign(method=each.method, row=each.rows)
+        for each in _pictured(seed)
     )
