@@ -27,7 +27,8 @@ def assert_same_results(data, y=Y, plain=X):
         if options:
             np.testing.assert_array_equal(fit.selection.rows, expected.selection.rows)
     np.testing.assert_allclose(fit.predict(data), expected.predict(plain), rtol=1e-10)
-    np.testing.assert_array_equal(fit.selection.table().astype(float), plain[fit.selection.rows])
+    chosen = fit.selection.table().drop(columns=["_row", "_method", "_draw"])
+    np.testing.assert_array_equal(chosen.astype(float), plain[fit.selection.rows])
 
 
 def read_only(array):

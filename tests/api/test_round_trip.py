@@ -31,8 +31,8 @@ def measured(request, tmp_path):
 @pytest.mark.parametrize("method", ["spread", "uniform"])
 def test_a_random_methods_weights_are_applied_unasked(measured, method):
     picked, path, sheet = measured(method)
-    assert list(sheet) == ["a", "b", "g", "_row", "_method", "_weight", "y"]
-    np.testing.assert_array_equal(sheet._row, picked.rows)
+    assert list(sheet) == ["a", "b", "g", "y", "_row", "_method", "_weight", "_draw"]
+    np.testing.assert_array_equal(np.sort(sheet._row), picked.rows)
     fit = kr.fit(path, "y ~ .")
     direct = kr.fit(FULL, "y ~ .", 300, method=method)
     assert_same_fit(fit, direct)

@@ -95,7 +95,7 @@ def test_columns_aligned_with_spaces(saved, line):
     path = saved("".join(line.format(*row) for row in [frame.columns, *quoted.to_numpy()]), "t.txt")
     assert_same_fit(kr.fit(path, "y ~ ."), kr.fit(frame, "y ~ ."))
     picked = kr.select(path, 20, formula="y ~ .")
-    assert picked.table().to_dict() == frame.iloc[picked.rows].to_dict()
+    assert picked.table().iloc[:, :-4].to_dict() == frame.iloc[picked.rows].to_dict()
 
 
 def test_single_spaces_may_enclose_a_blank_cell(saved):

@@ -246,7 +246,8 @@ def test_the_spill_has_no_name_and_outlives_its_text(saved, small_chunks, tmp_pa
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     source = open_files(path, TextFormat())
     reading = source.read(["x"], Here())
-    assert source.frame(np.array([3, 500, 999]), Here())["x"].tolist() == [3, 500, 999]
+    rows = np.array([3, 500, 999])
+    assert source.frame(rows, source.pick(rows, Here()))["x"].tolist() == [3, 500, 999]
     path.unlink()
     assert not list(tmp_path.iterdir())
     assert values(reading) == values(reading) == {"x": list(range(1000))}

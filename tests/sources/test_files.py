@@ -40,7 +40,8 @@ def test_every_format_reads_back_by_path_and_by_url(tmp_path, ending):
     source = open_files(path, TextFormat())
     assert source.inputs.paths == (str(path),)
     assert source.read([], Here()).size == 3000
-    frame = source.frame(np.array([0, 0, 1000]), Here())
+    rows = np.array([0, 0, 1000])
+    frame = source.frame(rows, source.pick(rows, Here()))
     assert frame.to_dict("list") == TABLE.take([0, 0, 1000]).to_pydict()
     assert list(frame.index) == [0, 0, 1000]
 

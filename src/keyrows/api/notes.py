@@ -6,14 +6,15 @@ from keyrows.api.problem import Problem
 from keyrows.arrays import Mask
 from keyrows.design.design import Design
 from keyrows.design.expressions import columns_of
-from keyrows.errors import DataError, listing, warn
+from keyrows.errors import listing, warn
 from keyrows.inference.check import Check
 from keyrows.inference.estimate import Estimate
 from keyrows.layout import SLOPES
 from keyrows.linalg import DOUBTFUL, Basis
 from keyrows.methods import METHODS
-from keyrows.reductions.roles import REPRESENTING
-from keyrows.storage.worksheet import WEIGHT, method_of
+from keyrows.reductions.roles import REPRESENTING, Role
+from keyrows.storage.worksheet_fitting import lost_weights
+from keyrows.storage.worksheet_marks import WEIGHT
 from keyrows.table.counts import RowCounts, missing
 from keyrows.table.sample import Sample
 from keyrows.table.table import Table
@@ -76,15 +77,24 @@ class Notes(list[str]):
 
     def on_worksheet(self, problem: Problem, counts: RowCounts) -> None:
         """Say what follows from fitting rows that `select` chose earlier."""
-        if (name := method_of(problem.source, problem.engine)) is None:
+        if (sheet := problem.sheet) is None:
             return
-        method, response = METHODS.get(name), problem.formula.response
-        if WEIGHT in problem.weights.values():
-            self.append(f"These rows were drawn by {name}, so their {WEIGHT} is applied.")
+        name, response = sheet.method, problem.formula.response
+        method = METHODS.get(name or "")
+        if Role.SELECTION in problem.weights and sheet.lines:
+            drawn = f"drawn by {name}" if name else "drawn at random"
+            self.append(f"These rows were {drawn}, so their {WEIGHT} is applied.")
+        elif Role.SELECTION in problem.weights:
+            self.doubt(
+                f"The column {WEIGHT} is applied as the weights of a worksheet. To confirm that, "
+                f"give sampling_weights={WEIGHT!r}. If it is something else, rename it."
+            )
         elif method and method.random and not REPRESENTING & problem.weights.keys():
-            raise DataError(
-                f"These rows were drawn by {name}, and a fit without their weights would be "
-                f"biased. Restore the column {WEIGHT} that select wrote."
+            raise lost_weights(name)
+        if sheet.merged:
+            self.append(
+                f"{sheet.merged:,} lines repeat a row that was drawn more than once. They are "
+                "dropped, and their weight is added to its first line."
             )
         if method and method.uses_response:
             self.doubt(BIASED)
@@ -94,9 +104,15 @@ class Notes(list[str]):
                 "so it is only as good as the linear model is at the extremes."
             )
         assert response is not None
-        if blank := counts.dropped.get(missing(columns_of(response.node))):
+        blank = counts.dropped.get(missing(columns_of(response.node)), 0)
+        if sheet.lines or name:
+            self.on_nonresponse(blank + sheet.deleted, counts.read + sheet.deleted)
+
+    def on_nonresponse(self, blank: int, chosen: int) -> None:
+        """`blank` counts the chosen rows without a response, and those whose lines were deleted."""
+        if blank:
             self.doubt(
-                f"{blank:,} of the {counts.read:,} chosen rows have no response. If "
+                f"{blank:,} of the {chosen:,} chosen rows have no response. If "
                 "non-response is related to the response, the fit is biased."
             )
 

@@ -39,7 +39,7 @@ from keyrows.sources.inputs import Inputs
 from keyrows.sources.opening import attach, open_source
 from keyrows.sources.text_format import TextFormat
 from keyrows.sources.writing import check_output, require_path, write_tables
-from keyrows.storage.worksheet import ROW
+from keyrows.storage.worksheet_marks import ROW
 from keyrows.table.counts import fault, in_rows
 
 _COLUMNS = ("prediction", "lower", "upper")
@@ -159,7 +159,7 @@ class Predictor:
         columns, known = list(dict.fromkeys([*formula.columns, *weights, *keep])), set(source.names)
         for name in columns:
             require_column(name, known, source.names)
-        expect = dict.fromkeys(set(keep) - set(formula.columns), Expect.TEXT)
+        expect = dict.fromkeys(set(keep) - {ROW, *formula.columns}, Expect.TEXT)
         expect |= expectations_of_fit(formula, self.design.states)
         expect |= dict.fromkeys(weights, Expect.NUMBER)
         reading = source.read(columns or source.names[:1], engine, expect)
@@ -193,7 +193,7 @@ def _predicted_tables(
     engine: Engine,
     text: TextFormat | None,
 ) -> Generator[pa.Table]:
-    if taken := set(keep) & {ROW, *predictor.names}:
+    if taken := set(keep) & set(predictor.names):
         raise OptionError(f"Cannot keep {listing(sorted(taken))}: the output has such a column.")
     reading = predictor.read(source, engine, text, keep)
     if not reading.size:
@@ -206,6 +206,7 @@ def _predicted_tables(
                 for piece in predictor(batch, start):
                     beside = kept.slice(row - start, row - start + piece.size).columns
                     figures = dict(zip(predictor.names, piece.columns, strict=True))
+                    # A `_row` that is kept, as a worksheet's, takes the place of the position.
                     yield pa.table({ROW: np.arange(row, row + piece.size), **beside, **figures})
                     row += piece.size
                     advance(piece.size)

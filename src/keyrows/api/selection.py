@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from keyrows.api import plots
+from keyrows.api.chosen_lines import ChosenLines
 from keyrows.api.problem import Problem
 from keyrows.arrays import Floats, Ints
 from keyrows.engines.blas import serial_blas
 from keyrows.methods.optimal import efficiency
-from keyrows.reductions.roles import REPRESENTING
 from keyrows.reductions.rows import Rows
 from keyrows.sources.writing import write_tables
-from keyrows.storage.worksheet import as_worksheet
+from keyrows.storage.worksheet import Measured
 from keyrows.table.counts import RowCounts
 from keyrows.table.sample import Sample
 
@@ -38,11 +39,21 @@ class Selection:
     """The data and the formula that the rows were chosen for."""
     design_rows: Rows
     """Each chosen row once, as the method saw it, with its weights."""
+    earlier: Measured | None = None
+    """What `read_measured` gave, in a later round. `sample` and `design_rows` then hold the rows
+    of all rounds with their combined weights, and every table has the earlier responses filled in.
+    An earlier row that `sample` leaves out, such as one that could not be measured, is still on
+    the worksheet, with a weight of zero, so that no remark is lost and no round takes it again."""
 
     @property
     def rows(self) -> Ints:
         """Positions in the data, from 0, ascending. A row that was drawn twice is there twice."""
         return self.sample.rows
+
+    @property
+    def new_rows(self) -> Ints:
+        """Those of `rows` that no earlier round holds."""
+        return self.rows[~np.isin(self.rows, self.earlier.rows)] if self.earlier else self.rows
 
     @property
     def weights(self) -> Floats | None:
@@ -62,7 +73,9 @@ class Selection:
     def summary(self) -> str:
         counts = self.counts
         dropped = [f"Dropped: {counts.reasons}."] if counts.dropped else []
-        head = f"{self.method} chose {len(self):,} of {counts.read:,} rows."
+        new = len(self.new_rows)
+        beside = f", beside {len(self) - new:,} measured earlier" if self.earlier else ""
+        head = f"{self.method} chose {new:,} of {counts.read:,} rows{beside}."
         return " ".join([head, *dropped, *self.notes])
 
     def to_dict(self) -> dict[str, Any]:
@@ -77,21 +90,27 @@ class Selection:
         }
 
     def table(self) -> pd.DataFrame:
-        """The rows with all their original columns."""
+        """A line for each of `rows`: its original columns, and those that tell `fit` its weight."""
         with self.problem.unchanged(self.design_rows):
-            return self.problem.source.frame(self.rows, self.problem.engine)
+            return self._sheet.frame()
 
     def worksheet(self) -> pa.Table:
-        """What `write` writes: each row once, with the columns from which `fit` takes weights."""
-        rows = self.design_rows
-        # A sample of a sample stands for the rows of the first table.
-        sample = replace(self.sample, rows=rows.index, weights=rows.product_of(REPRESENTING))
+        """What `write` writes: each row once, in random order, with a column for the response."""
         with self.problem.unchanged(self.design_rows):
-            return as_worksheet(self.problem.source.pick(sample.rows, self.problem.engine), sample)
+            return self._sheet.worksheet(self.seed)
 
     def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the worksheet as CSV, TSV, Parquet or Arrow, whole or not at all."""
-        write_tables(path, [self.worksheet()], self.problem.source.inputs, overwrite)
+        """Write the worksheet in the format of its name, whole or not at all.
+
+        A sheet that someone has typed into is replaced only with `overwrite`.
+        """
+        inputs = self.problem.source.inputs
+        inputs = inputs | self.earlier.inputs if self.earlier else inputs
+        write_tables(path, [self.worksheet()], inputs, overwrite)
+
+    @property
+    def _sheet(self) -> ChosenLines:
+        return ChosenLines(self.problem, self.sample, self.design_rows, self.earlier)
 
     @serial_blas()
     def efficiency(self) -> float:

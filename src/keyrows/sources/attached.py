@@ -94,8 +94,8 @@ class AttachedSource(Source):
     def pick(self, rows: Ints, workers: Workers) -> pa.Table:
         return self.source.pick(rows, workers)
 
-    def frame(self, rows: Ints, workers: Workers) -> pd.DataFrame:
-        return self.source.frame(rows, workers)
+    def frame(self, rows: Ints, picked: pa.Table) -> pd.DataFrame:
+        return self.source.frame(rows, picked)
 
 
 def check_length(name: str, length: int, rows: int) -> None:

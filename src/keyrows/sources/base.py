@@ -16,6 +16,7 @@ import pyarrow as pa
 from keyrows.arrays import Array, Ints
 from keyrows.errors import DataError
 from keyrows.sources.arrow_types import to_frame
+from keyrows.sources.cell_text import typed
 from keyrows.sources.inputs import Inputs
 from keyrows.sources.locations import File
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 Column: TypeAlias = "Array | pa.Array"
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+HEAD_ROWS = 100
 
 
 class Workers(Protocol):
@@ -42,6 +44,7 @@ class Expect(Enum):
     NUMBER = auto()  # anything else is an error
     TEXT = auto()  # keep the text, even where it looks like a number
     LABEL = auto()  # numbers if all are numbers, else text; a mix of the two is no error
+    NOTED = auto()  # as TEXT, where the caller knows which cells such as NA are labels
 
 
 class Batch:
@@ -149,13 +152,22 @@ class Source(ABC):
     ) -> Reading:
         """Prepare these columns, all of them in `names`, for any number of passes."""
 
+    def head(self, name: str, workers: Workers) -> pa.Array:
+        """The first few values of a column."""
+        first = workers.map(_first_batch, self.read([name], workers).partitions[:1])
+        return pa.table(dict(first[0].columns))[name].combine_chunks() if first else pa.nulls(0)
+
     def pick(self, rows: Ints, workers: Workers) -> pa.Table:
         """Every column of these rows (ascending, repeats allowed), to be written out."""
         return pick_rows(self.read(self.names, workers).partitions, rows, workers)
 
-    def frame(self, rows: Ints, workers: Workers) -> pd.DataFrame:
-        """Every column of these rows, indexed by position."""
-        return to_frame(self.pick(rows, workers)).set_axis(rows)
+    def frame(self, rows: Ints, picked: pa.Table) -> pd.DataFrame:
+        """The rows that `pick` gave, as a data frame that is indexed by position."""
+        return to_frame(typed(picked)).set_axis(rows)
+
+
+def _first_batch(partition: Partition) -> Batch:
+    return next(partition.batches()).slice(0, HEAD_ROWS)
 
 
 def is_dask(data: Any) -> bool:

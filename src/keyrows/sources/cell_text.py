@@ -41,6 +41,10 @@ def text_field(name: str, kind: pa.DataType, missing: Collection[str]) -> pa.Fie
     return pa.field(name, pa.string(), metadata={_MEANING: json.dumps([str(kind), list(missing)])})
 
 
+def is_as_typed(field: pa.Field) -> bool:
+    return _MEANING in (field.metadata or {})
+
+
 def typed(table: pa.Table) -> pa.Table:
     """Turn each `text_field` into the values that it means."""
     for j, field in enumerate(table.schema):

@@ -150,9 +150,12 @@ class PandasSource(Source):
         return Reading(types, [HeldPartition(0, batch)])
 
     def pick(self, rows: Ints, workers: Workers) -> pa.Table:
-        return pandas_table(self.frame(rows, workers))
+        return pandas_table(self._take(rows))
 
-    def frame(self, rows: Ints, workers: Workers) -> pd.DataFrame:
+    def frame(self, rows: Ints, picked: pa.Table) -> pd.DataFrame:
+        return self._take(rows)
+
+    def _take(self, rows: Ints) -> pd.DataFrame:
         # pandas cannot take rows from big-endian columns either.
         kinds = {label: kind for label, kind in self.data.dtypes.items() if _is_real(kind)}
         odd = {label: arrow_dtype(k) for label, k in kinds.items() if k != arrow_dtype(k)}

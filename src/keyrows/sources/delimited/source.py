@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
 from keyrows.arrays import Ints
 from keyrows.errors import DataError, listing, warn
-from keyrows.sources.arrow_types import to_frame
-from keyrows.sources.base import Batch, Expect, Partition, Reading, Source, Workers
+from keyrows.sources.base import HEAD_ROWS, Batch, Expect, Partition, Reading, Source, Workers
 from keyrows.sources.cell_text import typed
 from keyrows.sources.delimited.cells import TEXT, Findings, Use
 from keyrows.sources.delimited.layout import find_layout, is_unnamed
@@ -22,9 +21,6 @@ from keyrows.sources.delimited.picking import pick_cells
 from keyrows.sources.locations import File
 from keyrows.sources.matching import all_names, require_columns
 from keyrows.sources.text_format import TextFormat, option
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class DelimitedSource(Source):
@@ -40,7 +36,7 @@ class DelimitedSource(Source):
         expect = dict(expect or {})
         for layout in self._layouts:
             require_columns(layout.file, layout.names, columns)
-        uses = {Expect.TEXT: Use.TEXT, Expect.LABEL: Use.LABELS}
+        uses = {Expect.TEXT: Use.TEXT, Expect.NOTED: Use.TEXT, Expect.LABEL: Use.LABELS}
         labels = {name: uses[expected] for name, expected in expect.items() if expected in uses}
         while True:
             parsers = [Parser(each, columns, labels) for each in self._layouts]
@@ -54,18 +50,19 @@ class DelimitedSource(Source):
             # Some chunks of these passed for numbers, and lost their spelling.
             labels |= late
             del partitions
-        _voice_doubts(survey)
-        self._types |= types
+        noted = {name for name in columns if expect.get(name) is Expect.NOTED}
+        _voice_doubts(survey, noted)
+        self._types |= {name: kind for name, kind in types.items() if name not in noted}
         if any(pa.null() in found.kinds for found in survey.findings.values()):
             partitions = [_TypedBlanks(each.start, each.size, each, types) for each in partitions]
         return Reading(types, partitions)
 
+    def head(self, name: str, workers: Workers) -> pa.Array:
+        return typed(self.pick(np.arange(HEAD_ROWS), workers))[name].combine_chunks()
+
     def pick(self, rows: Ints, workers: Workers) -> pa.Table:
         """Every cell as it was typed. `typed` turns such a table into numbers and flags."""
         return pick_cells(self._layouts, rows, self._types)
-
-    def frame(self, rows: Ints, workers: Workers) -> pd.DataFrame:
-        return to_frame(typed(self.pick(rows, workers))).set_axis(rows)
 
 
 @dataclass(frozen=True)
@@ -87,7 +84,7 @@ class _TypedBlanks:
 
 def _settle(name: str, found: Findings, expect: Expect | None) -> pa.DataType:
     """The type of a whole column. Mostly numbers with some text is a mistake, not a factor."""
-    if expect is Expect.TEXT:
+    if expect in (Expect.TEXT, Expect.NOTED):
         return TEXT
     numeric = expect is Expect.NUMBER or (expect is None and found.numerals > found.words)
     if numeric and found.kind == TEXT and found.stray:
@@ -99,10 +96,14 @@ def _settle(name: str, found: Findings, expect: Expect | None) -> pa.DataType:
     return found.kind
 
 
-def _voice_doubts(survey: Survey) -> None:
+def _voice_doubts(survey: Survey, noted: Collection[str]) -> None:
     for place in survey.totals:
         warn(f"{place} is a row of totals, and was left out. If it is data, change its label.")
-    if coded := [name for name, found in survey.findings.items() if found.na_among_codes]:
+    if coded := [
+        name
+        for name, found in survey.findings.items()
+        if found.na_among_codes and name not in noted
+    ]:
         warn(
             f"NA was read as missing in {listing(coded)}, whose other values look like codes. "
             f"If it is a code too, give {option('missing', '')}."
