@@ -15,7 +15,9 @@ from keyrows.reductions.matrix import Matrix, address, require_length
 
 _STRIP_CELLS = 1 << 14  # a strip is read twice, and the second read finds it in the cache
 _TILE_CELLS, _TILE_ROWS = 1 << 16, 1024  # as for a block's tiles
-_NO_TILE = np.empty((0, 0))
+_STRIP = 512  # rows at most
+_FEW_COLUMNS = 100  # with more, BLAS takes the cross products
+_NOTHING = np.empty((0, 0))
 # Far from zero, η is known to fewer places and the curvature is spent, so changes count for less.
 _FAR = 16.0
 
@@ -109,9 +111,13 @@ class Differentiate(Reduction[Derivatives]):
             (center, self.plane.level, slopes, self.expected),
         )
         count = x.width + 1
-        strip = min(max(_STRIP_CELLS // count // 16 * 16, 32), 512) if x.by_rows else 512
-        if not self.curved:
-            glm_kernels.add_derivatives(*arguments, (0, size, strip), state.sums, _NO_TILE)
+        strip = min(max(_STRIP_CELLS // count // 16 * 16, 32), _STRIP) if x.by_rows else _STRIP
+        if not self.curved or (self.transform is None and count <= _FEW_COLUMNS):
+            upper = np.zeros((count + 3, count + 3)) if self.curved else _NOTHING
+            glm_kernels.add_derivatives(*arguments, (0, size, strip), (state.sums, _NOTHING, upper))
+            if self.curved:
+                upper = upper[:count, :count]
+                state.products += np.where(np.tri(count, dtype=bool), upper.T, upper)
             return state
         height = min(max(_TILE_ROWS, _TILE_CELLS // count), max(size, 1))
         space, product = np.empty(height * count), np.empty_like(state.products)
@@ -120,7 +126,9 @@ class Differentiate(Reduction[Derivatives]):
             tile = space[: (stop - start) * count].reshape(
                 (-1, count) if x.by_rows else (count, -1)
             )
-            glm_kernels.add_derivatives(*arguments, (start, stop, strip), state.sums, tile)
+            glm_kernels.add_derivatives(
+                *arguments, (start, stop, strip), (state.sums, tile, _NOTHING)
+            )
             z = tile if x.by_rows else tile.T
             z = z if self.transform is None else z @ self.transform
             state.products += np.matmul(z.T, z, out=product)
