@@ -85,7 +85,7 @@ def peer_fit(family, X, y, intercept=True, **options):
 def assert_matches(family, table, peer, columns=slice(None)):
     solution, params, errors = fitted(family, table)
     assert_allclose(params[columns], peer.params, rtol=1e-6, atol=1e-7)
-    assert_allclose(errors[columns], peer.bse, rtol=1e-5)
+    assert_allclose(errors[columns], peer.bse, rtol=5e-5)
     assert_allclose(solution.deviance, peer.deviance, rtol=1e-9)
     assert_allclose(solution.dispersion, peer.scale, rtol=1e-5)
     assert_allclose(solution.log_likelihood, peer.llf, rtol=1e-6)

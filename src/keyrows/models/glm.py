@@ -23,9 +23,10 @@ from keyrows.table.counts import in_rows
 from keyrows.table.table import Table
 
 PILOT_ROWS, PILOT_ROWS_PER_TERM = 20_000, 30
+_TALL, _PILOT_CELLS = 250_000, 4_000_000  # the rows past which a pilot grows, and how far
 _FEWEST_PILOTS = 3  # a table with fewer rows than so many pilots is quicker to fit directly
 _PILOT_PASSES = 40
-_NEAR = 0.1  # BFGS ends when the typical row's error in η is this share of what any row may have
+_MARGIN = 0.4  # BFGS aims inside the tolerance, since to miss it costs a pass for the curvature
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class GLM(Model):
 
     def solve(self, table: Table, start: Plane | None = None) -> Solution:
         objective, summing = Objective(self.code, table), SumResponses(self.code)
-        size = max(PILOT_ROWS, PILOT_ROWS_PER_TERM * (table.width + 1))
+        size = _pilot_size(table)
         if table.size < _FEWEST_PILOTS * size:
             pilot, responses = None, table.scan(summing)
         else:
@@ -100,10 +101,12 @@ class GLM(Model):
         if not table.resident:
             return known, plane
         whitener = shifted(last.basis.whitener, plane.center - origin)
-        enough = (_NEAR * tolerance(self.code)) ** 2 * last.derivatives.products[
-            INTERCEPT, INTERCEPT
-        ]
-        return bfgs(objective, known, plane, whitener, enough)
+
+        def size(plane: Plane, step: Floats) -> float:
+            """The pilot holds the far rows, so its movement is nearly that of all rows."""
+            return rough.movement(plane, step) / (_MARGIN * tolerance(self.code))
+
+        return bfgs(objective, known, plane, whitener, size)
 
     def _null_model(self, table: Table, responses: ResponseSums) -> tuple[Point, float]:
         """A finite plane with no slopes, and the least loss of such planes."""
@@ -173,6 +176,13 @@ class GLM(Model):
         self, minimum: Minimum, responses: ResponseSums, deviance: float
     ) -> tuple[float, float]:
         return 1.0, responses.constant - minimum.loss
+
+
+def _pilot_size(table: Table) -> int:
+    """A larger pilot saves passes, which are worth more on a taller table."""
+    terms, growth = table.width + 1, max(table.size / _TALL, 1.0) ** 0.5
+    grown = min(int(PILOT_ROWS * growth), max(_PILOT_CELLS // terms, PILOT_ROWS))
+    return max(grown, PILOT_ROWS_PER_TERM * terms)
 
 
 def _about_origin(plane: Plane, table: Table) -> Plane:

@@ -32,12 +32,16 @@ class Minimum:
 
 
 def tolerance(family: int) -> float:
-    """For a last step on the expected curvature, which under gamma does not square the error."""
-    return SETTLED / 10 if family == GAMMA else SETTLED
+    """The movement allowed to the last step on a large table.
+
+    Standard errors are off by at most half of it. Under gamma they are not, but a step on the
+    expected curvature does not square the error, so the coefficients may be off by as much.
+    """
+    return 1e-6 if family == GAMMA else 1e-4
 
 
 def search(objective: Objective, known: Point, start: Plane, near: bool = False) -> Minimum:
-    """Minimise from `start`. If that is thought to be `near`, the first step is tried as the last.
+    """Minimise from `start`. If that is thought to be `near`, each step is tried as the last.
 
     Convergence is judged by how far a step moves η in any row. The decrement cannot tell, since it
     also vanishes under separation, and while one outlier holds all the curvature of a term.
@@ -50,12 +54,13 @@ def search(objective: Objective, known: Point, start: Plane, near: bool = False)
     for here in newton_steps(objective, known, start, MOST_PASSES):
         first = first or here
         faded = objective.has_faded(here.basis)
-        if not faded and (
-            here.arrival <= last_but_one
-            or (near and objective.movement(here.plane, here.step, settled) <= settled)
-        ):
+        moved, done = here.arrival, here.arrival <= last_but_one
+        if near and not done:  # a read to measure this step is cheaper than the next curvature
+            moved = objective.movement(here.plane, here.step, settled)
+            done = moved <= settled
+        if done and not faded:
             return _minimum(objective, here, first if objective.family == GAMMA else here)
-        near, stalled = False, here.decrement <= flat and here.arrival > _STALLED
+        stalled = here.decrement <= flat and _STALLED < moved < np.inf
         if objective.family != GAMMA and objective.ridge is None and (faded or stalled):
             # The pulls of the separated rows add up to about the decrement.
             pull = max(10 * here.decrement, 1e-8 * row_worth)

@@ -1,6 +1,6 @@
 """Two ways down a convex loss: Newton's method, and BFGS for passes that take only the gradient."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,7 +53,11 @@ def newton_steps(
         plane = known.plane + step
         derivatives, moved = objective.bend(plane, step if done else None, expected=first)
         if not (known.admits(derivatives) and np.isfinite(derivatives.products).all()):
-            step, whole = step * (_TRUSTED_MOVEMENT / moved if 8 < moved < np.inf else 0.5), False
+            step, whole = (
+                step
+                * (_TRUSTED_MOVEMENT / moved if 2 * _TRUSTED_MOVEMENT < moved < np.inf else 0.5),
+                False,
+            )
             continue
         basis = objective.basis(plane, derivatives, expected=first)
         score = derivatives.score @ basis.whitener
@@ -69,9 +73,13 @@ def newton_steps(
 
 
 def bfgs(
-    objective: Objective, known: Point, start: Plane, whitener: Floats, enough: float
+    objective: Objective,
+    known: Point,
+    start: Plane,
+    whitener: Floats,
+    size: Callable[[Plane, Floats], float],
 ) -> tuple[Point, Plane]:
-    """The best point that was seen, and one step more, whose decrement should be below `enough`.
+    """The best point that was seen, and one step more, after which a step's `size` should be 1.
 
     In the coordinates of `whitener`, the curvature is first taken to be the identity.
     """
@@ -82,9 +90,9 @@ def bfgs(
     inverse = np.eye(len(score))
     step, last = score, np.inf
     for _ in range(_MOST_BFGS_STEPS):
-        decrement = float(score @ step)
-        # The decrement falls by about the same factor at each step.
-        if decrement * (min(decrement / last, 1.0) if last < np.inf else 1.0) <= enough:
+        length = size(known.plane, whitener @ step)
+        # Each step is shorter than the last by about the same factor.
+        if length * (min(length / last, 1.0) if last < np.inf else 1.0) <= 1:
             return known, known.plane + whitener @ step
         there = objective.slope(plane := known.plane + whitener @ step)
         if not known.admits(there):
@@ -96,6 +104,6 @@ def bfgs(
         turned = inverse @ change
         half = (step * (1 + change @ turned / bend) / 2 - turned) / bend
         inverse += np.outer(half, step) + np.outer(step, half)
-        known, score, last = Point(plane, there.loss), score - change, decrement
+        known, score, last = Point(plane, there.loss), score - change, length
         step = inverse @ score
     return known, known.plane
