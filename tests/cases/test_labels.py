@@ -430,8 +430,8 @@ def test_each_encoding_of_text(tmp_path, encoding):
     data, expected = ENCODINGS[encoding](tmp_path), kr.fit(WORDS, "y ~ a + g", 50)
     assert_same_fit(kr.fit(data, "y ~ a + g", 50), expected)
     picked = kr.select(data, 50, formula="y ~ a + g")
-    expected = kr.fit(WORDS.iloc[picked.rows], "y ~ g", sampling_weights=picked.weights)
-    assert_same_fit(kr.fit(picked.table(), "y ~ g"), expected)
+    weighted = kr.fit(WORDS.iloc[picked.rows], "y ~ g", sampling_weights=picked.weights)
+    assert_same_fit(kr.fit(picked.table(), "y ~ g"), weighted)
     for ending in ("parquet", "arrow", *(() if "views" in encoding else ["csv"])):
         picked.write(tmp_path / f"sheet.{ending}")
         assert_same_fit(kr.fit(tmp_path / f"sheet.{ending}", "y ~ a + g"), expected)
