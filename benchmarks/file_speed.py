@@ -33,7 +33,7 @@ def table_file(n, p, ending, one_group=False):
 
 
 def arguments(job):
-    return {} if job == "exact" else {"k": 1000, "method": job}
+    return {"cov_type": "classical"} if job == "exact" else {"k": 1000, "method": job}
 
 
 def fits(path, **options):

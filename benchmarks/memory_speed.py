@@ -20,6 +20,11 @@ def fits(X, y, k, *methods):
     return {method: partial(kr.fit, X, y, k, method=method) for method in methods}
 
 
+def exact(*data):
+    """With classical errors. `cost_of_errors` times the default ones."""
+    return partial(kr.fit, *data, cov_type="classical")
+
+
 def extra_megabytes(job):
     tracemalloc.start()
     job()
@@ -39,11 +44,11 @@ def main_job():
             X, y = kr.simulate(n, p, distribution, seed=1)
             jobs = fits(X, y, 1000, "ssda", "iboss", "spread")
             times = race({"read": partial(read, X), **jobs}, rounds=(7, 15))
-            exact = {"exact": partial(kr.fit, X, y), "gram": partial(gram_fit, X, y)}
-            times |= race(exact, rounds=(2, 7), pause=["gram"])
+            whole = {"exact": exact(X, y), "gram": partial(gram_fit, X, y)}
+            times |= race(whole, rounds=(2, 7), pause=["gram"])
             times |= {job: timed(partial(job, X, y, 1000)) for job in (numpy_ssda, numpy_iboss)}
             reads = {name: time / times["read"] for name, time in times.items()}
-            extra = max(map(extra_megabytes, [jobs["ssda"], jobs["iboss"], exact["exact"]]))
+            extra = max(map(extra_megabytes, [jobs["ssda"], jobs["iboss"], whole["exact"]]))
             row(
                 f"{shape(n, p)} {distribution}",
                 ms(times["read"]),
@@ -86,7 +91,7 @@ def every_method():
         model = kr.fit(X, y)
         jobs |= {
             "refine": partial(kr.fit, X, y, k, refine=True),
-            "exact": partial(kr.fit, X, y),
+            "exact": exact(X, y),
             "screen": partial(kr.screen, X, y),
             "predict": partial(model.predict, X),
             "NumPy Gram": partial(gram_fit, X, y),
@@ -122,9 +127,9 @@ def awkward_data():
     header("Awkward values, as a multiple of the clean time", "table", "values", *methods, "exact")
     for n, p, k in [(2_000_000, 24, 2000), (1_000_000, 80, 3000)]:
         X, y = kr.simulate(n, p, seed=4)
-        clean = fits(X, y, k, *methods) | {"exact": partial(kr.fit, X, y)}
+        clean = fits(X, y, k, *methods) | {"exact": exact(X, y)}
         for name, data in _awkward(X, y):
-            own = fits(*data, k, *methods) | {"exact": partial(kr.fit, *data)}
+            own = fits(*data, k, *methods) | {"exact": exact(*data)}
             row(shape(n, p), name, *(_slowdown(own[job], clean[job]) for job in clean))
 
 
@@ -150,7 +155,7 @@ def other_shapes():
     ]:
         X, y = kr.simulate(n, p, "t5", seed=6, covariance="autoregressive")
         times = race({"read": partial(read, X), **fits(X, y, k, *methods)}, rounds=(2, 9))
-        times |= {"exact": timed(partial(kr.fit, X, y)), "gram": timed(partial(gram_fit, X, y))}
+        times |= {"exact": timed(exact(X, y)), "gram": timed(partial(gram_fit, X, y))}
         most = {name: 2 for name in methods[:2] if p >= 50 and k * p <= n}
         unit = times.pop("read")
         row(shape(n, p), k, ms(unit), *(against(t / unit, most.get(m)) for m, t in times.items()))
