@@ -45,10 +45,10 @@ class Notes(list[str]):
         if doubtful := names[estimate.kept & (basis.remaining < DOUBTFUL)].tolist():
             self.doubt(f"Nearly a combination of earlier terms, so unstable: {listing(doubtful)}.")
         if lacking := names[estimate.lacks_error & ~estimate.unbounded].tolist():
-            unit = "cluster, or on too few" if estimate.clusters else "row, of leverage 1"
+            unit = "cluster, on too few" if estimate.clusters else "row, of leverage 1"
             self.doubt(
                 f"No {estimate.cov_type} standard error for {listing(lacking)}: it rests on a "
-                f"single {unit}."
+                f"single {unit}, or on rows that are fitted exactly."
             )
         if estimate.df_resid <= 0:
             self.doubt("There are no more rows than coefficients, so there are no standard errors.")
