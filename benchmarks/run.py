@@ -1,6 +1,6 @@
 """Prints benchmark tables as Markdown: `python benchmarks/run.py [NAME ...]`.
 
-A name is a section, a group (speed, files, accuracy) or "all". The default is main_job.
+A name is a section, a group (speed, models, files, accuracy) or "all". The default is main_job.
 """
 
 import sys
@@ -9,13 +9,16 @@ import warnings
 import accuracy
 import file_speed
 import memory_speed
+import quantile_speed
+import standard_errors
 
 import keyrows as kr
 
 GROUPS = {
-    "speed": memory_speed.SECTIONS,
+    "speed": [*memory_speed.SECTIONS, standard_errors.cost_of_errors],
+    "models": quantile_speed.SECTIONS,
     "files": file_speed.SECTIONS,
-    "accuracy": accuracy.SECTIONS,
+    "accuracy": [*accuracy.SECTIONS, standard_errors.worst_coverage],
 }
 GROUPS["all"] = [section for group in GROUPS.values() for section in group]
 CHOICES = GROUPS | {section.__name__: [section] for section in GROUPS["all"]}

@@ -39,7 +39,7 @@ def _about(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Linear regression on very tall tables, through their k most informative rows.
+    """Regression on very tall tables, through their k most informative rows.
 
     \b
       keyrows fit sales.parquet -f "log(price) ~ . - id" -k 1000
