@@ -50,7 +50,7 @@ def all_slopes(estimate: Estimate, constant: Floats | None) -> Floats:
 
 
 def _from_text(text: str, design: Design, estimate: Estimate) -> tuple[Floats, Floats]:
-    columns = _named_columns(design)
+    columns = named_columns(design)
     spellings = sorted(columns, key=len, reverse=True)
     # Names hold every kind of symbol, so they are found by their spelling before any parsing.
     present = "|".join(re.escape(own) for own in spellings if own in text) or "(?!)"
@@ -87,7 +87,7 @@ def _from_text(text: str, design: Design, estimate: Estimate) -> tuple[Floats, F
     return np.vstack(rows), np.concatenate(values)
 
 
-def _named_columns(design: Design) -> dict[str, Ints]:
+def named_columns(design: Design) -> dict[str, Ints]:
     """The places in β of each term, with its factors in any order, and of each coefficient."""
     columns = {"Intercept": np.array([INTERCEPT])} if design.formula.intercept else {}
     places = np.arange(len(design.names) + 1)[SLOPES]
