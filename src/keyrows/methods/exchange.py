@@ -11,11 +11,14 @@ _SWEEPS = 200
 _SHORTLIST = 400  # rows on each side that are tried for a swap
 
 
-def inverse_root(z: Floats, weights: Floats) -> tuple[Floats, float]:
-    """L with L Lᵀ = M⁻¹, and log det M, for M = Σ w z zᵀ. The latter is -inf if M is singular."""
+def inverse_root(z: Floats, weights: Floats, held: Floats) -> tuple[Floats, float]:
+    """L with L Lᵀ = M⁻¹, and log det M, which is -inf if M is singular.
+
+    M = Σ w z zᵀ + `held`, the cross products of any rows that are in the design for good.
+    """
     support = np.flatnonzero(weights)
     scaled = z[support] * np.sqrt(weights[support])[:, None]
-    root, failed = lapack.dpotrf(scaled.T @ scaled)
+    root, failed = lapack.dpotrf(scaled.T @ scaled + held)
     if failed:
         return root, -np.inf
     return lapack.dtrtri(root)[0], 2 * float(np.log(np.diag(root)).sum())
@@ -26,13 +29,14 @@ def _gains(u: Floats) -> Floats:
     return round_bits(np.einsum("ij,ij->i", u, u))
 
 
-def relax(z: Floats, weights: Floats, k: int, tolerance: float) -> None:
+def relax(z: Floats, weights: Floats, k: int, tolerance: float, held: Floats) -> None:
     """Improve weights in [0, 1] that sum to k, until their efficiency is 1 - `tolerance`."""
     for _ in range(_SWEEPS):
-        u = z @ inverse_root(z, weights)[0]
+        root = inverse_root(z, weights, held)[0]
+        u = z @ root
         gains = _gains(u)
         order = np.argsort(-gains, kind="stable")
-        if gains[order[:k]].sum() <= z.shape[1] * (1 + tolerance):
+        if gains[order[:k]].sum() + np.vdot(root, held @ root) <= z.shape[1] * (1 + tolerance):
             return
         takers, givers = order[weights[order] < 1], order[weights[order] > 0][::-1]
         takers = takers[gains[takers] > gains[givers[0]]]
@@ -40,12 +44,12 @@ def relax(z: Floats, weights: Floats, k: int, tolerance: float) -> None:
         _trade(u, weights, takers, givers, gains[order[k - 1]] * (1 + 1e-6))
 
 
-def polish(z: Floats, chosen: Ints, favoured: Floats) -> Ints:
+def polish(z: Floats, chosen: Ints, favoured: Floats, held: Floats) -> Ints:
     """Fedorov's exchanges: swap one row for another while that still pays."""
     inside = np.zeros(len(z))
     inside[chosen] = 1
     for _ in range(_SWEEPS):
-        u = z @ inverse_root(z, inside)[0]
+        u = z @ inverse_root(z, inside, held)[0]
         gains = _gains(u)
         # Rows that the relaxation left undecided come first: rounding went wrong among those.
         order = np.lexsort((-gains, favoured == inside))

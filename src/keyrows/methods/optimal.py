@@ -12,13 +12,15 @@ from keyrows.linalg import Basis
 from keyrows.methods.base import Chosen, Method
 from keyrows.methods.exchange import inverse_root, polish, relax
 from keyrows.methods.pool import Pool, draw_pool, pool_size
-from keyrows.methods.rank import lost, spanning
+from keyrows.methods.rank import lost
 from keyrows.methods.scores import Leverage
-from keyrows.methods.spread import Spread
+from keyrows.methods.spread import Spread, completing
+from keyrows.reductions.rows import Rows
 from keyrows.table.table import Table
 
 _ROUNDS = 12
 _TOLERANCE = 1e-3
+_NO_ROWS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,17 @@ class Optimal(Method):
     """The k rows that nearly maximise log det XₛᵀXₛ, by convex relaxation and exchanges."""
 
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
-        solved = Relaxation.solve(table, k, seed)
+        return self.extend(table, k, seed, None, _NO_ROWS)
+
+    def extend(self, table: Table, k: int, seed: int, held: Rows | None, barred: Ints) -> Chosen:
+        """The best k rows to add to the rows `held`, other than the ascending rows `barred`."""
+        solved = Relaxation.solve(table, k, seed, held, barred)
         if k >= len(solved.rows):
             return Chosen(np.sort(solved.rows))
         luck = uniforms(stream(seed, "ties"), solved.rows)
         rounded = np.sort(np.lexsort((luck, -solved.weights.round(6)))[:k])
-        chosen = polish(solved.z, spanning(solved.z, rounded, luck), solved.weights)
+        rounded = completing(solved.z, rounded, luck, solved.held)
+        chosen = polish(solved.z, rounded, solved.weights, _products(solved.held, solved.z))
         return Chosen(np.sort(solved.rows[chosen]))
 
 
@@ -60,7 +67,8 @@ class Relaxation:
     """The best weights in [0, 1] that sum to k. They are zero outside `rows`.
 
     For any M, with T the sum of the k largest xᵀM⁻¹x over all rows, concavity shows that no k rows
-    exceed log det M + q log(T/q). That is `bound`, in the pool's whitened coordinates.
+    exceed log det M + q log(T/q). That is `bound`, in the pool's whitened coordinates. Rows
+    that are `held` in the design add their own xᵀM⁻¹x to T.
     """
 
     pool: Pool
@@ -68,15 +76,20 @@ class Relaxation:
     z: Floats
     weights: Floats
     bound: float
+    held: Floats | None  # whitened
 
     @classmethod
-    def solve(cls, table: Table, k: int, seed: int) -> Relaxation:
-        pool = draw_pool(table, pool_size(table, k, 4), seed)
-        start = Spread().draw(pool, k, seed)[0]  # of full rank, which every step preserves
+    def solve(
+        cls, table: Table, k: int, seed: int, held: Rows | None = None, barred: Ints = _NO_ROWS
+    ) -> Relaxation:
+        pool = draw_pool(table, pool_size(table, k, 4) + len(barred), seed).without(barred)
+        fixed = None if held is None else pool.whitened(held)
+        start = Spread().draw(pool, k, seed, fixed)[0]  # of full rank, which every step preserves
         rows, z, weights = pool.rows.index[start], pool.z[start], np.ones(len(start))
-        q, bound, size = z.shape[1], np.inf, pool_size(table, k, 10)
-        if len(start) < k or not q:
-            return cls(pool, rows, z, weights, bound)
+        q, bound, size = z.shape[1], np.inf, pool_size(table, k, 10) + len(barred)
+        products = _products(fixed, z)
+        if len(start) < k or not q or inverse_root(z, weights, products)[1] == -np.inf:
+            return cls(pool, rows, z, weights, bound, fixed)
         ties = stream(seed, "ties")
         # With few rows for each of many columns, rounding loses more than further steps could gain.
         tolerance = max(_TOLERANCE, 0.1 * (q / k) ** 2 if q > 100 else 0)
@@ -84,18 +97,22 @@ class Relaxation:
         for round_ in range(_ROUNDS):
             gain = Leverage(pool.center, pool.sample.basis.whitener @ root)
             leaders = table.top(gain, size, ties)
-            bound = min(
-                bound, log_det + q * np.log(np.partition(leaders.scores, -k)[-k:].sum() / q)
-            )
+            free = ~contains(barred, leaders.rows)
+            total = np.partition(leaders.scores[free], -k)[-k:].sum()
+            bound = min(bound, log_det + q * np.log((total + np.vdot(root, products @ root)) / q))
             if round_ and bound - log_det <= q * tolerance:
                 break
-            new = leaders.rows[~contains(np.sort(rows), leaders.rows)]
+            new = leaders.rows[free & ~contains(np.sort(rows), leaders.rows)]
             if len(new):
                 # In the order of their hashes, which thus settle every tie from here on.
                 order = np.argsort(uniforms(ties, np.concatenate([rows, new])))
                 rows = np.concatenate([rows, new])[order]
                 z = np.concatenate([z, pool.whitened(table.take(new))])[order]
                 weights = np.concatenate([weights, np.zeros(len(new))])[order]
-            relax(z, weights, k, tolerance / 2)
-            root, log_det = inverse_root(z, weights)
-        return cls(pool, rows, z, weights, float(bound))
+            relax(z, weights, k, tolerance / 2, products)
+            root, log_det = inverse_root(z, weights, products)
+        return cls(pool, rows, z, weights, float(bound), fixed)
+
+
+def _products(held: Floats | None, z: Floats) -> Floats:
+    return np.zeros((z.shape[1],) * 2) if held is None else held.T @ held

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from keyrows.arrays import Floats, contains
+from keyrows.arrays import Floats, Ints, contains
 from keyrows.hashing import round_bits, stream
 from keyrows.methods.farthest import farthest
 from keyrows.methods.rank import gram_along, lost
@@ -48,6 +48,13 @@ class Pool:
         # Without the response, so that select and fit do the very same arithmetic.
         sample = table.of(rows.without(Role.RESPONSE).selected_with(1 / probability))
         return cls(rows, probability, sample)
+
+    def without(self, rows: Ints) -> Pool:
+        """The pool less these ascending rows. Its sample still stands for the whole table."""
+        kept = np.flatnonzero(~contains(rows, self.rows.index))
+        if len(kept) == len(self.rows):
+            return self
+        return Pool(self.rows.take(kept), self.probability[kept], self.sample)
 
     @cached_property
     def z(self) -> Floats:

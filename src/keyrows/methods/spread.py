@@ -41,11 +41,11 @@ class Spread(Method):
         positions, probability, _ = self.draw(pool, k, seed)
         return Chosen(pool.rows.index[positions], 1 / (pool.probability * probability)[positions])
 
-    def draw(self, pool: Pool, k: int, seed: int) -> SecondPhase:
+    def draw(self, pool: Pool, k: int, seed: int, held: Floats | None = None) -> SecondPhase:
         # The floor gives a chance to a row of zeros, which a model with no intercept can have.
         leverage = pool.leverage
         importance = (leverage + 1e-6 * leverage.mean() + 1e-300) ** self.power
-        return second_phase(pool, importance, pool.z, k, seed)
+        return second_phase(pool, importance, pool.z, k, seed, held)
 
 
 class SecondPhase(NamedTuple):
@@ -54,10 +54,13 @@ class SecondPhase(NamedTuple):
     order: Ints  # the pool's rows whose probability is below 1, with like rows side by side
 
 
-def second_phase(pool: Pool, importance: Floats, along: Floats, k: int, seed: int) -> SecondPhase:
+def second_phase(
+    pool: Pool, importance: Floats, along: Floats, k: int, seed: int, held: Floats | None = None
+) -> SecondPhase:
     """k rows that span the pool, whose chances over both phases follow their importance.
 
-    They are spread evenly over the directions of the rows `along`.
+    They are spread evenly over the directions of the rows `along`. They need not span what the
+    whitened rows `held`, which are in the sample already, do.
     """
     z = pool.z
     if k >= len(z):
@@ -70,4 +73,20 @@ def second_phase(pool: Pool, importance: Floats, along: Floats, k: int, seed: in
     luck = uniforms(stream(seed, "pivotal"), pool.rows.index)
     order = neighbour_order(along, probability, pool.sample.engine)
     chosen = pivotal(probability, order, luck, k)
-    return SecondPhase(spanning(z, chosen, luck), probability, order)
+    return SecondPhase(completing(z, chosen, luck, held), probability, order)
+
+
+def completing(z: Floats, chosen: Ints, luck: Floats, held: Floats | None) -> Ints:
+    """`chosen`, with the fewest swaps that span z along with the rows `held`, if any can."""
+    lacking = z if held is None else _beyond(z, held)
+    return spanning(lacking, chosen, luck) if 0 < lacking.shape[1] <= len(chosen) else chosen
+
+
+def _beyond(z: Floats, held: Floats) -> Floats:
+    """The rows z along just those of their directions that the rows `held` lack."""
+    unit = held / np.maximum(np.linalg.norm(held, axis=1), 1e-300)[:, None]
+    values, vectors = np.linalg.eigh(unit.T @ unit)
+    rest = z @ vectors[:, values < 1e-10]
+    rest[np.linalg.norm(rest, axis=1) < 1e-5 * np.linalg.norm(z, axis=1)] = 0.0  # it is rounding
+    values, vectors = np.linalg.eigh(rest.T @ rest)
+    return rest @ vectors[:, values > 1e-10 * values.max(initial=0)]
