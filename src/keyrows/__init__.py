@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from keyrows import methods
     from keyrows.api.fit_result import Fit, load
     from keyrows.api.fitting import fit
+    from keyrows.api.plan_result import Plan
+    from keyrows.api.planning import plan
     from keyrows.api.screening import Screening, screen
     from keyrows.api.selecting import select
     from keyrows.api.selection import Selection
@@ -38,6 +40,7 @@ __all__ = [
     "LimitError",
     "MissingExtraError",
     "OptionError",
+    "Plan",
     "RankError",
     "Screening",
     "Selection",
@@ -47,6 +50,7 @@ __all__ = [
     "fit",
     "load",
     "methods",
+    "plan",
     "screen",
     "select",
     "simulate",
@@ -56,6 +60,8 @@ __all__ = [
 _HOMES = {
     "api.fit_result": ("Fit", "load"),
     "api.fitting": ("fit",),
+    "api.plan_result": ("Plan",),
+    "api.planning": ("plan",),
     "api.screening": ("Screening", "screen"),
     "api.selecting": ("select",),
     "api.selection": ("Selection",),

@@ -8,11 +8,13 @@ from keyrows import models
 from keyrows.api.choice import Choice
 from keyrows.api.extremes import Extremes
 from keyrows.api.fit_result import Fit
+from keyrows.api.measured_fit import fit_measured, require_fit_arguments
 from keyrows.api.notes import BIASED, Notes, lost_rank
 from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
 from keyrows.api.screening import find_terms
 from keyrows.api.selection import Selection
+from keyrows.api.study import StudyOptions
 from keyrows.arguments import whole_number
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import OptionError, RankError
@@ -38,6 +40,9 @@ def fit(
     *,
     family: str | Model = "gaussian",
     quantile: float | None = None,
+    measured: Any = None,
+    proxy: str | list[str] | None = None,
+    focus: str | list[str] | None = None,
     method: str | Method | None = None,
     seed: int = 0,
     refine: bool = False,
@@ -64,6 +69,11 @@ def fit(
         family: "gaussian" for least squares; "binomial" for a logistic regression; or "poisson"
             or "gamma", each with a log link.
         quantile: Fit this quantile of the response, such as 0.5, and not its mean.
+        measured: A worksheet with its responses, or any table of `_row` and the response, or a
+            list of them. The responses come from there alone, and `data` is the whole table.
+        proxy: With `measured`: terms that predict the response and are known for every row, as
+            the right side of a formula. They add precision, and do not change what is estimated.
+        focus: It belongs to `select`, and is refused here.
         method: A name or an object from `keyrows.methods`. The default is "spread".
         seed: Fixes every random choice, and the order among tied rows.
         refine: Go on from a sample to the coefficients of all rows, at O(np) a pass.
@@ -83,6 +93,10 @@ def fit(
         threads: How many to use. The default is one for each core, up to 16.
         client: A `distributed.Client` whose workers are to read the data.
     """
+    if (study := StudyOptions(measured, proxy, focus)).given:
+        require_fit_arguments(
+            study, k=k, method=method, refine=refine, screen=screen, main_effects=main_effects
+        )
     if k is None and (method is not None or main_effects):
         raise OptionError("Choosing rows needs k. For the exact fit on all rows, give no method.")
     seed = whole_number("seed", seed, None)
@@ -104,6 +118,8 @@ def fit(
         threads=threads,
         client=client,
     )
+    if study.given:
+        return fit_measured(data, formula, study, options, model, cov_type, intercept)
 
     # Open
     problem = Problem.open(data, formula, options, model, intercept=intercept)

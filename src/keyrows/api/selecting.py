@@ -11,12 +11,16 @@ from keyrows.api.notes import Notes, lost_rank
 from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
 from keyrows.api.selection import Selection
+from keyrows.api.study import OpenStudy, StudyOptions
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import OptionError
+from keyrows.measuring.rounds import next_rows
 from keyrows.methods import Method
 from keyrows.methods.rank import lost_terms
 from keyrows.models.base import Model
+from keyrows.reductions.roles import Role
 from keyrows.sources.text_format import TextFormat
+from keyrows.table.sample import Sample
 
 
 @serial_blas()
@@ -27,6 +31,9 @@ def select(
     formula: str | None = None,
     family: str | Model = "gaussian",
     quantile: float | None = None,
+    measured: Any = None,
+    proxy: str | list[str] | None = None,
+    focus: str | list[str] | None = None,
     method: str | Method = "spread",
     seed: int = 0,
     main_effects: bool = False,
@@ -40,8 +47,16 @@ def select(
     """Find the k rows that say the most about a regression. No response is needed.
 
     A table with named columns needs a `formula`, such as "~ a + log(b)" or "y ~ ."; its left side
-    is kept out of the choice, and need not exist. An array uses every column. The other arguments
-    are those of `fit`.
+    is kept out of the choice, and need not exist. An array uses every column.
+
+    Args:
+        measured: The worksheet of the rounds so far, or any table of `_row` and the response, or a
+            list of them. `k` new rows are added to these, and the weights combine them all.
+        proxy: Terms that predict the response and are known for every row, as the right side of a
+            formula. The rows are spread over them too. Give `fit` the same proxy.
+        focus: A term or a list of terms, which get smaller errors at the cost of the others.
+
+    The other arguments are those of `fit`.
     """
     model = models.resolve(family, quantile)
     choice = Choice.of(k, method, seed, main_effects, model)
@@ -53,6 +68,10 @@ def select(
         threads=threads,
         client=client,
     )
+    if (asked := StudyOptions(measured, proxy, focus)).given:
+        asked.require_method(choice.method)
+        opened = OpenStudy.of(data, formula, asked, options, model, main_effects=main_effects)
+        return _select_round(opened, choice)
     needs_response = choice.method.uses_response
     if needs_response and not (isinstance(formula, str) and formula.partition("~")[0].strip()):
         name = choice.method.name
@@ -67,3 +86,25 @@ def select(
     ):
         notes.doubt(lost_rank(selection.sample, terms))
     return replace(selection, notes=list(notes))
+
+
+def _select_round(opened: OpenStudy, choice: Choice) -> Selection:
+    """The rows of a measuring study so far: the earlier ones, and k more."""
+    study, problem, k, notes = opened.study, opened.problem, choice.k, Notes()
+    study.require_enough(k)
+    rows = next_rows(study, choice.method, k, choice.seed)
+    sample = Sample(rows.index, rows.values.get(Role.SELECTION), choice.method.name)
+    if k >= study.unchosen_count:
+        notes.append(f"k is at least the {study.unchosen_count:,} rows left, so all are taken.")
+    notes.on_rows(study.long)
+    counted = study.without_blanks(rows)
+    if blank := len(rows) - len(counted):
+        notes.append(
+            f"{blank:,} earlier rows have no response. They stay on the sheet as they are."
+        )
+    if terms := study.lost_columns(study.long.of(counted)):
+        notes.doubt(lost_rank(sample, terms))
+    design_rows = problem.table.rows_of(sample) if choice.main_effects else study.shortened(rows)
+    return Selection(
+        sample, k, choice.seed, study.long.counts, list(notes), problem, design_rows, opened.earlier
+    )

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import keyrows
-from keyrows.cli import commands, studies
+from keyrows.cli import fitting, measuring, screening, studies
 from keyrows.cli.output import complain, talking
 from keyrows.cli.parsing import Command
 from keyrows.errors import KeyrowsError
@@ -22,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-_JOBS = (commands.select, commands.fit, commands.screen, commands.predict)
+_JOBS = (measuring.plan, measuring.select, fitting.fit, screening.screen, fitting.predict)
 for command in (*_JOBS, studies.compare, studies.simulate, studies.reproduce):
     app.command(cls=Command, no_args_is_help=True)(command)
 

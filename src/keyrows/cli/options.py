@@ -34,6 +34,30 @@ Family = Annotated[
 Quantile = Annotated[
     float | None, Option(help="Fit this quantile of the response, such as 0.5, and not its mean.")
 ]
+Output = Annotated[
+    str | None,
+    Option(
+        "-o", "--output", help="A .csv, .tsv, .parquet or .arrow file. By default, CSV on stdout."
+    ),
+]
+Measured = Annotated[
+    list[str] | None,
+    Option(
+        metavar="FILE",
+        help="A filled worksheet, or any table of _row and the response. Repeatable.",
+    ),
+]
+Proxy = Annotated[
+    str | None,
+    Option(
+        metavar="TERMS",
+        help='What predicts the response and is known for every row, such as "log(guess)".',
+    ),
+]
+Focus = Annotated[
+    list[str] | None,
+    Option(metavar="TERM", help="Favour this term, at the cost of the others. Repeatable."),
+]
 Alpha = Annotated[float, Option(help="0.05 gives 95% intervals, and 0.1 gives 90% intervals.")]
 
 

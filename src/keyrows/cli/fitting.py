@@ -1,6 +1,5 @@
-"""select, fit, screen and predict. Each passes its flags to the function of the same name."""
+"""fit and predict. Each passes its flags to the function of the same name."""
 
-import json
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -9,64 +8,7 @@ from typer import Argument, Option
 import keyrows as kr
 from keyrows.cli import options as o
 from keyrows.cli.data_flags import with_data_flags
-from keyrows.cli.output import draw, say, show, show_json
-
-Output = Annotated[
-    str | None,
-    Option(
-        "-o", "--output", help="A .csv, .tsv, .parquet or .arrow file. By default, CSV on stdout."
-    ),
-]
-
-
-@with_data_flags(without=("clusters",))
-def select(
-    data: o.Data,
-    k: Annotated[int, Option("-k", help="How many rows to choose.")],
-    formula: Annotated[
-        str | None,
-        Option("-f", "--formula", help='The predictors: "~ a + b", or "y ~ ." for all but y.'),
-    ] = None,
-    family: o.Family = "gaussian",
-    quantile: o.Quantile = None,
-    method: Annotated[str, Option(help=f"{o.METHOD_NAMES}.")] = "spread",
-    seed: o.Seed = 0,
-    output: Output = None,
-    overwrite: o.Overwrite = False,
-    as_json: o.Json = False,
-    main_effects: o.MainEffects = False,
-    efficiency: Annotated[
-        bool, Option("--efficiency", help="Also prove a lower bound on the D-efficiency.")
-    ] = False,
-    **options: Any,
-) -> None:
-    """Choose the k most informative rows. No response is needed.
-
-    The rows come with their original columns, and _row, _method and _weight. Fill in the
-    responses and give that file to `keyrows fit`, which applies the weights.
-    """
-    from keyrows.sources.writing import STANDARD_OUTPUT
-
-    o.check_destinations(data, overwrite, table=output)
-    picked = kr.select(
-        data,
-        k,
-        formula=formula,
-        family=family,
-        quantile=quantile,
-        method=method,
-        seed=seed,
-        main_effects=main_effects,
-        **options,
-    )
-    bound = {"efficiency": picked.efficiency()} if efficiency else {}
-    if output or not as_json:
-        picked.write(output or STANDARD_OUTPUT, overwrite=overwrite)
-    if as_json:
-        print(json.dumps(picked.to_dict() | bound))
-    else:
-        proof = f" Their D-efficiency is at least {bound['efficiency']:.4f}." if bound else ""
-        say(f"{picked.summary()}{proof}")
+from keyrows.cli.output import draw, show_json
 
 
 @with_data_flags()
@@ -76,6 +18,9 @@ def fit(
     k: Annotated[int | None, Option("-k", help="How many rows to fit on. By default, all.")] = None,
     family: o.Family = "gaussian",
     quantile: o.Quantile = None,
+    measured: o.Measured = None,
+    proxy: o.Proxy = None,
+    focus: Annotated[list[str] | None, Option(hidden=True)] = None,  # refused, with advice
     method: Annotated[
         str | None,
         Option(help=f"{o.METHOD_NAMES}.  [default: spread for least squares, else influence]"),
@@ -108,12 +53,12 @@ def fit(
     check: Annotated[bool, Option(help="After those methods, test the fit on other rows.")] = True,
     **options: Any,
 ) -> None:
-    """Fit a regression on k rows, or exactly on all of them."""
+    """Fit a regression on k rows, on the measured ones, or exactly on all of them."""
     from keyrows.inference.estimate import require_alpha
     from keyrows.plain import plain
 
     require_alpha(alpha)
-    o.check_destinations(data, overwrite, table=output, model=save, plot=plot)
+    o.check_destinations([*data, *(measured or ())], overwrite, table=output, model=save, plot=plot)
     model = kr.fit(
         data,
         formula,
@@ -122,6 +67,9 @@ def fit(
         seed=seed,
         family=family,
         quantile=quantile,
+        measured=measured or None,
+        proxy=proxy,
+        focus=focus or None,
         refine=refine,
         screen=screen,
         main_effects=main_effects,
@@ -145,47 +93,11 @@ def fit(
         print("", *(f"Test of {name!r}: {own}" for name, own in tests.items()), sep="\n")
 
 
-@with_data_flags()
-def screen(
-    data: o.Data,
-    formula: o.Formula,
-    g: Annotated[str, Option("-g", help="How many lassos vote, or auto.")] = "50",
-    subsample_size: Annotated[
-        int | None, Option(help="Rows for each. By default 1.1 a column, and at least 1,000.")
-    ] = None,
-    penalty: Annotated[str, Option(help="How a lasso chooses its penalty: bic or cv.")] = "bic",
-    keep: Annotated[
-        list[str] | None, Option(metavar="TERM", help="A term that must stay. Repeatable.")
-    ] = None,
-    confirm: Annotated[bool, Option(help="Test the votes on all rows.")] = True,
-    seed: o.Seed = 0,
-    as_json: o.Json = False,
-    plot: Annotated[str | None, Option(metavar="FILE", help="Draw the votes.")] = None,
-    overwrite: o.Overwrite = False,
-    **options: Any,
-) -> None:
-    """Choose variables by the votes of many small lassos."""
-    o.check_destinations(data, overwrite, plot=plot)
-    found = kr.screen(
-        data,
-        formula,
-        g=int(g) if g.isdecimal() else g,
-        subsample_size=subsample_size,
-        penalty=penalty,
-        keep=keep or (),
-        confirm=confirm,
-        seed=seed,
-        **options,
-    )
-    draw(found, plot, overwrite)
-    show(found, as_json)
-
-
 @with_data_flags(without=("sampling_weights", "frequency_weights", "clusters", "scheduler"))
 def predict(
     model: Annotated[str, Argument(metavar="MODEL", help="A file from `keyrows fit --save`.")],
     data: o.Data,
-    output: Output = None,
+    output: o.Output = None,
     overwrite: o.Overwrite = False,
     interval: Annotated[
         str,

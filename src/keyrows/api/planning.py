@@ -1,0 +1,171 @@
+"""`plan`: the standard errors to expect, before the rows are paid for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keyrows import models
+from keyrows.api.notes import Notes
+from keyrows.api.options import DataOptions
+from keyrows.api.plan_result import Plan
+from keyrows.api.study import OpenStudy, StudyOptions, places_of
+from keyrows.arguments import whole_number
+from keyrows.arrays import Floats
+from keyrows.engines.blas import serial_blas
+from keyrows.errors import OptionError
+from keyrows.measuring.pilot import Pilot
+from keyrows.measuring.planning import trace_curve
+from keyrows.measuring.study import Study
+from keyrows.methods import Method, resolve
+from keyrows.models.base import Model
+from keyrows.sources.text_format import TextFormat
+
+_USUAL_K = (100, 200, 500, 1000, 2000)
+_MEANING_OF_SD = {
+    "binomial": "√(p(1 − p)) for the probability p that you expect",
+    "poisson": "the root of the mean count that you expect",
+    "gamma": "the response's standard deviation over its mean",
+}
+
+
+@serial_blas()
+def plan(
+    data: Any,
+    formula: str | None = None,
+    k: int | Iterable[int] | None = None,
+    *,
+    sd: float | None = None,
+    precision: float | Mapping[str, float] | None = None,
+    measured: Any = None,
+    proxy: str | list[str] | None = None,
+    focus: str | list[str] | None = None,
+    family: str | Model = "gaussian",
+    method: str | Method = "spread",
+    seed: int = 0,
+    weights: Any = None,
+    sampling_weights: Any = None,
+    frequency_weights: Any = None,
+    text: TextFormat | None = None,
+    threads: int | None = None,
+    client: Any = None,
+) -> Plan:
+    """The standard error to expect of each coefficient, if `select` chose k rows to measure.
+
+    Args:
+        k: One number of new rows, or several. By default, a few from 100 to 2,000.
+        sd: Your guess at the standard deviation of the response about the model, and about the
+            proxy if there is one. With `measured`, the responses take its place.
+        precision: The standard error that is wanted, for which the plan finds k. One number is
+            for the `focus`, or else for every slope. A dict gives one for each term that it names.
+
+    The other arguments are those of `select`.
+    """
+    model, chosen_by = models.resolve(family, None), resolve(method)
+    asked, seed = StudyOptions(measured, proxy, focus), whole_number("seed", seed, None)
+    asked.require_method(chosen_by)
+    if chosen_by.uses_response or model.name == "quantile":
+        raise OptionError("plan is for the mean of a response that is not known. Use compare.")
+    options = DataOptions(
+        weights=weights,
+        sampling_weights=sampling_weights,
+        frequency_weights=frequency_weights,
+        text=text,
+        threads=threads,
+        client=client,
+    )
+    opened, notes = OpenStudy.of(data, formula, asked, options, model), Notes()
+    study = opened.study
+    ks, wanted = _sizes(k, study), _wanted_errors(precision, study)
+    sd = _checked_sd(sd, study, notes)
+    curve = trace_curve(study, chosen_by, ks, wanted**2, sd, seed)
+    notes.on_rows(study.long)
+    if ks[-1] > curve.k[-1]:
+        notes.append(f"Only {curve.k[-1]:,} rows are left, so a larger k measures just those.")
+
+    names = ["Intercept", *study.design.names]
+    places = range(0 if study.long.intercept else 1, len(names))
+    lines = [(names[at], own, np.sqrt(curve.at(own)[at])) for at in places for own in ks]
+    goals = [
+        (names[at], wanted[at], curve.needed(at, wanted[at] ** 2), np.sqrt(curve.variances[-1, at]))
+        for at in places
+        if np.isfinite(wanted[at])
+    ]
+    needed = pd.DataFrame(goals, columns=["term", "precision", "k", "least_std_error"])
+    return Plan(
+        table=pd.DataFrame(lines, columns=["term", "k", "std_error"]),
+        needed=needed.astype({"k": "Int64"}).set_index("term"),
+        formula=str(study.design.formula),
+        family=model.name,
+        method=chosen_by.name,
+        sd=sd,
+        rows=study.long.counts.usable,
+        measured=curve.measured,
+        focus=[names[at] for at in study.focus],
+        notes=list(notes),
+        inputs=opened.inputs,
+    )
+
+
+def _sizes(k: Any, study: Study) -> list[int]:
+    count, earlier = study.width + study.long.intercept, len(study.earlier)
+    if k is None:
+        usual = [own for own in _USUAL_K if 2 * count <= own + earlier < study.long.size]
+        return usual or [min(2 * count, study.long.size)]
+    given = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else [k]
+    if not (ks := sorted({whole_number("k", own, 0 if earlier else 1) for own in given})):
+        raise OptionError("k is an empty list. Give at least one number of rows, or leave it out.")
+    study.require_enough(ks[0])
+    return ks
+
+
+def _wanted_errors(precision: Any, study: Study) -> Floats:
+    """For each coefficient. It is infinite where nothing is asked."""
+    wanted = np.full(study.width + 1, np.inf)
+    if isinstance(precision, Mapping):
+        for term, error in precision.items():
+            wanted[places_of(study.design, term, "precision")] = _positive("precision", error)
+    elif precision is not None:
+        places = study.focus if len(study.focus) else slice(1 if study.width else 0, None)
+        wanted[places] = _positive("precision", precision)
+    return wanted
+
+
+def _checked_sd(sd: Any, study: Study, notes: Notes) -> float | None:
+    """None if the measured responses show it."""
+    name = study.model.name
+    if Pilot.of(study):
+        if sd is not None:
+            raise OptionError("The measured responses show the errors' size, so leave sd out.")
+        return None
+    if sd is None and name != "gaussian":
+        raise OptionError(
+            f"Without enough measured responses, a {name} plan needs sd: "
+            f"{_MEANING_OF_SD.get(name, 'that of the errors')}."
+        )
+    if sd is None and len(study.earlier):
+        raise OptionError(
+            "measured has too few responses to show the errors' size. Name the response in the "
+            "formula, or give sd."
+        )
+    if sd is None:
+        notes.append("No sd was given, so the errors are in units of the residuals' sd.")
+    if study.has_proxy:
+        notes.append(
+            "sd is taken as what the proxy leaves unexplained. The table's own sampling variance "
+            "is left out, which matters only if k is a large share of its rows."
+        )
+    sd = 1.0 if sd is None else _positive("sd", sd)
+    if name == "binomial" and sd > 0.5:
+        raise OptionError(f"Under binomial, sd is {_MEANING_OF_SD[name]}, so it is at most 0.5.")
+    return sd
+
+
+def _positive(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise OptionError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)

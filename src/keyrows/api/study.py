@@ -1,0 +1,164 @@
+"""From the arguments `measured`, `proxy` and `focus` to a `Study`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from keyrows.api.options import DataOptions
+from keyrows.api.problem import Problem
+from keyrows.api.proxy import WithProxy, open_with_proxy
+from keyrows.arrays import Ints
+from keyrows.design.design import Design
+from keyrows.design.parsing import parse
+from keyrows.errors import DataError, OptionError, suggestion
+from keyrows.inference.restrictions import named_columns
+from keyrows.measuring.pilot import CANONICAL
+from keyrows.measuring.study import Earlier, Study
+from keyrows.methods import Method, Optimal, Spread
+from keyrows.models.base import Model
+from keyrows.reductions.roles import Role
+from keyrows.sources.inputs import Inputs
+from keyrows.storage.worksheet import Measured, read_measured
+
+
+@dataclass(frozen=True, eq=False)
+class StudyOptions:
+    """As the user gave them. `select` says what each means."""
+
+    measured: Any = None
+    proxy: Any = None
+    focus: Any = None
+
+    @property
+    def given(self) -> list[str]:
+        return [own.name for own in fields(self) if getattr(self, own.name) is not None]
+
+    def require_method(self, method: Method) -> None:
+        for name in self.given:
+            suited = (Spread, Optimal) if name == "measured" else (Spread,)
+            if not isinstance(method, suited):
+                names = " and ".join(own().name for own in suited)
+                raise OptionError(
+                    f"{name} works with {names}, and not with {method.name}. Leave method out."
+                )
+
+    def require_model(self, model: Model) -> None:
+        for name in self.given if model.name not in CANONICAL else ():
+            if name != "measured":
+                raise OptionError(
+                    f"{name} works for least squares, logistic and Poisson regression, and not for "
+                    f"a {model.name} model. Leave it out."
+                )
+
+
+@dataclass(frozen=True)
+class OpenStudy:
+    study: Study
+    problem: Problem  # of the model's own terms, with no response
+    earlier: Measured | None
+
+    @classmethod
+    def of(
+        cls,
+        data: Any,
+        formula: Any,
+        asked: StudyOptions,
+        options: DataOptions,
+        model: Model,
+        *,
+        intercept: bool = True,
+        main_effects: bool = False,
+    ) -> OpenStudy:
+        asked.require_model(model)
+        problem = open_with_proxy(data, formula, asked.proxy, options, model, intercept)
+        if Role.SELECTION in problem.weights:
+            raise OptionError(
+                "The data is a worksheet. Give the whole table as the data, and the worksheet as "
+                "measured."
+            )
+        table = problem.main_effects() if main_effects else problem.table
+        design, partitions = table.design, problem.reading.partitions
+        if isinstance(problem, WithProxy):
+            table = problem.beside(table)
+        sheets, earlier = None, Earlier()
+        if asked.measured is not None:
+            sheets = _read(asked.measured, problem)
+            design, earlier = _with_responses(design, sheets, formula, model)
+            table = table.expecting(earlier.rows)
+        focus = places_of(design, asked.focus, "focus")
+        return cls(Study(design, table, partitions, model, focus, earlier), problem, sheets)
+
+    @property
+    def inputs(self) -> Inputs:
+        inputs = self.problem.source.inputs
+        return inputs | self.earlier.inputs if self.earlier else inputs
+
+
+def places_of(design: Design, terms: Any, argument: str) -> Ints:
+    """The places among the coefficients of a term or a coefficient, or of a list of them."""
+    if terms is None:
+        return np.empty(0, np.int64)
+    names = list(terms) if isinstance(terms, list | tuple) else [terms]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise OptionError(f'{argument} must name a term, such as "dose", or a list of terms.')
+    known = {
+        name.replace("`", "").replace(" ", ""): own for name, own in named_columns(design).items()
+    }
+    known |= (exact := named_columns(design))
+    places = []
+    for name in names:
+        own = known.get(name, known.get(name.replace("`", "").replace(" ", "")))
+        if own is None:
+            raise OptionError(
+                f"{argument} names {name!r}, which is no term or coefficient of the model. "
+                f"{suggestion(name, exact)}"
+            )
+        places.append(own)
+    return np.unique(np.concatenate(places))
+
+
+def _read(measured: Any, problem: Problem) -> Measured:
+    problem.source.require_fixed_order(
+        "the rows in measured cannot be found again", "Write the table to a file, and give that"
+    )
+    sheets = read_measured(
+        measured,
+        problem.response_columns,
+        problem.source,
+        problem.table.size,
+        problem.engine,
+        predictors=problem.formula.columns,
+        text=problem.text,
+    )
+    whole, own = sheets.weights, sheets.selection_weights
+    sampled = whole is not None and own is not None and not np.allclose(whole, own, equal_nan=True)
+    if sampled and Role.SAMPLING not in problem.weights:
+        raise OptionError(
+            "The rows in measured were chosen with sampling_weights. Give the same ones here."
+        )
+    return sheets
+
+
+def _with_responses(
+    design: Design, sheets: Measured, formula: Any, model: Model
+) -> tuple[Design, Earlier]:
+    """The design with its response, which is computed from the measurements alone."""
+    response = parse(formula).response if isinstance(formula, str) else None
+    values = np.full(len(sheets), np.nan)
+    if response and sheets.answered.any():
+        alone = Problem.open(
+            sheets.responses, f"{response.code} ~ 1", DataOptions(threads=1), model
+        )
+        try:
+            table = alone.table
+            model.solve(table)  # which checks that the responses suit the family
+        except DataError as error:
+            raise DataError(f"In measured, with its lines sorted by _row: {error}") from error
+        values = table.take(np.arange(table.size)).response
+        formula = replace(design.formula, response=table.design.formula.response)
+        design = replace(design, formula=formula, states={**table.design.states, **design.states})
+    # A sheet that does not give the table's length is too old to keep two kinds of weight apart.
+    return design, Earlier(sheets.rows, values, sheets.selection_weights, sheets.table_size is None)

@@ -1,0 +1,114 @@
+"""The standard errors to expect from rows that are not yet measured."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from keyrows.arrays import Floats
+from keyrows.inference.scores import FULL_LEVERAGE, independent_copies
+from keyrows.measuring.rounds import Round
+from keyrows.plane import shifted
+from keyrows.reductions.block import Block
+from keyrows.reductions.roles import Role
+from keyrows.reductions.rows import Rows
+from keyrows.reductions.sweep import Center
+
+_PRIOR_ROWS = 30  # a coefficient's own scale counts for half when it rests on so many residuals
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A coefficient's variance is φ Σ a² v over a sample, plus the table's own sampling variance.
+
+    Here a is a row's influence on the coefficient, v is its variance under the pilot, and φ is a
+    scale: the square of `sd` if that is given, and otherwise what the measured residuals show.
+    """
+
+    round: Round
+    sd: float | None
+
+    def variances(self, rows: Rows) -> Floats:
+        """Of the usual coefficients, once these weighted rows of the long table are measured."""
+        influence, _ = self._influence(rows)
+        variances = self._scales * (self._row_variances(rows) @ influence**2) + self._of_table
+        study = self.round.study
+        names = np.array(["", *study.design.names], dtype=object)
+        variances[np.isin(names, study.lost_columns(study.long.of(rows)))] = np.inf
+        return np.where(self.round.projection.solution.basis.kept, variances, np.nan)
+
+    def of_all_rows(self) -> Floats:
+        """The variances if every row were measured, from the pool that stands for them."""
+        rows = self._pool_rows
+        influence, _ = self._influence(rows)
+        own = self._row_variances(rows.without(Role.SELECTION)) / rows.values[Role.SELECTION]
+        return self._scales * (own @ influence**2) + self._of_table
+
+    @cached_property
+    def _pool_rows(self) -> Rows:
+        return self.round.pool.rows.selected_with(1 / self.round.pool.probability)
+
+    def _row_variances(self, rows: Rows) -> Floats:
+        copies = independent_copies(rows)
+        variances = self.round.pilot.sd(rows) ** 2 / rows.values.get(Role.PRECISION, 1.0)
+        return variances if copies is None else variances / copies
+
+    def _influence(self, rows: Rows) -> tuple[Floats, Floats]:
+        """How far a unit of each row's response moves each coefficient; and each row's leverage."""
+        study, long_model = self.round.study, self.round.pilot.long_model
+        table = study.long.of(rows.without(Role.RESPONSE).map(long_model.reweighted))
+        center, whitener = table.origin.x, table.basis.whitener
+        u = Block(0, rows.block().x).tile(Center(center, 0.0)).z @ whitener
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        derivative = self.round.projection.derivative(np.zeros(study.width), center)
+        leverage = (u**2).sum(axis=1) * weights * long_model.curvature(rows.block())
+        return weights[:, None] * u @ (derivative @ whitener).T, leverage
+
+    @cached_property
+    def _scales(self) -> Floats:
+        """φ for each coefficient: its sandwich over the pilot's figure, on the measured rows.
+
+        Few residuals carry a rare level's, so each is shrunk towards the mean of them all.
+        """
+        study = self.round.study
+        if self.sd is not None:
+            # For events and counts, the variance is also the curvature that divides it.
+            return np.full(
+                study.width + 1, self.sd ** (-2 if study.model.dispersion_is_known else 2)
+            )
+        rows = study.require_measured()
+        influence, leverage = self._influence(rows)
+        copies = independent_copies(rows)
+        copies = np.ones(len(rows)) if copies is None else copies
+        leverage = leverage / copies
+        seen = leverage < FULL_LEVERAGE
+        residuals = (rows.response - self.round.pilot.long_model.mean(rows.block()))[seen]
+        squares = influence[seen] ** 2
+        found = residuals**2 / (1 - leverage[seen]) / copies[seen] @ squares
+        expected = self._row_variances(rows)[seen, None] * squares
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = found / expected.sum(axis=0)
+            counts = np.nan_to_num(expected.sum(axis=0) ** 2 / (expected**2).sum(axis=0))
+        ratios = np.nan_to_num(ratios)
+        common = ratios @ counts / counts.sum()
+        return (ratios * counts + common * _PRIOR_ROWS) / (counts + _PRIOR_ROWS)
+
+    @cached_property
+    def _of_table(self) -> Floats:
+        """What the proxy explains is known for every row, but still varies from table to table."""
+        projection, study = self.round.projection, self.round.study
+        if self.sd is not None or not study.has_proxy:
+            return np.zeros(study.width + 1)
+        rows = self._pool_rows
+        block = projection.long_model.predicted(study.width, rows.block())
+        solution = projection.solution
+        plane, whitener = solution.plane, solution.basis.whitener
+        tile = Block(0, block.x).tile(Center(plane.center, 0.0))
+        offset = 0.0 if rows.offset is None else rows.offset
+        gaps = block.response - solution.model.mean(tile.z @ plane.coefficients + offset)
+        influence = tile.z @ whitener @ shifted(whitener, -plane.center).T
+        counted = rows.values[Role.SELECTION] * rows.values.get(Role.FREQUENCY, 1.0)
+        assert rows.weights is not None
+        return (rows.weights * gaps) ** 2 / counted @ influence**2
