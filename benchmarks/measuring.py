@@ -1,0 +1,255 @@
+"""A measuring study on real tables: what a proxy, rounds and a focus gain, and how well plan sees.
+
+A gain is the excess squared error of a uniform sample of 1,000 rows over that of the method. The
+former is its large-sample value, which has no Monte Carlo error and is a little too small.
+"""
+
+import tempfile
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+from accuracy import DATA
+from formulaic import model_matrix
+from measure import against, header, ms, peak_memory, race, row
+
+import keyrows as kr
+
+MOST_ROWS, BUDGET, ROUNDS = 60_000, 1000, (300, 700)
+FLIGHT = "distance + hour + origin + C(month)"
+YEARS = " + ".join(f"YR{year}" for year in range(20, 29))
+STUDIES = {  # the table, formula, family, proxy and focus
+    "flights, delay": ("nycflights13", f"arr_delay ~ {FLIGHT}", "gaussian", "dep_delay", "hour"),
+    "diamonds": (
+        "diamonds",
+        "log(price) ~ depth + table + cut + color + clarity",
+        *("gaussian", "log(carat)", "table"),
+    ),
+    "flights, late": ("nycflights13", f"late ~ {FLIGHT}", "binomial", "lateness", "hour"),
+    "blogfeedback": (
+        "blogfeedback",
+        "popular ~ log1p(x1) + log1p(x62) + x61",
+        *("binomial", "log1p(x52)", "x61"),
+    ),
+    "bemtpl97": (
+        "bemtpl97",
+        "claim ~ ageph + bm + power + agec + coverage + sex + fuel",
+        *("binomial", None, "bm"),
+    ),
+    "census1970_ak": ("census1970_ak", f"LWKLYWGE ~ EDUC + {YEARS}", "gaussian", None, "EDUC"),
+}
+
+
+@dataclass
+class Study:
+    """A table whose responses are revealed only for the chosen rows, and its exact fit."""
+
+    name: str
+    frame: pd.DataFrame
+    formula: str
+    family: str
+    proxy: str | None
+    focus: str
+
+    def glm(self, formula):
+        y, x = model_matrix(formula, self.frame, context={"log1p": np.log1p})
+        family = sm.families.Binomial() if self.family == "binomial" else sm.families.Gaussian()
+        return sm.GLM(pd.DataFrame(y).astype(float), pd.DataFrame(x).astype(float), family).fit()
+
+    @cached_property
+    def exact(self):
+        return self.glm(self.formula)
+
+    @cached_property
+    def root(self):
+        """R, for which ‖R (β̂ − β)‖² is the excess deviance."""
+        return np.linalg.cholesky(np.linalg.inv(self.exact.normalized_cov_params)).T
+
+    @cached_property
+    def uniform_covariance(self):
+        scores = self.exact.model.exog * self.exact.resid_response.to_numpy()[:, None]
+        influence = scores @ self.exact.normalized_cov_params.to_numpy()
+        return (len(self.frame) / BUDGET - 1) * influence.T @ influence
+
+    @cached_property
+    def response(self):
+        left = self.formula.partition(" ~")[0]
+        return left.removeprefix("log(").removesuffix(")")
+
+    def measure(self, rounds, seed, **options):
+        """The rows of all these rounds, with their weights and responses."""
+        sheet, given = None, {"formula": self.formula, "family": self.family, "threads": 1}
+        for k in rounds:
+            picked = kr.select(self.frame, k, measured=sheet, seed=seed, **given, **options)
+            response = self.frame[self.response].to_numpy()[picked.rows]
+            columns = {"_row": picked.rows, "_weight": picked.weights, self.response: response}
+            sheet = pd.DataFrame(columns)
+        return sheet
+
+    def run(self, rounds, seeds, proxy=None, focus=None):
+        errors, covered, reported = [], [], []
+        for seed in range(seeds):
+            sheet = self.measure(rounds, seed, proxy=proxy, focus=focus)
+            fit = kr.fit(
+                self.frame, self.formula, family=self.family, measured=sheet, proxy=proxy, threads=1
+            )
+            exact = self.exact.params
+            limits = fit.conf_int().loc[exact.index]
+            errors.append((fit.params - exact)[exact.index])
+            covered.append((limits[0] <= exact) & (exact <= limits[1]))
+            reported.append(fit.bse[exact.index])
+        return Runs(self, *map(pd.DataFrame, (errors, covered, reported)))
+
+    def ppi(self, seeds):
+        """PPI++ on uniform rows. Its guess is the long model, fitted to every row's response."""
+        import ppi_py
+
+        estimate = {"gaussian": ppi_py.ppi_ols_pointestimate}.get(
+            self.family, ppi_py.ppi_logistic_pointestimate
+        )
+        guess = self.glm(f"{self.formula} + {self.proxy}").fittedvalues.to_numpy()
+        # Whitened, so that it tunes its λ for the very error that is scored.
+        turn = np.linalg.inv(self.root) * np.sqrt(len(guess))
+        x, y, errors = self.exact.model.exog @ turn, self.exact.model.endog, []
+        for seed in range(seeds):
+            own = np.random.default_rng(seed).permutation(len(y)) < BUDGET
+            if kr.fit(self.frame[own], self.formula, family=self.family).params.notna().all():
+                found = estimate(x[own], y[own], guess[own], x[~own], guess[~own])
+                errors.append(turn @ found - self.exact.params)
+        return Runs(self, pd.DataFrame(errors))
+
+
+@dataclass
+class Runs:
+    """A row for each seed. A run that was separated counts against coverage, and has no error."""
+
+    study: Study
+    errors: pd.DataFrame
+    covered: pd.DataFrame | None = None
+    reported: pd.DataFrame | None = None
+
+    def gain(self, term=None):
+        """With its relative Monte Carlo error."""
+        root = self.study.root
+        if term:
+            root = (self.errors.columns == term)[None].astype(float)
+        excess = ((self.errors.dropna().to_numpy() @ root.T) ** 2).sum(axis=1)
+        uniform = np.trace(root @ self.study.uniform_covariance @ root.T)
+        return uniform / excess.mean(), excess.std() / excess.mean() / np.sqrt(len(excess))
+
+    def coverage(self, term=None):
+        covered = self.covered[term] if term else self.covered.to_numpy()
+        return against(100 * covered.mean(), least=92)
+
+
+@cache
+def studies():
+    if not DATA.is_dir():
+        print(f"\nThe measuring studies are skipped: there is no {DATA}.")
+        return []
+    return [Study(name, _table(table), *rest) for name, (table, *rest) in STUDIES.items()]
+
+
+@cache
+def _table(name):
+    frame = pd.read_parquet(DATA / f"{name}.parquet")
+    if name == "nycflights13":
+        frame = frame[["arr_delay", "dep_delay", "distance", "hour", "origin", "month"]].dropna()
+        frame = frame.assign(
+            late=1.0 * (frame.arr_delay > 60), lateness=np.arcsinh(frame.dep_delay / 30)
+        )
+    if name == "blogfeedback":
+        frame = frame[["x1", "x52", "x61", "x62"]].assign(popular=1.0 * (frame.comments > 10))
+    frame = frame.sample(min(len(frame), MOST_ROWS), random_state=0).sort_index()
+    frame = frame.reset_index(drop=True)
+    text = frame.select_dtypes(["category", "object", "string"])
+    frame[list(text)] = text.astype(str).astype("category")
+    return frame.assign(noise=np.random.default_rng(0).normal(size=len(frame)))
+
+
+def shown(gain, **limits):
+    return f"{against(gain[0], **limits)} ± {gain[1]:.0%}"
+
+
+def ratio(a, b):
+    return a[0] / b[0], np.hypot(a[1], b[1])
+
+
+def geometric_mean(gains):
+    values, errors = np.transpose(gains)
+    return np.exp(np.log(values).mean()), np.linalg.norm(errors) / len(errors)
+
+
+def proxy_gains(seeds=200):
+    columns = ("PPI++", "one round", "300 + 700", "over PPI++", "coverage: one round, two")
+    header(f"Gains with a proxy, over {seeds} seeds", "study", *columns)
+    ratios = []
+    for study in (own for own in studies() if own.proxy):
+        rival = study.ppi(seeds).gain()
+        one, two = (study.run(rounds, seeds, study.proxy) for rounds in ([BUDGET], ROUNDS))
+        ratios.append(ratio(two.gain(), rival))
+        gains = map(shown, (rival, one.gain(), two.gain(), ratios[-1]))
+        row(study.name, *gains, f"{one.coverage()}, {two.coverage()}")
+    if ratios:
+        row("geometric mean", "", "", "", shown(geometric_mean(ratios), least=1.3), "")
+
+
+def rounds_and_focus(seeds=200):
+    columns = ("one round", "300 + 700", "noise as proxy", "focus, on its term", "coverage of each")
+    header(f"Gains with no useful proxy, over {seeds} seeds", "study", *columns)
+    gains = []
+    for study in studies():
+        runs = [study.run([BUDGET], seeds), study.run(ROUNDS, seeds)]
+        runs.append(study.run(ROUNDS, seeds, "noise"))
+        focused = study.run([BUDGET], seeds, focus=study.focus)
+        gains.append([*(own.gain() for own in runs), focused.gain(study.focus)])
+        coverage = [*(own.coverage() for own in runs), focused.coverage(study.focus)]
+        row(study.name, *map(shown, gains[-1]), ", ".join(coverage))
+    if gains:
+        one, two, noise, focus = map(geometric_mean, zip(*gains, strict=True))
+        cells = shown(two, least=one[0] / 1.05), shown(noise, least=two[0] / 1.05)
+        row("geometric mean", shown(one), *cells, shown(focus, least=1.4), "")
+
+
+def plan_accuracy(seeds=200, pilots=10):
+    columns = ("median", "least", "most", "within 15%", "median, of the reported errors")
+    header(f"Plans after 300 rows, over the errors of {seeds} studies", "study", *columns)
+    for study in studies():
+        runs, plans = study.run(ROUNDS, seeds, study.proxy), []
+        for seed in range(pilots):
+            sheet = study.measure(ROUNDS[:1], seed, proxy=study.proxy)
+            given = {"measured": sheet, "proxy": study.proxy, "family": study.family, "threads": 1}
+            plan = kr.plan(study.frame, study.formula, ROUNDS[1], **given)
+            plans.append(plan.table.set_index("term").std_error)
+        # The runs all share one table, whose own sampling variance a plan includes.
+        own = study.uniform_covariance.diagonal() / (len(study.frame) / BUDGET - 1)
+        ratios = pd.DataFrame(plans) / np.sqrt((runs.errors**2).mean() + own)
+        typical, near = ratios.median(), (abs(ratios - 1) <= 0.15).to_numpy().mean()
+        reported = (pd.DataFrame(plans).median() / runs.reported.median()).median()
+        median = against(typical.median(), 1.15, 0.85)
+        row(study.name, median, typical.min(), typical.max(), f"{near:.0%}", reported)
+
+
+def study_speed(sizes=(1_000_000, 4_000_000)):
+    columns = ("plain", "proxy and focus", "and measured", "peak MB: plain, study with fit")
+    header("select of 700 from Parquet with 10 predictors and a proxy", "rows", *columns)
+    with tempfile.TemporaryDirectory() as folder:
+        for n in sizes:
+            path, sheet = (str(Path(folder) / f"{name}{n}.parquet") for name in ("table", "sheet"))
+            kr.Simulation(n, 11).write(path)
+            formula = "y ~ " + " + ".join(f"x{j}" for j in range(10))
+            kr.select(path, 300, formula=formula, proxy="x10").write(sheet)
+            plain = partial(kr.select, path, 700, formula=formula)
+            aimed = partial(plain, proxy="x10", focus="x0")
+            times = race({0: plain, 1: aimed, 2: partial(aimed, measured=sheet)}, rounds=(2, 5))
+            cells = [f"{ms(times[i])} ({against(times[i] / times[0], 2)}×)" for i in (1, 2)]
+            call = f"import keyrows as kr; kr.select({path!r}, 700, formula={formula!r}"
+            more = f"proxy='x10', measured={sheet!r})"
+            jobs = (f"{call})", f"{call}, {more}; kr.fit({path!r}, {formula!r}, {more}")
+            row(f"{n:,}", ms(times[0]), *cells, ", ".join(f"{peak_memory(j):.0f}" for j in jobs))
+
+
+SECTIONS = [proxy_gains, rounds_and_focus, plan_accuracy, study_speed]
