@@ -45,7 +45,7 @@ class SLev(Method):
         ]
         found = table.tops(*tops)
         draws = [
-            _with_replacement(leaders, count, top.ties)
+            with_replacement(leaders, count, top.ties)
             for leaders, top, (_, count) in zip(found, tops, parts, strict=True)
         ]
         rows = np.sort(np.concatenate(draws))
@@ -87,7 +87,7 @@ class BFSLev(SLev):
         return Leverage(origin.x, whitener @ (2.0 * signs.reshape(rank, -1) - 1))
 
 
-def _with_replacement(leaders: Leaders, count: int, key: int) -> Ints:
+def with_replacement(leaders: Leaders, count: int, key: int) -> Ints:
     """Independent draws, from the rows in the order in which such draws would first meet them.
 
     Score over an exponential waiting time gives that order. Each draw then either repeats a row
