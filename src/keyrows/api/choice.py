@@ -10,8 +10,9 @@ from keyrows.api.selection import Selection
 from keyrows.arguments import whole_number
 from keyrows.errors import OptionError
 from keyrows.methods import Method, resolve
-from keyrows.methods.choosing import choose_sample
+from keyrows.methods.choosing import choose_rows, choose_sample
 from keyrows.models.base import Model
+from keyrows.models.least_squares import LEAST_SQUARES
 from keyrows.table.table import Table
 
 
@@ -29,6 +30,8 @@ class Choice:
         cls, k: Any, method: str | Method | None, seed: Any, main_effects: bool, model: Model
     ) -> Choice:
         seed = whole_number("seed", seed, None)
+        if method is None and model != LEAST_SQUARES:
+            method = "influence"
         return cls(whole_number("k", k), resolve(method), seed, main_effects)
 
     def make(self, problem: Problem, table: Table) -> Selection:
@@ -36,8 +39,13 @@ class Choice:
         k, q = self.k, table.width + table.intercept
         if k < q and k < table.size:
             raise OptionError(f"k = {k:,} is too small: the model has {q:,} coefficients.")
-        chosen_on = problem.main_effects() if self.main_effects else table
-        sample, counts = choose_sample(chosen_on, k, self.method, self.seed), chosen_on.counts
+        if self.main_effects:
+            chosen_on = problem.main_effects()
+            sample = choose_sample(chosen_on, k, self.method, self.seed, problem.model)
+            rows, counts = table.rows_of(sample), chosen_on.counts
+        else:
+            sample, rows = choose_rows(table, k, self.method, self.seed, problem.model)
+            counts = table.counts
         every_row = f"k is at least the {counts.usable:,} usable rows, so every row is used."
         notes = [every_row] if k >= counts.usable else []
-        return Selection(sample, k, self.seed, counts, notes, problem, table.rows_of(sample))
+        return Selection(sample, k, self.seed, counts, notes, problem, rows)

@@ -7,7 +7,10 @@ from typer import Argument, Option
 
 from keyrows.errors import OptionError
 
-METHOD_NAMES = "spread, ssda, iboss, iboss-independent, optimal, uniform, lev, slev, bfslev or rbis"
+METHOD_NAMES = (
+    "spread, influence, ssda, iboss, iboss-independent, optimal, uniform, lev, slev, bfslev, "
+    "osmac or rbis"
+)
 
 Data = Annotated[
     list[str],

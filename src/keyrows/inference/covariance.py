@@ -10,14 +10,16 @@ import numpy as np
 from keyrows.arrays import Floats, Mask
 from keyrows.errors import OptionError, suggestion
 from keyrows.inference.cluster_errors import cluster_middle
+from keyrows.inference.draw_errors import draw_meat, spread_middle
 from keyrows.inference.estimate import Estimate
 from keyrows.inference.row_errors import adjusted_row_middle, row_middle
 from keyrows.inference.scores import Middle, Scores
 from keyrows.models.base import Model, Solution
+from keyrows.models.least_squares import LEAST_SQUARES
 from keyrows.plane import shifted
 from keyrows.reductions.block import Block
 from keyrows.reductions.roles import Role
-from keyrows.table.sample import Sample
+from keyrows.table.sample import Sample, Spreading
 from keyrows.table.table import Table
 
 ROBUST = "robust"  # HC3, or CR2 with clusters, and each coefficient's own degrees of freedom
@@ -61,7 +63,12 @@ def with_errors(
         cov_type={ROBUST: "CR2" if table.design.clusters else "HC3"}.get(cov_type, cov_type),
         clusters={},
     )
+    spreading = sample.spreading if sample else None
     if cov_type == "classical":
+        # The textbook formula for least squares scales itself to a sample, by its dispersion.
+        if spreading or (Role.SELECTION in table.roles and solution.model != LEAST_SQUARES):
+            scores = Scores(solution.model, plane, whitener)
+            return _classical_and_drawn(estimate, table, scores, spreading)
         return estimate
     if df <= 0:
         return replace(estimate, covariance=np.full_like(estimate.covariance, np.nan))
@@ -69,11 +76,27 @@ def with_errors(
         table = solution.rests_on.map(_as_frequencies)
         estimate = replace(estimate, cov_type="approximate")
     scores = Scores(solution.model, plane, whitener)
-    return _sandwiched(estimate, table, scores, cov_type, solution.dispersion)
+    return _sandwiched(estimate, table, scores, cov_type, solution.dispersion, spreading)
+
+
+def _classical_and_drawn(
+    estimate: Estimate, table: Table, scores: Scores, spreading: Spreading | None
+) -> Estimate:
+    """The classical covariance of a fit to all rows, and the variance that drawing a sample adds."""
+    covariance = estimate.covariance
+    if not scores.model.dispersion_is_known:  # its squares were summed as if over all rows
+        covariance = covariance * estimate.df_resid / (table.moments.represented - scores.rank)
+    drawn = scores.whitener @ draw_meat(table, scores, spreading) @ scores.whitener.T
+    return replace(estimate, covariance=covariance + drawn)
 
 
 def _sandwiched(
-    estimate: Estimate, table: Table, scores: Scores, cov_type: str, dispersion: float
+    estimate: Estimate,
+    table: Table,
+    scores: Scores,
+    cov_type: str,
+    dispersion: float,
+    spreading: Spreading | None,
 ) -> Estimate:
     whitener, kept, df_resid = scores.whitener, estimate.kept, estimate.df_resid
     # Each coefficient as a direction in the whitened coordinates.
@@ -86,6 +109,9 @@ def _sandwiched(
         wanted = contrasts if cov_type == ROBUST else None
         middle, one_way, clusters = cluster_middle(table, scores, wanted)
         df_resid = min(clusters.values()) - 1
+    elif cov_type == ROBUST and spreading:
+        middle = spread_middle(table, scores, contrasts, spreading)
+        estimate = replace(estimate, cov_type="spread HC3")
     elif cov_type == ROBUST:
         middle = adjusted_row_middle(table, scores, contrasts)
     else:

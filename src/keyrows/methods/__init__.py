@@ -3,8 +3,10 @@
 from keyrows.errors import OptionError, suggestion
 from keyrows.methods.base import Method
 from keyrows.methods.iboss import IBOSS, RBIS
+from keyrows.methods.influence import Influence
 from keyrows.methods.leverage import BFSLev, Lev, SLev
 from keyrows.methods.optimal import Optimal
+from keyrows.methods.osmac import OSMAC
 from keyrows.methods.spread import Spread
 from keyrows.methods.ssda import SSDA
 from keyrows.methods.uniform import Uniform
@@ -12,9 +14,11 @@ from keyrows.methods.uniform import Uniform
 __all__ = [
     "IBOSS",
     "METHODS",
+    "OSMAC",
     "RBIS",
     "SSDA",
     "BFSLev",
+    "Influence",
     "Lev",
     "Method",
     "Optimal",
@@ -34,6 +38,8 @@ METHODS: dict[str, Method] = {
     "slev": SLev(),
     "bfslev": BFSLev(),
     "rbis": RBIS(),
+    "influence": Influence(),
+    "osmac": OSMAC(),
 }
 
 

@@ -4,6 +4,9 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 from keyrows.arrays import Floats, Ints
+from keyrows.models.base import Model
+from keyrows.models.least_squares import LEAST_SQUARES
+from keyrows.table.sample import Spreading
 from keyrows.table.table import Table
 
 
@@ -21,6 +24,11 @@ class Method(ABC):
         return type(self).__name__.lower()
 
     @property
+    def biased(self) -> bool:
+        """Whether it chooses rows by their responses, and has no weights that make up for that."""
+        return self.uses_response and not self.random
+
+    @property
     def takes_extremes(self) -> bool:
         """Whether its fit is right only if the model holds at the rows that it takes."""
         return not (self.random or self.uses_response)
@@ -28,3 +36,19 @@ class Method(ABC):
     @abstractmethod
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
         """At most k usable rows. The table may turn out to have fewer than k."""
+
+
+class ModelMethod(Method):
+    """A probability sample that looks at the residuals of the model that is to be fitted."""
+
+    random = True
+    uses_response = True
+
+    @abstractmethod
+    def choose_for(
+        self, model: Model, table: Table, k: int, seed: int
+    ) -> tuple[Chosen, Spreading | None]:
+        """As `choose`, for any model, and with what the standard errors need to know."""
+
+    def choose(self, table: Table, k: int, seed: int) -> Chosen:
+        return self.choose_for(LEAST_SQUARES, table, k, seed)[0]

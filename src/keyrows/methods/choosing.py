@@ -1,27 +1,67 @@
 """Runs a method on a table. This is the one place where what it returns becomes a Sample."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from keyrows.errors import DataError, OptionError
-from keyrows.methods.base import Chosen, Method
+from keyrows.methods.base import Chosen, Method, ModelMethod
+from keyrows.methods.iboss import RBIS
+from keyrows.methods.pilot import classes_of, has_events
+from keyrows.methods.reweighting import reweighted
+from keyrows.models.base import Model
+from keyrows.models.glm import GLM
+from keyrows.models.least_squares import LEAST_SQUARES
+from keyrows.reductions.roles import Role
+from keyrows.reductions.rows import Rows
 from keyrows.methods.uniform import Uniform
 from keyrows.table.sample import Sample
 from keyrows.table.table import Table
 
 
-def choose_sample(table: Table, k: int, method: Method, seed: int) -> Sample:
+def choose_sample(
+    table: Table, k: int, method: Method, seed: int, model: Model = LEAST_SQUARES
+) -> Sample:
     """The method's k rows, or every usable row if there are no more than k."""
+    return _choose(table, k, method, seed, model)[0]
+
+
+def choose_rows(
+    table: Table, k: int, method: Method, seed: int, model: Model
+) -> tuple[Sample, Rows]:
+    """The sample and its rows, which are taken from the table that has just read them."""
+    sample, scanned = _choose(table, k, method, seed, model)
+    rows = scanned.rows_of(sample)
+    return sample, rows if scanned is table else rows.without(Role.WORKING)
+
+
+def _choose(table: Table, k: int, method: Method, seed: int, model: Model) -> tuple[Sample, Table]:
     if not table.intercept and not table.center.x.any():
         moments = table.moments
         if not (moments.mean.any() or moments.variance.any()):
             raise DataError(
                 "Every predictor is zero and there is no intercept: no row says anything."
             )
-    indifferent = k >= table.size or not table.width  # no row is better than another
-    chosen = None if indifferent else method.choose(table, k, seed)
+    chosen, spreading = None, None
+    if k < table.size and isinstance(method, ModelMethod):
+        chosen, spreading = method.choose_for(model, table, k, seed)
+    elif k < table.size:
+        table = _as_seen_by(method, model, table, seed)
+        if table.width:  # or else no row is better than another
+            chosen = method.choose(table, k, seed)
     if chosen is None or k >= table.counts.usable:
-        chosen = Uniform().choose(table, min(k, table.size), seed)
-    return _checked(chosen, method, table)
+        chosen, spreading = Uniform().choose(table, min(k, table.size), seed), None
+    return replace(_checked(chosen, method, table), spreading=spreading), table
+
+
+def _as_seen_by(method: Method, model: Model, table: Table, seed: int) -> Table:
+    """The table, reweighted if the model says that some rows tell more than others."""
+    if not isinstance(model, GLM) or Role.RESPONSE not in table.roles:
+        return table
+    if has_events(model) and not isinstance(method, Uniform | RBIS):  # those two ignore weights
+        return reweighted(table, model, seed)
+    classes_of(table, model, 1, seed)  # a response out of range is a fault, chosen or not
+    return table
 
 
 def _checked(chosen: Chosen, method: Method, table: Table) -> Sample:

@@ -10,10 +10,19 @@ from keyrows.arrays import Array, Floats, Ints
 
 
 @dataclass(frozen=True)
+class Spreading:
+    """How a sample was spread over a pool, so that like rows were seldom drawn together."""
+
+    chance: Floats  # that each row had of being drawn from the pool
+    order: Ints  # the positions in the sample of the rows that chance drew, like rows side by side
+
+
+@dataclass(frozen=True)
 class Sample:
     rows: Ints  # ascending; a row that was drawn twice is there twice
     weights: Floats | None  # one over each row's chance, or None if chance had no part
     method: str
+    spreading: Spreading | None = None  # if the standard errors can allow for it; no row repeats
 
     def __len__(self) -> int:
         return len(self.rows)

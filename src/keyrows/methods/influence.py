@@ -1,0 +1,81 @@
+"""A probability sample that uses the responses, for any model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from keyrows.arrays import Floats
+from keyrows.errors import OptionError
+from keyrows.methods.base import Chosen, ModelMethod
+from keyrows.methods.influence_pool import CERTAIN, influence_pool, usual_residual
+from keyrows.methods.pilot import Guess, draw_pilot, has_events, is_event, weights_of
+from keyrows.methods.pool import Pool, pool_size
+from keyrows.methods.spread import second_phase
+from keyrows.models.base import Model
+from keyrows.table.sample import Spreading
+from keyrows.table.table import Table
+
+_RESIDUAL_FLOOR = 0.2
+_EVEN_FLOOR = 0.05
+
+
+@dataclass(frozen=True)
+class Influence(ModelMethod):
+    """Aims at the fit to all rows, from the rows that pull on it hardest."""
+
+    pool: float = 15
+
+    def __post_init__(self) -> None:
+        if not self.pool >= 1:
+            raise OptionError("influence needs a pool of at least 1.")
+
+    def choose_for(self, model: Model, table: Table, k: int, seed: int) -> tuple[Chosen, Spreading]:
+        pilot = draw_pilot(table, model, seed)
+        kept = _rare_class(model, pilot.counts, k, table.width + 1)
+        guess = Guess.fitted(model, table, pilot.rows)
+        pool = influence_pool(table, guess, pilot.rows, pool_size(table, k, self.pool), kept, seed)
+        guess = Guess.fitted(model, table, pool.rows.selected_with(1 / pool.probability))
+        return _draw(pool, guess, k, kept, seed)
+
+
+def _rare_class(model: Model, counts: list[int], k: int, coefficients: int) -> bool | None:
+    """True if k has room for every event, False if it has for every other row, or else None."""
+    if has_events(model):
+        others, events = counts
+        room = min(k // 2, k - coefficients)
+        if events <= room:
+            return True
+        if others <= room and model.name == "binomial":
+            return False
+    return None
+
+
+def _draw(
+    pool: Pool, guess: Guess, k: int, kept: bool | None, seed: int
+) -> tuple[Chosen, Spreading]:
+    importance, directions = _influences(pool, guess)
+    if kept is not None:
+        importance[is_event(pool.rows) == kept] *= CERTAIN
+    positions, chance, order = second_phase(pool, importance, directions, k, seed)
+    place = np.full(len(chance), -1)
+    place[positions] = np.arange(len(positions))
+    order = place[order]
+    chosen = Chosen(pool.rows.index[positions], 1 / (pool.probability * chance)[positions])
+    return chosen, Spreading(chance[positions], order[order >= 0])
+
+
+def _influences(pool: Pool, guess: Guess) -> tuple[Floats, Floats]:
+    """The sizes of the pool's rows, and the directions in which they pull."""
+    block, weights, z = pool.rows.block(), weights_of(pool.rows), pool.z
+    residuals, squares = guess.residual(block), pool.leverage
+    curvature = guess.curvature(block)
+    if has_events(guess.model):
+        curvature = curvature / np.average(curvature, weights=weights / pool.probability)
+        products = (z.T * ((curvature + 1e-3) / pool.probability)) @ z
+        z = z @ np.linalg.inv(np.linalg.cholesky(products)).T
+        squares = np.einsum("ij,ij->i", z, z)
+    residuals /= usual_residual(guess, pool.rows, residuals, weights / pool.probability)
+    sizes = np.sqrt(weights * squares * (residuals**2 + _RESIDUAL_FLOOR**2 * curvature))
+    mean = np.sum(sizes / pool.probability) / np.sum(weights / pool.probability)
+    signs = np.where(residuals < -1e-4, -1.0, 1.0)
+    return sizes + _EVEN_FLOOR * mean * weights, z * signs[:, None]
