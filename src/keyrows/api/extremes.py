@@ -7,12 +7,13 @@ import numpy as np
 from keyrows.api.notes import Notes
 from keyrows.api.selection import Selection
 from keyrows.arrays import Ints
-from keyrows.inference.check import Check, check_fit, check_rows, other_rows
+from keyrows.inference.check import Check, check_fit, check_glm, check_rows, other_rows
 from keyrows.inference.covariance import with_errors
 from keyrows.inference.estimate import Estimate
 from keyrows.inference.intercept import mean_error_variance, through_means
 from keyrows.models.base import Model, Solution
 from keyrows.models.least_squares import LEAST_SQUARES, without_offset
+from keyrows.models.quantile import Quantile
 from keyrows.reductions.roles import REPRESENTING
 from keyrows.table.table import Table
 
@@ -29,8 +30,9 @@ class Extremes:
     ) -> "Extremes":
         # A sample cannot tell how the mean error varies when errors come in clusters.
         adjust = adjust_intercept and table.intercept and not table.design.clusters
-        adjust, check = adjust and model == LEAST_SQUARES, check and model == LEAST_SQUARES
-        rows = check_rows(table, seed) if adjust or check else np.empty(0, np.int64)
+        adjust = adjust and model == LEAST_SQUARES  # no other fit passes through the means
+        needs_rows = adjust or (check and not isinstance(model, Quantile))
+        rows = check_rows(table, seed) if needs_rows else np.empty(0, np.int64)
         return cls(adjust, check, rows)
 
     def finish(
@@ -43,6 +45,8 @@ class Extremes:
         notes: Notes,
     ) -> tuple[Estimate, Check | None]:
         """The estimate with its intercept adjusted, and the outcome of the check."""
+        if solution.model != LEAST_SQUARES:
+            return estimate, self._check_model(table, selection, solution, estimate, notes)
         whole = without_offset(table)
         chosen = selection.design_rows if whole is table else whole.take(selection.rows)
         others = other_rows(whole, self.candidates, selection.rows)
@@ -63,6 +67,36 @@ class Extremes:
         verdict = check_fit(whole, plain, chosen, others)
         notes.on_check(verdict, selection.method)
         return estimate, verdict
+
+    def _check_model(
+        self,
+        table: Table,
+        selection: Selection,
+        solution: Solution,
+        estimate: Estimate,
+        notes: Notes,
+    ) -> Check | None:
+        """The check on a GLM's working residuals. A quantile has none, and gets a note."""
+        if not self.check:
+            return None
+        if isinstance(solution.model, Quantile):
+            notes.append(
+                "There is no fit check for a quantile, so this fit is only as good as the model "
+                f"is at the extremes that {selection.method} takes."
+            )
+            return None
+        others = other_rows(table, self.candidates, selection.rows)
+        verdict = check_glm(table, solution.model, estimate, selection.design_rows, others)
+        if verdict and verdict.failed:
+            notes.doubt(
+                "The fit check failed: on random rows, the squared working residuals of this fit "
+                f"are about {verdict.excess:.0%} above those of a fit to all rows. The model does "
+                f"not hold at the extremes that {selection.method} takes. Use the default method, "
+                "influence."
+            )
+        else:
+            notes.on_check(verdict, selection.method)
+        return verdict
 
 
 def _sampled(table: Table) -> bool:

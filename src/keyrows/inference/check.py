@@ -1,6 +1,6 @@
 """Whether a fit to extreme rows also suits ordinary ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import fdtrc
@@ -10,7 +10,10 @@ from keyrows.hashing import draw_rows, stream
 from keyrows.inference.estimate import Estimate
 from keyrows.layout import ONE_AND_X, Y
 from keyrows.linalg import Basis, cross_products, decompose
+from keyrows.models.base import Model
 from keyrows.plane import Plane
+from keyrows.reductions.likelihood import linear_predictor
+from keyrows.reductions.roles import Role
 from keyrows.reductions.rows import Rows
 from keyrows.reductions.sweep import Center
 from keyrows.table.table import Table
@@ -19,6 +22,8 @@ _ROWS = 4000
 _CELLS = 120_000  # or a 500th of the table: the check must cost little beside the selection
 _COLUMNS = 64
 _LEVEL, _MATTERS = 0.01, 0.05
+_CURVATURE_FLOOR = 0.1  # of the mean
+_FARTHEST = 100.0  # an η within this keeps the squares of exp(η) finite
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,35 @@ def check_fit(table: Table, estimate: Estimate, used: Rows, others: Rows | None)
     by_chance = basis.rank * noise * weight
     excess = (basis.effects @ basis.effects - by_chance) / max(basis.rss + by_chance, 1e-300)
     return Check(max(float(excess), 0.0), pvalue)
+
+
+def check_glm(
+    table: Table, model: Model, estimate: Estimate, used: Rows, others: Rows | None
+) -> Check | None:
+    """`check_fit` on the working response η + e/v, for the residual e and the curvature v.
+
+    With the weights v, that is the score test of the estimate on the other rows.
+    """
+    if not others:
+        return None
+    plane = estimate.plane
+
+    def terms(rows: Rows) -> tuple[Floats, Floats]:
+        eta = np.clip(linear_predictor(rows.block(), plane), -_FARTHEST, _FARTHEST)
+        curvature = model.curvature(rows.response, eta)
+        residual = model.residual(rows.response, eta)
+        return residual, np.ones(len(rows)) if curvature is None else curvature
+
+    # Without a floor, one row that the fit is wrongly sure of would pass for all the noise.
+    floor = _CURVATURE_FLOOR * terms(others)[1].mean()
+
+    def working(rows: Rows) -> Rows:
+        residual, curvature = terms(rows)
+        weights = np.maximum(curvature, floor)
+        values = {Role.RESPONSE: plane(rows.x) + residual / weights, Role.WORKING: weights}
+        return replace(rows, values={**rows.values, **values})
+
+    return check_fit(table, estimate, working(used), working(others))
 
 
 def _with_residuals(rows: Rows, plane: Plane) -> tuple[Floats, Floats]:

@@ -82,7 +82,7 @@ def with_errors(
 def _classical_and_drawn(
     estimate: Estimate, table: Table, scores: Scores, spreading: Spreading | None
 ) -> Estimate:
-    """The classical covariance of a fit to all rows, and the variance that drawing a sample adds."""
+    """The classical covariance of a fit to all rows, plus the variance of drawing a sample."""
     covariance = estimate.covariance
     if not scores.model.dispersion_is_known:  # its squares were summed as if over all rows
         covariance = covariance * estimate.df_resid / (table.moments.represented - scores.rank)

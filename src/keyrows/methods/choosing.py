@@ -9,12 +9,12 @@ from keyrows.methods.base import Chosen, Method, ModelMethod
 from keyrows.methods.iboss import RBIS
 from keyrows.methods.pilot import classes_of, has_events
 from keyrows.methods.reweighting import reweighted
+from keyrows.methods.uniform import Uniform
 from keyrows.models.base import Model
 from keyrows.models.glm import GLM
 from keyrows.models.least_squares import LEAST_SQUARES
 from keyrows.reductions.roles import Role
 from keyrows.reductions.rows import Rows
-from keyrows.methods.uniform import Uniform
 from keyrows.table.sample import Sample
 from keyrows.table.table import Table
 

@@ -10,6 +10,7 @@ from keyrows.methods.base import Chosen, ModelMethod
 from keyrows.methods.influence_pool import CERTAIN, influence_pool, usual_residual
 from keyrows.methods.pilot import Guess, draw_pilot, has_events, is_event, weights_of
 from keyrows.methods.pool import Pool, pool_size
+from keyrows.methods.separation import unbounded_in_sample_alone
 from keyrows.methods.spread import second_phase
 from keyrows.models.base import Model
 from keyrows.table.sample import Spreading
@@ -32,10 +33,19 @@ class Influence(ModelMethod):
     def choose_for(self, model: Model, table: Table, k: int, seed: int) -> tuple[Chosen, Spreading]:
         pilot = draw_pilot(table, model, seed)
         kept = _rare_class(model, pilot.counts, k, table.width + 1)
-        guess = Guess.fitted(model, table, pilot.rows)
-        pool = influence_pool(table, guess, pilot.rows, pool_size(table, k, self.pool), kept, seed)
+        size, rough = pool_size(table, k, self.pool), Guess.fitted(model, table, pilot.rows)
+        pool = influence_pool(table, rough, pilot.rows, size, kept, seed)
         guess = Guess.fitted(model, table, pool.rows.selected_with(1 / pool.probability))
-        return _draw(pool, guess, k, kept, seed)
+        chosen, spreading = _draw(pool, guess, k, kept, seed)
+        if has_events(model):
+            drawn = table.of(pool.rows.find(chosen.rows).selected_with(chosen.weights))
+            alone, exact = unbounded_in_sample_alone(table, model.solve(drawn))
+            if exact and alone.any():
+                # The classes barely overlap, and only the exact fit shows in which rows they do.
+                guess = Guess.of(exact, pool.rows)
+                pool = influence_pool(table, guess, pilot.rows, size, kept, seed)
+                return _draw(pool, guess, k, kept, seed)
+        return chosen, spreading
 
 
 def _rare_class(model: Model, counts: list[int], k: int, coefficients: int) -> bool | None:

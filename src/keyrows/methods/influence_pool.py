@@ -59,7 +59,9 @@ class _Sizes:
         # What has not been seen to vary is taken for a dummy that the pilot has just missed.
         precision = 1 / np.where(variance > 1e-300, variance, 1 / len(pilot))
         distance = Rule(DISTANCE, pilot.x[0] + mean, precision)
-        sizes = cls(guess, distance, usual_residual(guess, pilot, guess.residual(block), weights), kept)
+        sizes = cls(
+            guess, distance, usual_residual(guess, pilot, guess.residual(block), weights), kept
+        )
         # Rows of a kind that the pilot missed are few, and this keeps them from filling the pool.
         unseen = weights.sum() / weights.min()
         return replace(sizes, largest=float(round_bits(unseen * np.sqrt(1 + len(mean)))))

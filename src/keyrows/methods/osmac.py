@@ -70,13 +70,13 @@ class OSMAC(ModelMethod):
 
 def _case_control(table: Table, model: Model, count: int, seed: int) -> tuple[Rows, Floats]:
     """Draws that each take a class at random and then a row of it, and their probabilities."""
-    classes = [own for own in classes_of(table, model, count, seed) if own.count]
+    classes = [own for own in classes_of(table, model, count, seed) if own.size]
     lots = (uniforms(stream(seed, "class"), np.arange(count)) * len(classes)).astype(np.int64)
     draws: list[Ints] = [
         with_replacement(own.leaders, int(np.sum(lots == at)), own.key)
         for at, own in enumerate(classes)
     ]
-    chances = np.repeat([1 / (len(classes) * own.count) for own in classes], list(map(len, draws)))
+    chances = np.repeat([1 / (len(classes) * own.size) for own in classes], list(map(len, draws)))
     order = np.argsort(rows := np.concatenate(draws))
     return table.take(rows[order]), chances[order]
 

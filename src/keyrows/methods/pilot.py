@@ -9,7 +9,7 @@ import numpy as np
 
 from keyrows.arrays import Array, Floats, Mask, distinct
 from keyrows.hashing import draw_rows, stream
-from keyrows.methods.scores import equal
+from keyrows.methods.scores import Score, equal
 from keyrows.models.base import Model, Solution
 from keyrows.models.families import Binomial, Poisson
 from keyrows.models.glm import GLM
@@ -39,7 +39,7 @@ class Class(NamedTuple):
     key: int
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         """How many rows the whole class has."""
         return round(self.leaders.total)
 
@@ -49,7 +49,7 @@ def classes_of(table: Table, model: Model, size: int, seed: int) -> list[Class]:
 
     Where the model has events, the classes are the rows with y = 0 and those with y > 0.
     """
-    scores = [_InClass(False), _InClass(True)] if has_events(model) else [equal]
+    scores: list[Score] = [_InClass(False), _InClass(True)] if has_events(model) else [equal]
     races = [
         Top(score, size, stream(seed, f"pilot {at}"), ARRIVAL, carry=not table.random_access)
         for at, score in enumerate(scores)
@@ -84,11 +84,11 @@ def draw_pilot(table: Table, model: Model, seed: int) -> Pilot:
             return Pilot(rows, [])
     classes = classes_of(table, model, size // (1 + has_events(model)), seed)
     pieces = [
-        table.take(rows).selected_with(np.full(len(rows), own.count / len(rows)))
+        table.take(own.leaders.rows).selected_with(np.full(count, own.size / count))
         for own in classes
-        if len(rows := own.leaders.rows)
+        if (count := len(own.leaders.rows))
     ]
-    return Pilot(Rows.join(pieces).sorted(), [own.count for own in classes])
+    return Pilot(Rows.join(pieces).sorted(), [own.size for own in classes])
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def reweighted(table: Table, model: Model, seed: int) -> Table:
     rows = draw_pilot(table, model, seed).rows
     guess = Guess.fitted(model, table, rows)
     mean = np.average(guess.curvature(rows.block()), weights=weights_of(rows))
-    return table.map(WorkingWeights(guess, _FLOOR * float(round_bits(mean))))
+    return table.map(WorkingWeights(guess, _FLOOR * float(round_bits(np.asarray(mean)))))
 
 
 @dataclass(frozen=True)
