@@ -14,6 +14,7 @@ from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
 from keyrows.api.screening import find_terms
 from keyrows.api.selection import Selection
+from keyrows.api.separated import require_same_separation
 from keyrows.api.study import StudyOptions
 from keyrows.arguments import whole_number
 from keyrows.engines.blas import serial_blas
@@ -148,6 +149,8 @@ def fit(
     # Solve, and find the covariance
     solution = solver.solve(fitted)
     sample = selection.sample if selection and fitted is not table else None
+    if sample is not None:
+        require_same_separation(table, sample, solution)
     estimate = with_errors(fitted, solution, cov_type, sample)
 
     # Diagnose
@@ -186,7 +189,7 @@ def _chosen_table(table: Table, selection: Selection, method: Method, notes: Not
     chosen = table.of(selection.design_rows)
     if terms := lost_terms(table, chosen):
         raise RankError(lost_rank(selection.sample, terms))
-    if method.uses_response:
+    if method.biased:
         notes.doubt(BIASED)
     return chosen
 
