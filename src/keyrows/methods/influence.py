@@ -6,18 +6,21 @@ import numpy as np
 
 from keyrows.arrays import Floats
 from keyrows.errors import OptionError
+from keyrows.hashing import round_bits, stream, uniforms
 from keyrows.methods.base import Chosen, ModelMethod
 from keyrows.methods.influence_pool import CERTAIN, influence_pool, usual_residual
 from keyrows.methods.pilot import Guess, draw_pilot, has_events, is_event, weights_of
+from keyrows.methods.pivotal import capped, neighbour_order, pivotal
 from keyrows.methods.pool import Pool, pool_size
+from keyrows.methods.rank import spanning
 from keyrows.methods.separation import unbounded_in_sample_alone
-from keyrows.methods.spread import second_phase
 from keyrows.models.base import Model
 from keyrows.table.sample import Spreading
 from keyrows.table.table import Table
 
 _RESIDUAL_FLOOR = 0.2
 _EVEN_FLOOR = 0.05
+_ROWS_PER_DIRECTION = 6
 
 
 @dataclass(frozen=True)
@@ -66,12 +69,29 @@ def _draw(
     importance, directions = _influences(pool, guess)
     if kept is not None:
         importance[is_event(pool.rows) == kept] *= CERTAIN
-    positions, chance, order = second_phase(pool, importance, directions, k, seed)
+    chance = _chances(pool, importance, k)
+    luck = uniforms(stream(seed, "pivotal"), pool.rows.index)
+    order = neighbour_order(directions, chance, pool.sample.engine)
+    positions = spanning(pool.z, pivotal(chance, order, luck, k), luck)
     place = np.full(len(chance), -1)
     place[positions] = np.arange(len(positions))
     order = place[order]
     chosen = Chosen(pool.rows.index[positions], 1 / (pool.probability * chance)[positions])
     return chosen, Spreading(chance[positions], order[order >= 0])
+
+
+def _chances(pool: Pool, importance: Floats, k: int) -> Floats:
+    """In proportion to importance/π₁, and raised so that each direction expects several rows.
+
+    Unlike spread's, the sizes are not capped before they are raised, so a row that the fit hangs
+    on stays certain.
+    """
+    if k >= len(importance):
+        return np.ones(len(importance))
+    sizes = importance / pool.probability
+    sizes *= np.max(capped(sizes, k) / sizes)
+    several = min(_ROWS_PER_DIRECTION, k / (2 * max(pool.z.shape[1], 1)))
+    return capped(round_bits(np.maximum(sizes, several * pool.leverage / pool.probability)), k)
 
 
 def _influences(pool: Pool, guess: Guess) -> tuple[Floats, Floats]:
