@@ -29,20 +29,25 @@ def neighbour_order(z: Floats, probability: Floats, engine: Engine) -> Ints:
     return order
 
 
-def pivotal(probability: Floats, order: Ints, luck: Floats, total: int) -> Ints:
-    """The ordered pivotal method (Deville and Tillé 1998): neighbours duel for probability."""
+def pivotal(
+    probability: Floats, order: Ints, luck: Floats, total: int, met: Ints | None = None
+) -> Ints:
+    """The ordered pivotal method (Deville and Tillé 1998): neighbours duel for probability.
+
+    `met` is given, for each row of the order, the earlier row that it met, or -1 for the first.
+    """
     chosen = probability >= 1
-    last = _duel(probability, order, luck, chosen)
+    last = _duel(probability, order, luck, chosen, np.empty(len(luck), int) if met is None else met)
     if np.count_nonzero(chosen) < total:  # the last survivor holds 1, but for rounding
         chosen[last] = True
     return np.flatnonzero(chosen)
 
 
 @kernel
-def _duel(probability: Floats, order: Ints, luck: Floats, chosen: Mask) -> int:
+def _duel(probability: Floats, order: Ints, luck: Floats, chosen: Mask, met: Ints) -> int:
     holder, held = -1, 0.0
     for rival in order:
-        own = probability[rival]
+        own, met[rival] = probability[rival], holder
         if held + own < 1:
             held += own
             if luck[rival] * held < own:
