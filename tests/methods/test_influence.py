@@ -212,7 +212,7 @@ def test_the_same_rows_from_every_source(model, tmp_path, small_blocks):
         ("influence", "binomial", 2),
         ("influence", "quantile", 2),
         ("osmac", "binomial", 3),
-        ("ssda", "poisson", 3),
+        ("ssda", "poisson", 2),
     ],
 )
 def test_passes_over_a_file(method, model, count, tmp_path, small_blocks, passes):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from keyrows.api.problem import Problem
@@ -13,6 +13,7 @@ from keyrows.methods import Method, resolve
 from keyrows.methods.choosing import choose_rows, choose_sample
 from keyrows.models.base import Model
 from keyrows.models.least_squares import LEAST_SQUARES
+from keyrows.table.sample import Sample
 from keyrows.table.table import Table
 
 
@@ -43,9 +44,18 @@ class Choice:
             chosen_on = problem.main_effects()
             sample = choose_sample(chosen_on, k, self.method, self.seed, problem.model)
             rows, counts = table.rows_of(sample), chosen_on.counts
+            sample = _on_design_of(table, sample)
         else:
             sample, rows = choose_rows(table, k, self.method, self.seed, problem.model)
             counts = table.counts
         every_row = f"k is at least the {counts.usable:,} usable rows, so every row is used."
         notes = [every_row] if k >= counts.usable else []
         return Selection(sample, k, self.seed, counts, notes, problem, rows)
+
+
+def _on_design_of(table: Table, sample: Sample) -> Sample:
+    """With the record of its draw in this table's columns, which the errors are of."""
+    if (spreading := sample.spreading) is None:
+        return sample
+    rows = replace(spreading.rows, x=table.take(spreading.rows.index).x)
+    return replace(sample, spreading=replace(spreading, rows=rows))

@@ -111,7 +111,7 @@ def _sandwiched(
         df_resid = min(clusters.values()) - 1
     elif cov_type == ROBUST and spreading:
         middle = spread_middle(table, scores, contrasts, spreading)
-        estimate = replace(estimate, cov_type="spread HC3")
+        estimate = replace(estimate, cov_type="two-phase")
     elif cov_type == ROBUST:
         middle = adjusted_row_middle(table, scores, contrasts)
     else:

@@ -1,41 +1,59 @@
-"""The variance that drawing a sample adds, which is smaller if the sample was spread."""
+"""The variance that drawing a sample adds, which is far smaller if the sample was spread."""
 
 import numpy as np
 
-from keyrows.arrays import Floats
+from keyrows.arrays import Floats, Mask
 from keyrows.inference.row_errors import adjusted_row_middle
 from keyrows.inference.scores import FULL_LEVERAGE, Middle, Scores
+from keyrows.layout import INTERCEPT, SLOPES
 from keyrows.reductions.roles import Role
+from keyrows.reductions.rows import Rows
 from keyrows.table.sample import Spreading
 from keyrows.table.table import Table
 
+_MOST_LEVERAGE = 0.5  # for a row that the fit may not have seen, and so cannot have followed
+
 
 def spread_middle(table: Table, scores: Scores, contrasts: Floats, spreading: Spreading) -> Middle:
-    """HC3, with the part that is due to the draw from the pool put right for the spreading."""
-    middle = adjusted_row_middle(table, scores, contrasts)
-    return middle._replace(meat=middle.meat - _saved(_row_scores(table, scores)[0], spreading))
+    """HC3 on the pool, plus the variance of the draw from it.
+
+    The degrees of freedom, and the directions of leverage 1, are those of the sample itself.
+    """
+    s, copies = _row_scores(spreading.rows, scores, spreading.chance >= 1)
+    meat = _squares(s, spreading.stands_for / copies) + _duel_meat(s, spreading)
+    return adjusted_row_middle(table, scores, contrasts)._replace(meat=meat)
 
 
 def draw_meat(table: Table, scores: Scores, spreading: Spreading | None) -> Floats:
-    """Σ (1 - π) s sᵀ over the scores s of rows that had the chance π, less what spreading saved."""
-    rows, selection = _row_scores(table, scores)
-    meat = (rows.T * np.maximum(1 - 1 / selection, 0.0)) @ rows
-    return meat - _saved(rows, spreading) if spreading else meat
+    """Σ (1 - π) s sᵀ over rows that had the chance π, plus the variance of any draw from those."""
+    rows = spreading.rows if spreading else table.take(np.arange(table.size)).usable()
+    s, _ = _row_scores(rows, scores, spreading.chance >= 1 if spreading else np.True_)
+    missed = np.maximum(1 - 1 / rows.values[Role.SELECTION], 0.0)
+    if not spreading:
+        return _squares(s, missed)
+    return _squares(s, missed * spreading.stands_for) + _duel_meat(s, spreading)
 
 
-def _saved(rows: Floats, spreading: Spreading) -> Floats:
-    """Σ t tᵀ - ½ Σ (tᵢ - tᵢ₊₁)(tᵢ - tᵢ₊₁)ᵀ, for t = √(1 - π₂) s in the drawn order."""
-    t = rows[spreading.order] * np.sqrt(1 - spreading.chance[spreading.order])[:, None]
-    products = t[:-1].T @ t[1:]
-    return (products + products.T) / 2
+def _duel_meat(s: Floats, spreading: Spreading) -> Floats:
+    """Σ v (a - b)(a - b)ᵀ over the duels, where a and b are the two rows' s/π₂.
+
+    A duel moves probability of mean 0 and variance v from one row to the other, whatever went
+    before. The estimate's error is the sum of those moves, so this is unbiased for its variance.
+    """
+    expanded = s / spreading.chance[:, None]
+    return _squares(expanded - expanded[spreading.rival], spreading.traded * spreading.stands_for)
 
 
-def _row_scores(table: Table, scores: Scores) -> tuple[Floats, Floats]:
-    """Each row's whitened score over 1 - its leverage, as in HC3, and its selection weight."""
-    block, pieces = table.take(np.arange(table.size)).block(), []
-    for scored in scores.tiles(block):
-        u = scored.tile.z @ scores.whitener
-        leverage = np.einsum("ij,ij->i", u, u) * scored.curvature / scored.copies
-        u *= (scored.residual / np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage))[:, None]
-        pieces.append(u)
-    return np.concatenate(pieces), block.values[Role.SELECTION][block.usable()]
+def _squares(rows: Floats, weights: Floats) -> Floats:
+    scaled = rows[weights > 0] * np.sqrt(weights[weights > 0])[:, None]
+    return scaled.T @ scaled
+
+
+def _row_scores(rows: Rows, scores: Scores, fitted: Mask | np.bool_) -> tuple[Floats, Floats]:
+    """Each row's whitened score s over 1 - its leverage, as in HC3, and its independent copies."""
+    residual, curvature, _, copies = scores.of(rows.block())
+    u = (rows.x - scores.plane.center) @ scores.whitener[SLOPES] + scores.whitener[INTERCEPT]
+    leverage = np.einsum("ij,ij->i", u, u) * curvature / copies
+    leverage = np.where(fitted, leverage, np.minimum(leverage, _MOST_LEVERAGE))
+    u *= (residual / np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage))[:, None]
+    return u, copies

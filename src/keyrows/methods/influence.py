@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from keyrows.arrays import Floats
+from keyrows.arrays import Floats, Ints
 from keyrows.errors import OptionError
 from keyrows.hashing import round_bits, stream, uniforms
 from keyrows.methods.base import Chosen, ModelMethod
@@ -21,6 +21,7 @@ from keyrows.table.table import Table
 _RESIDUAL_FLOOR = 0.2
 _EVEN_FLOOR = 0.05
 _ROWS_PER_DIRECTION = 6
+_RECORDED = 2  # rows of the pool for each row of the sample
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,30 @@ def _draw(
     chance = _chances(pool, importance, k)
     luck = uniforms(stream(seed, "pivotal"), pool.rows.index)
     order = neighbour_order(directions, chance, pool.sample.engine)
-    positions = spanning(pool.z, pivotal(chance, order, luck, k), luck)
-    place = np.full(len(chance), -1)
-    place[positions] = np.arange(len(positions))
-    order = place[order]
+    met = np.full(len(chance), -1)
+    positions = spanning(pool.z, pivotal(chance, order, luck, k, met), luck)
     chosen = Chosen(pool.rows.index[positions], 1 / (pool.probability * chance)[positions])
-    return chosen, Spreading(chance[positions], order[order >= 0])
+    return chosen, _record(pool, chance, order, met, seed)
+
+
+def _record(pool: Pool, chance: Floats, order: Ints, met: Ints, seed: int) -> Spreading:
+    """A row adds at most its chance's worth to the variance, so a few times k rows tell it well."""
+    own, traded = chance[order], np.zeros(len(chance))
+    held = (np.cumsum(own) - own) % 1  # by the rival, when the two met
+    traded[order] = np.minimum(held * own, (1 - held) * (1 - own))
+    share = np.minimum(_RECORDED * chance, 1.0)
+    recorded = uniforms(stream(seed, "record"), pool.rows.index) < share
+    rival = np.where(recorded & (met >= 0), met, np.arange(len(met)))
+    needed = recorded.copy()
+    needed[rival[recorded]] = True
+    at = np.flatnonzero(needed)
+    return Spreading(
+        rows=pool.rows.take(at).selected_with(1 / pool.probability[at]),
+        chance=chance[at],
+        stands_for=recorded[at] / share[at],
+        rival=np.searchsorted(at, rival[at]),
+        traded=traded[at],
+    )
 
 
 def _chances(pool: Pool, importance: Floats, k: int) -> Floats:

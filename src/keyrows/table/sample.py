@@ -7,14 +7,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from keyrows.arrays import Array, Floats, Ints
+from keyrows.reductions.rows import Rows
 
 
 @dataclass(frozen=True)
 class Spreading:
-    """How a sample was spread over a pool, so that like rows were seldom drawn together."""
+    """How a sample was drawn from its pool, as a record from which its variance can be summed.
 
-    chance: Floats  # that each row had of being drawn from the pool
-    order: Ints  # the positions in the sample of the rows that chance drew, like rows side by side
+    The draw was a series of duels, in which two like rows traded probability. To keep the record
+    small, it has only some of the pool's rows, and the rivals that those met.
+    """
+
+    rows: Rows  # with the selection weights that they had in the pool
+    chance: Floats  # of being drawn from the pool
+    stands_for: Floats  # so many rows of the pool; zero for a row that is here only as a rival
+    rival: Ints  # its position among these rows
+    traded: Floats  # the variance of the probability that changed hands in the duel
 
 
 @dataclass(frozen=True)
@@ -22,7 +30,7 @@ class Sample:
     rows: Ints  # ascending; a row that was drawn twice is there twice
     weights: Floats | None  # one over each row's chance, or None if chance had no part
     method: str
-    spreading: Spreading | None = None  # if the standard errors can allow for it; no row repeats
+    spreading: Spreading | None = None  # if the standard errors can allow for it
 
     def __len__(self) -> int:
         return len(self.rows)
