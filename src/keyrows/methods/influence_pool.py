@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from keyrows.hashing import round_bits, stream
 from keyrows.jit import kernel
 from keyrows.methods.pilot import Guess, is_event, weights_of
 from keyrows.methods.pool import Pool, pool_of
+from keyrows.models.families import Gamma
+from keyrows.models.quantile import Quantile
 from keyrows.reductions.block import Block
 from keyrows.reductions.rows import Rows
 from keyrows.reductions.sweep import DISTANCE, Rule
@@ -32,9 +34,9 @@ def influence_pool(
 
 def usual_residual(guess: Guess, rows: Rows, residuals: Floats, weights: Floats) -> float:
     """The mean of |e|, which is positive and repeats to the bit even if the fit is exact."""
-    mean = np.average(np.abs(residuals), weights=weights)
-    if guess.model.name == "gaussian":
-        mean = max(mean, _ROUNDING * np.abs(rows.response - rows.response[0]).mean())
+    unitless = isinstance(guess.model, Gamma | Quantile)
+    unit = 1.0 if unitless else np.abs(rows.response - rows.response[0]).mean()
+    mean = max(np.average(np.abs(residuals), weights=weights), _ROUNDING * unit)
     return float(round_bits(mean)) or 1.0
 
 
@@ -46,7 +48,7 @@ class _Sizes:
     distance: Rule
     usual_residual: float
     kept: bool | None
-    largest: float = np.inf
+    farthest: float
 
     @classmethod
     def of(cls, guess: Guess, pilot: Rows, kept: bool | None) -> _Sizes:
@@ -59,16 +61,13 @@ class _Sizes:
         # What has not been seen to vary is taken for a dummy that the pilot has just missed.
         precision = 1 / np.where(variance > 1e-300, variance, 1 / len(pilot))
         distance = Rule(DISTANCE, pilot.x[0] + mean, precision)
-        sizes = cls(
-            guess, distance, usual_residual(guess, pilot, guess.residual(block), weights), kept
-        )
-        # Rows of a kind that the pilot missed are few, and this keeps them from filling the pool.
-        unseen = weights.sum() / weights.min()
-        return replace(sizes, largest=float(round_bits(unseen * np.sqrt(1 + len(mean)))))
+        usual = usual_residual(guess, pilot, guess.residual(block), weights)
+        # Rows of a kind that the pilot missed are few, and a cap keeps them from filling the pool.
+        return cls(guess, distance, usual, kept, farthest=len(pilot) ** 2 * (1.0 + len(mean)))
 
     def __call__(self, block: Block) -> Floats:
         sizes = block.scores(self.distance)
-        _combine(sizes, self.guess.residual(block), 1 / self.usual_residual, self.largest)
+        _combine(sizes, self.guess.residual(block), 1 / self.usual_residual, self.farthest)
         if (weights := block.weights) is not None:
             sizes *= weights
         if self.kept is not None:
@@ -77,7 +76,7 @@ class _Sizes:
 
 
 @kernel
-def _combine(distances: Floats, residuals: Floats, scale: float, largest: float) -> None:
+def _combine(distances: Floats, residuals: Floats, scale: float, farthest: float) -> None:
     for i in range(len(distances)):
-        size = (abs(residuals[i]) * scale + _RESIDUAL_FLOOR) * np.sqrt(1 + distances[i])
-        distances[i] = largest if size > largest else size  # NaN stays
+        distance = farthest if distances[i] > farthest else distances[i]  # NaN stays
+        distances[i] = (abs(residuals[i]) * scale + _RESIDUAL_FLOOR) * np.sqrt(1 + distance)
