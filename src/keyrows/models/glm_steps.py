@@ -52,7 +52,8 @@ def newton_steps(
     for done in range(passes):
         plane = known.plane + step
         derivatives, moved = objective.bend(plane, step if done else None, expected=first)
-        if not (known.admits(derivatives) and np.isfinite(derivatives.products).all()):
+        admitted = known.admits(derivatives) or not step.any()  # whose loss may round otherwise
+        if not (admitted and np.isfinite(derivatives.products).all()):
             step, whole = (
                 step
                 * (_TRUSTED_MOVEMENT / moved if 2 * _TRUSTED_MOVEMENT < moved < np.inf else 0.5),
