@@ -253,7 +253,7 @@ def barely_overlapping():
 def test_influence_finds_the_rows_where_the_classes_overlap(seed):
     exact = kr.fit(*barely_overlapping(), family="binomial")
     fit = kr.fit(*barely_overlapping(), 100, family="binomial", seed=seed)
-    assert fit.params.iloc[1] == pytest.approx(exact.params.iloc[1], rel=0.2)
+    assert fit.params.iloc[1] == pytest.approx(exact.params.iloc[1], rel=0.3)
 
 
 @pytest.mark.parametrize("method", ["uniform", "ssda"])

@@ -21,6 +21,7 @@ from keyrows.table.table import Table
 _RESIDUAL_FLOOR = 0.2
 _EVEN_FLOOR = 0.05
 _ROWS_PER_DIRECTION = 6
+_RIDGE = 0.01  # rows' worth: the pool is large, and its fit should be as steep as the table's
 _RECORDED = 2  # rows of the pool for each row of the sample
 
 
@@ -39,7 +40,7 @@ class Influence(ModelMethod):
         kept = _rare_class(model, pilot.counts, k, table.width + 1)
         size, rough = pool_size(table, k, self.pool), Guess.fitted(model, table, pilot.rows)
         pool = influence_pool(table, rough, pilot.rows, size, kept, seed)
-        guess = Guess.fitted(model, table, pool.rows.selected_with(1 / pool.probability))
+        guess = Guess.fitted(model, table, pool.rows.selected_with(1 / pool.probability), _RIDGE)
         chosen, spreading = _draw(pool, guess, k, kept, seed)
         if has_events(model):
             drawn = table.of(pool.rows.find(chosen.rows).selected_with(chosen.weights))
@@ -120,7 +121,7 @@ def _influences(pool: Pool, guess: Guess) -> tuple[Floats, Floats]:
     curvature = guess.curvature(block)
     if has_events(guess.model):
         curvature = curvature / np.average(curvature, weights=weights / pool.probability)
-        products = (z.T * ((curvature + 1e-3) / pool.probability)) @ z
+        products = (z.T * ((curvature + 1e-9) / pool.probability)) @ z
         z = z @ np.linalg.inv(np.linalg.cholesky(products)).T
         squares = np.einsum("ij,ij->i", z, z)
     residuals /= usual_residual(guess, pool.rows, residuals, weights / pool.probability)

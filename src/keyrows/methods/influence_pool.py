@@ -11,6 +11,7 @@ from keyrows.hashing import round_bits, stream
 from keyrows.jit import kernel
 from keyrows.methods.pilot import Guess, is_event, weights_of
 from keyrows.methods.pool import Pool, pool_of
+from keyrows.methods.reweighting import curvature_floor
 from keyrows.models.families import Gamma
 from keyrows.models.quantile import Quantile
 from keyrows.reductions.block import Block
@@ -37,7 +38,7 @@ def usual_residual(guess: Guess, rows: Rows, residuals: Floats, weights: Floats)
     unitless = isinstance(guess.model, Gamma | Quantile)
     unit = 1.0 if unitless else np.abs(rows.response - rows.response[0]).mean()
     mean = max(np.average(np.abs(residuals), weights=weights), _ROUNDING * unit)
-    return float(round_bits(mean)) or 1.0
+    return float(round_bits(np.asarray(mean))) or 1.0
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class _Sizes:
     @classmethod
     def of(cls, guess: Guess, pilot: Rows, kept: bool | None) -> _Sizes:
         block, weights = pilot.block(), weights_of(pilot)
-        shares = weights * (guess.curvature(block) + 1e-300)
+        shares = weights * (guess.curvature(block) + curvature_floor(guess, pilot))
         shares /= shares.sum()
         shifted = pilot.x - pilot.x[0]  # so that a constant column has no variance at all
         mean = shares @ shifted

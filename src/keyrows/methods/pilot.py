@@ -23,7 +23,6 @@ from keyrows.reductions.top import ARRIVAL, Leaders, Top
 from keyrows.table.table import Table
 
 _ROWS, _ROWS_PER_TERM = 2000, 10
-_RIDGE_ROWS = 1.0
 _BEYOND = 3.0  # how far η may go past the pilot's range before exp(η) is no longer believed
 
 
@@ -100,10 +99,10 @@ class Guess:
     limits: tuple[float, float] = (-np.inf, np.inf)  # of η
 
     @classmethod
-    def fitted(cls, model: Model, table: Table, rows: Rows) -> Guess:
-        """The fit to these rows of the table, shrunk a little so that it cannot be separated."""
+    def fitted(cls, model: Model, table: Table, rows: Rows, ridge: float = 1.0) -> Guess:
+        """The fit to these rows, with a ridge of so many rows' worth if it could be separated."""
         if isinstance(model, Binomial | Poisson):
-            return cls.of(model.solve_shrunk(table.of(rows), _RIDGE_ROWS), rows)
+            return cls.of(model.solve_shrunk(table.of(rows), ridge), rows)
         return cls.of(model.solve(table.of(rows)), rows)
 
     @classmethod

@@ -9,17 +9,23 @@ from keyrows.methods.pilot import Guess, draw_pilot, weights_of
 from keyrows.models.base import Model
 from keyrows.reductions.block import Block
 from keyrows.reductions.roles import Role
+from keyrows.reductions.rows import Rows
 from keyrows.table.table import Table
 
-_FLOOR = 0.05  # of the mean curvature, so that a row that the pilot is wrongly sure of still counts
+_FLOOR = 0.05  # of the mean curvature
 
 
 def reweighted(table: Table, model: Model, seed: int) -> Table:
     """The table with a pilot's curvatures as its working weights."""
     rows = draw_pilot(table, model, seed).rows
     guess = Guess.fitted(model, table, rows)
+    return table.map(WorkingWeights(guess, curvature_floor(guess, rows)))
+
+
+def curvature_floor(guess: Guess, rows: Rows) -> float:
+    """What to add to every curvature, so that a row that the pilot is wrongly sure of counts."""
     mean = np.average(guess.curvature(rows.block()), weights=weights_of(rows))
-    return table.map(WorkingWeights(guess, _FLOOR * float(round_bits(np.asarray(mean)))))
+    return max(_FLOOR * float(round_bits(np.asarray(mean))), 1e-100)
 
 
 @dataclass(frozen=True)
