@@ -181,7 +181,9 @@ class GLM(Model):
 def _pilot_size(table: Table) -> int:
     """A larger pilot saves passes, which are worth more on a taller table."""
     terms, growth = table.width + 1, max(table.size / _TALL, 1.0) ** 0.5
-    grown = min(int(PILOT_ROWS * growth), max(_PILOT_CELLS // terms, PILOT_ROWS))
+    # Without random access, each thread holds several times the pilot while it is drawn.
+    cells = _PILOT_CELLS if table.random_access else _PILOT_CELLS // 3
+    grown = min(int(PILOT_ROWS * growth), max(cells // terms, PILOT_ROWS))
     return max(grown, PILOT_ROWS_PER_TERM * terms)
 
 
