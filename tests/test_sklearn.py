@@ -40,7 +40,7 @@ SAMPLING = [
     SubdataRegressor(25),
     SubdataRegressor(25, method="optimal"),
     SubdataClassifier(25),
-    *(SubdataRegressor(25, **own) for own in MODELS),
+    *(SubdataRegressor(28, **own) for own in MODELS),
 ]
 
 

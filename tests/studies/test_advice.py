@@ -14,15 +14,15 @@ ROWS = [
 ]
 
 
-def advice(precision=0.01, exact_seconds=1.0, exact_error=0.0, lost=(), separated=()):
-    rows = [*ROWS, ("exact", 100_000, exact_seconds, exact_error)]
+def advice(precision=0.01, exact_seconds=1.0, exact_error=0.0, lost=(), separated=(), more=()):
+    rows = [*ROWS, *more, ("exact", 100_000, exact_seconds, exact_error)]
     table = pd.DataFrame(rows, columns=["method", "k", "seconds", "excess_error"]).assign(
         excess_error_se=0.001,
         failed_check=0.0,
         separated=lambda t: 0.5 * t.method.isin(separated),
         lost_rank=lambda t: 0.5 * t.method.isin(lost),
     )
-    return advise(table, {row[0]: METHODS[row[0]] for row in ROWS}, precision)
+    return advise(table, {row[0]: METHODS[row[0]] for row in rows[:-1]}, precision)
 
 
 def test_the_best_method_is_never_a_biased_one_and_near_ties_are_named():

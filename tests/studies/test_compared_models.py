@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy.optimize import linprog
 from scipy.stats import norm
 from sklearn.metrics import mean_pinball_loss
 
@@ -109,16 +110,19 @@ def test_every_method_is_scored_on_samples_that_are_too_small(model):
     result = kr.compare(frame, "y ~ a + b + rare + offset(o)", 10, repeats=2, **model)
     assert np.isfinite(result.runs[["excess_error", "slope_error"]]).all(axis=None)
     assert result.runs.lost_rank.any()
+    assert "rbis" not in result.methods
     assert "Rank was lost" in result.summary()
     json.dumps(result.to_dict(), allow_nan=False)
 
 
-@pytest.mark.filterwarnings("ignore::keyrows.KeyrowsWarning")
 def test_separated_samples_are_counted():
     x, y = kr.simulate(2000, 2, family="binomial", coefficients=3)
     result = kr.compare(x, y, 12, family="binomial", methods=[], repeats=8)
-    fits = [kr.fit(x, y, 12, family="binomial", method="uniform", seed=seed) for seed in range(8)]
-    separated = [fit.params.isna().any() for fit in fits]
+    separated = []
+    for seed in range(8):  # rows are separated if some plane has each on its own side
+        rows = kr.select(x, 12, method="uniform", seed=seed).rows
+        signed = np.column_stack([np.ones(12), x[rows]]) * (1 - 2 * y[rows, None])
+        separated.append(linprog(np.zeros(3), signed, -np.ones(12), bounds=(None, None)).success)
     runs = result.runs.query("method == 'uniform'")
     assert 0 < sum(separated) < 8
     assert runs.separated.tolist() == separated

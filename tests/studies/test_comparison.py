@@ -76,7 +76,9 @@ def test_every_method_runs_quietly_with_one_relaxation_for_each_k(frame, monkeyp
         result = kr.compare(frame, "y ~ a + b + c", k=[60, 120], methods=others, repeats=2)
     assert solved == [60, 120]
     assert result.table.efficiency[:-1].between(0.01, 1).all()
-    assert set(kr.compare(frame, "y ~ a", k=20, repeats=1).table.method) == {*METHODS, "exact"}
+    assert set(kr.compare(frame, "y ~ a", k=20, repeats=1).table.method) == {*METHODS, "exact"} - {
+        "osmac"
+    }
 
 
 @pytest.mark.parametrize("method", ["uniform", "ssda"])

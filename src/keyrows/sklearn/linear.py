@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from keyrows import models
 from keyrows.api.fit_result import Fit
 from keyrows.api.fitting import fit
 from keyrows.api.options import DataOptions
 from keyrows.api.prediction import Predictor, predict
 from keyrows.arrays import Array, Floats
 from keyrows.engines.blas import serial_blas
-from keyrows.errors import DataError, warn
+from keyrows.errors import DataError, RankError, warn
 from keyrows.methods import Method
 from keyrows.models.glm import GLM
 from keyrows.models.least_squares import LEAST_SQUARES
@@ -33,17 +34,23 @@ class SubdataEstimator(BaseEstimator):
 
     def _fit(self, X: Array, y: Array, weights: Any, **options: Any) -> tuple[float, Floats]:
         """Set `rows_` and `result_`, and return the intercept and the slopes."""
-        result = fit(
-            X,
-            y,
-            self.k,
-            method=None if self.k is None else self.method,
-            seed=seed_of(self.random_state),
-            weights=weights,
-            intercept=self.fit_intercept,
-            threads=threads_of(self.n_jobs),
-            **options,
-        )
+        options |= {
+            "seed": seed_of(self.random_state),
+            "weights": weights,
+            "intercept": self.fit_intercept,
+            "threads": threads_of(self.n_jobs),
+        }
+        try:
+            result = fit(X, y, self.k, method=None if self.k is None else self.method, **options)
+        except RankError:
+            if not isinstance(models.resolve(options["family"], None), GLM):
+                raise
+            # Chance separation is common, and must not stop one fold of a cross-validation.
+            warn(
+                f"The {self.k:,} chosen rows are separated or lack rank, though the whole table "
+                "has an estimate, so all rows are used. A larger k may avoid that."
+            )
+            result = fit(X, y, **options)
         if missing := [reason for reason in result.counts.dropped if reason != ZERO_WEIGHT]:
             raise DataError(f"Input contains NaN ({missing[0]}). Impute it, or use keyrows.fit.")
         plane = _shrunk(result) if result.estimate.unbounded.any() else result.estimate.plane

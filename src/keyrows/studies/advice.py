@@ -18,7 +18,10 @@ def advise(table: pd.DataFrame, methods: dict[str, Method], precision: float) ->
         return [f"Every k is at least the {exact.k:,} usable rows, so every fit is the exact one."]
     if sampled.excess_error.isna().all():
         return ["The model leaves no error, so any rows of full rank give the exact fit."]
-    biased = [label for label, method in methods.items() if method.uses_response]
+    biased = [
+        label for label, method in methods.items() if method.uses_response and not method.random
+    ]
+    informed = [label for label, method in methods.items() if method.uses_response]
     random = [label for label, method in methods.items() if method.random]
     fair = sampled[~sampled.method.isin(biased)].sort_values(["failed", "excess_error"])
     largest = fair[fair.k == fair.k.max()]
@@ -27,6 +30,8 @@ def advise(table: pd.DataFrame, methods: dict[str, Method], precision: float) ->
         _smallest_k(fair, largest[largest.method.isin(random)].iloc[0], exact, precision),
         _against_exact(largest.iloc[0], exact),
     ]
+    if largest.method.isin(informed).any():
+        sentences.append(_without_responses(largest, informed))
     if lost := _names(sampled[sampled.lost_rank > 0]):
         sentences.append(
             f"Rank was lost by {lost}. fit refuses such rows; here they are scored by the "
@@ -34,7 +39,7 @@ def advise(table: pd.DataFrame, methods: dict[str, Method], precision: float) ->
         )
     if separated := _names(sampled[sampled.separated > 0]):
         sentences.append(
-            f"Some samples of {separated} were separated. fit finds no finite estimate from such "
+            f"Some samples of {separated} were separated. fit refuses such "
             "rows; here they are scored by a fit with a small ridge."
         )
     if failed := _names(sampled[sampled.failed_check > 0.5]):
@@ -98,6 +103,16 @@ def _smallest_k(fair: pd.DataFrame, best_random: Any, exact: Any, precision: flo
         f"No k tried reaches {goal}. If the error falls as 1/k, {best_random.method} needs "
         f"{amount} rows."
     )
+
+
+def _without_responses(ranked: pd.DataFrame, informed: list[str]) -> str:
+    """What to do if responses are costly, which rules out the methods that choose by them."""
+    needy = ranked.method.isin(informed)
+    sentence = f"Every row's response must be known to choose rows by {_names(ranked[needy])}."
+    if not needy.iloc[0]:
+        return sentence
+    best = ranked[~needy].iloc[0]
+    return f"{sentence} The best of the others is {best.method}, with {percent(best.excess_error)}."
 
 
 def _against_exact(best: Any, exact: Any) -> str:

@@ -17,7 +17,7 @@ from keyrows.api.options import DataOptions
 from keyrows.arguments import whole_number
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import FormulaError, KeyrowsWarning, OptionError
-from keyrows.methods import METHODS, Method, Uniform, resolve
+from keyrows.methods import METHODS, RBIS, Method, Uniform, resolve
 from keyrows.models.base import Model
 from keyrows.models.glm import GLM
 from keyrows.models.least_squares import LeastSquares
@@ -181,10 +181,17 @@ def _sizes(k: Any) -> list[int]:
     return sizes
 
 
+def _suits(method: Method, model: Model) -> bool:
+    """Two baselines were each published for one kind of model."""
+    if method.name == "osmac":
+        return isinstance(model, GLM)
+    return isinstance(model, LeastSquares) or not isinstance(method, RBIS)
+
+
 def _entrants(methods: Any, model: Model) -> dict[str, Method]:
     """The methods by label, with uniform among them. The exact fit runs in any case."""
     if methods is None:
-        return dict(METHODS)
+        return {name: method for name, method in METHODS.items() if _suits(method, model)}
     if isinstance(methods, Mapping):
         entrants = {str(label): resolve(method) for label, method in methods.items()}
         if EXACT in entrants or entrants.get("uniform", Uniform()) != Uniform():

@@ -86,8 +86,10 @@ class Simulation:
         check_whole("p", self.p, 1)
         check_whole("seed", self.seed, 0)
         check_whole("false_variables", self.false_variables, 0, self.p)
-        for name in ("correlation", "mean", "intercept", "noise", "interaction_coefficient"):
-            if (value := getattr(self, name)) is not None or name in ("correlation", "mean"):
+        check_finite("correlation", self.correlation)
+        check_finite("mean", self.mean)
+        for name in ("intercept", "noise", "interaction_coefficient"):
+            if (value := getattr(self, name)) is not None:
                 check_finite(name, value)
         self._predictors()
         # Tuples, so that a simulation can be compared and hashed, and cannot change.

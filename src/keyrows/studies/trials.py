@@ -20,6 +20,7 @@ from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
 from keyrows.errors import FormulaError, RankError, listing
 from keyrows.methods import Method
+from keyrows.methods.rank import lost_terms
 from keyrows.models.base import Model
 from keyrows.studies import fallback
 from keyrows.studies.information import Information
@@ -52,7 +53,7 @@ class FitCall:
         return self._fit(None), time.perf_counter() - start
 
     def on_sample(self, method: Method, k: int, seed: int) -> tuple[Fit | None, float]:
-        """The fit, or None if the rows lost rank, and the seconds that it took to find out."""
+        """The fit, or None if `fit` refuses the rows, and the seconds that it took to find out."""
         start = time.perf_counter()
         try:
             result = self._fit(k, method=method, seed=seed, main_effects=self.main_effects)
@@ -96,23 +97,25 @@ class Trial:
     def on_sample(self, method: Method, k: int, seed: int) -> Run:
         result, seconds = self.call.on_sample(method, k, seed)
         table, model = self._table, self.call.model
-        run: Run = {"seconds": seconds, "lost_rank": result is None, "separated": False}
+        run: Run = {"seconds": seconds}
         if result is None:
             choice = Choice.of(k, method, seed, self.call.main_effects, model)
             selection = choice.make(self.problem, table)
-            plane = fallback.minimum_norm(
-                table, model, selection.design_rows, method.takes_extremes
-            )
+            lost_rank = bool(lost_terms(table, table.of(selection.design_rows)))
+            separated = not lost_rank  # the other reason why `fit` refuses rows
         else:
             assert result.selection is not None
             selection, plane = result.selection, result.estimate.plane
-            if self._is_separated(result):
-                run["separated"] = True
-                plane = fallback.shrunk(table.of(selection.design_rows), model)
+            lost_rank, separated = False, self._is_separated(result)
             run["coverage"] = self._target.coverage(result)
             run["failed_check"] = float(result.check.failed) if result.check else np.nan
-        information = self._information.of(selection, full_rank=result is not None)
-        return run | self._target.errors(plane) | information
+        rows = selection.design_rows
+        if lost_rank:
+            plane = fallback.minimum_norm(table, model, rows, method.takes_extremes)
+        elif separated:
+            plane = fallback.shrunk(table.of(rows), model)
+        run |= {"lost_rank": lost_rank, "separated": separated}
+        return run | self._target.errors(plane) | self._information.of(selection, not lost_rank)
 
     def _is_separated(self, result: Fit) -> bool:
         """Whether it lacks a finite estimate for a term that has one in the target."""
