@@ -157,3 +157,11 @@ def test_a_rare_group_without_events_is_unlikely_but_not_impossible():
     peer = LogisticRegression(C=np.inf, **TIGHT).fit(X[~rare, :2], y[~rare])
     assert_allclose(model.coef_[0, :2], peer.coef_[0], rtol=0.01)
     assert 1e-6 < model.predict_proba([[0, 0, 1]])[0, 1] < 0.05
+
+
+def test_a_sample_that_is_separated_by_chance_gives_way_to_all_rows():
+    X, y = kr.simulate(3000, 2, family="binomial", coefficients=20)
+    with pytest.warns(kr.KeyrowsWarning, match="all rows are used"):
+        model = SubdataClassifier(10, method="uniform").fit(X, y)
+    assert model.rows_ is None
+    assert_allclose(model.coef_, LogisticRegression(C=np.inf, **TIGHT).fit(X, y).coef_, rtol=1e-6)

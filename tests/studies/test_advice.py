@@ -32,6 +32,16 @@ def test_the_best_method_is_never_a_biased_one_and_near_ties_are_named():
     )
 
 
+def test_an_unbiased_method_that_uses_the_responses_is_ranked_with_a_caution():
+    best, _, _, caution, unranked = advice(more=[("influence", 1000, 0.02, 0.004)])
+    assert "the best method is influence" in best
+    assert caution == (
+        "Every row's response must be known to choose rows by influence. "
+        "The best of the others is spread, with 2%."
+    )
+    assert unranked.endswith("is biased: rbis.")
+
+
 def test_a_method_that_loses_rank_is_passed_over():
     best, smallest, *_ = advice(0.045, lost=["spread"])
     assert "keep rank most often is slev" in best

@@ -110,7 +110,8 @@ def test_every_method_is_scored_on_samples_that_are_too_small(model):
     result = kr.compare(frame, "y ~ a + b + rare + offset(o)", 10, repeats=2, **model)
     assert np.isfinite(result.runs[["excess_error", "slope_error"]]).all(axis=None)
     assert result.runs.lost_rank.any()
-    assert "rbis" not in result.methods
+    entered = {"influence", "osmac", "rbis"} & set(result.methods)
+    assert entered == ({"influence", "osmac"} if "family" in model else {"influence"})
     assert "Rank was lost" in result.summary()
     json.dumps(result.to_dict(), allow_nan=False)
 

@@ -18,9 +18,7 @@ def advise(table: pd.DataFrame, methods: dict[str, Method], precision: float) ->
         return [f"Every k is at least the {exact.k:,} usable rows, so every fit is the exact one."]
     if sampled.excess_error.isna().all():
         return ["The model leaves no error, so any rows of full rank give the exact fit."]
-    biased = [
-        label for label, method in methods.items() if method.uses_response and not method.random
-    ]
+    biased = [label for label, method in methods.items() if method.biased]
     informed = [label for label, method in methods.items() if method.uses_response]
     random = [label for label, method in methods.items() if method.random]
     fair = sampled[~sampled.method.isin(biased)].sort_values(["failed", "excess_error"])

@@ -17,7 +17,7 @@ from keyrows.api.options import DataOptions
 from keyrows.arguments import whole_number
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import FormulaError, KeyrowsWarning, OptionError
-from keyrows.methods import METHODS, RBIS, Method, Uniform, resolve
+from keyrows.methods import METHODS, OSMAC, RBIS, Method, Uniform, resolve
 from keyrows.models.base import Model
 from keyrows.models.glm import GLM
 from keyrows.models.least_squares import LeastSquares
@@ -183,7 +183,7 @@ def _sizes(k: Any) -> list[int]:
 
 def _suits(method: Method, model: Model) -> bool:
     """Two baselines were each published for one kind of model."""
-    if method.name == "osmac":
+    if isinstance(method, OSMAC):
         return isinstance(model, GLM)
     return isinstance(model, LeastSquares) or not isinstance(method, RBIS)
 
