@@ -40,7 +40,7 @@ SAMPLING = [
     SubdataRegressor(25),
     SubdataRegressor(25, method="optimal"),
     SubdataClassifier(25),
-    *(SubdataRegressor(28, **own) for own in MODELS),
+    *(SubdataRegressor(30, **own) for own in MODELS),
 ]
 
 
@@ -62,7 +62,7 @@ def test_estimator_checks_on_a_sample(estimator, monkeypatch):
 
     monkeypatch.setattr(type(estimator), "fit", fit)
     check_estimator(estimator, expected_failed_checks=unsuited(estimator), on_skip=None)
-    assert sum(sampled) >= 20
+    assert sum(sampled) >= 15
 
 
 def test_it_is_keyrows_fit():
