@@ -93,7 +93,7 @@ def test_screen_and_text_options(run):
         (("fit", DIAMONDS, "-f", "price ~ log(x)"), "log(x) is infinite"),
         (("fit", DIAMONDS, "-f", "price ~ x", "--save", DIAMONDS), "one of the inputs"),
         (("select", DIAMONDS, "-k", 99), "needs a formula"),
-        (("select", DIAMONDS, "-k", 99, "-f", "~ x", "-o", "out.xlsx"), "which format"),
+        (("select", DIAMONDS, "-k", 99, "-f", "~ x", "-o", "out.xls"), "which format"),
         (("fit", DIAMONDS, "-f", "price ~ x", "--weights", "y", "--weights=z"), "given 2 times"),
         (("fit", DIAMONDS, "-f", "price ~ x", "--check", "--no-check"), "given 2 times"),
         (("simulate", "-n", 9, "-p", 1, "-o", "a.csv", "--output", "b.csv"), "given 2 times"),

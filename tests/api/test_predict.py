@@ -145,7 +145,7 @@ def test_bad_arguments_are_explained(fit, new, tmp_path):
         (lambda: fit.predict_to(out, new, keep=3), "keep must be"),
         (lambda: fit.predict_to(out, new.assign(lower=1), keep="lower"), "Cannot keep 'lower'"),
         (lambda: fit.predict_to(new, out), "path of a file"),
-        (lambda: fit.predict_to(tmp_path / "out.xlsx", new), "which format"),
+        (lambda: fit.predict_to(tmp_path / "out.xls", new), "which format"),
     ]:
         with pytest.raises(kr.KeyrowsError, match=message):
             call()

@@ -137,13 +137,13 @@ def test_a_corrupt_page_fails_in_the_pass(tmp_path):
         ([], "list of files is empty"),
         (["absent.csv"], "no file or folder"),
         (["*.tsv"], "no data files"),
-        (["a.xlsx"], "Cannot tell the format"),
+        (["a.xls"], "Cannot tell the format"),
         (["empty.parquet"], "is empty"),
         (["a.csv", "a.parquet"], "one format"),
     ],
 )
 def test_paths_that_give_no_table(tmp_path, names, message):
-    for name in ("a.xlsx", "a.csv", "a.parquet"):
+    for name in ("a.xls", "a.csv", "a.parquet"):
         (tmp_path / name).write_text("x")
     (tmp_path / "empty.parquet").touch()
     with pytest.raises(FileError, match=message):

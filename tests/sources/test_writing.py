@@ -65,7 +65,7 @@ def test_permissions_are_the_usual_or_the_earlier_ones(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("a.xlsx", "which format"), ("absent/a.csv", "no folder"), ("taken.csv", "is a folder")],
+    [("a.xls", "which format"), ("absent/a.csv", "no folder"), ("taken.csv", "is a folder")],
 )
 def test_bad_outputs_are_refused_early(tmp_path, name, message):
     (tmp_path / "taken.csv").mkdir()

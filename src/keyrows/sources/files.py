@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from keyrows.errors import FileError
 from keyrows.sources.base import Source
 from keyrows.sources.columnar import ColumnarSource
+from keyrows.sources.excel_reading import as_text
 from keyrows.sources.ipc import IpcDecoder
 from keyrows.sources.locations import FORMATS, File, extension, find_files
 from keyrows.sources.npy import NpySource
@@ -33,10 +34,13 @@ def open_files(
             source = ColumnarSource(files, IpcDecoder(), wanted)
         case "NumPy":
             source = NpySource(files)
-        case _:
+        case kind:
             from keyrows.sources.delimited.source import DelimitedSource  # imports Polars
 
-            source = DelimitedSource(files, text, wanted)
+            texts = [
+                as_text(own, text, wanted) if kind == "Excel" else (own, text) for own in files
+            ]
+            source = DelimitedSource(texts, wanted)
     source.files = files
     return source
 
@@ -47,7 +51,7 @@ def _format(files: Sequence[File]) -> str:
         if extension(file.path) not in FORMATS:
             raise FileError(
                 f"Cannot tell the format of {file.name} from its name. keyrows reads .parquet, "
-                ".csv, .tsv and .txt (also with .gz), .arrow, .feather, .ipc and .npy."
+                ".csv, .tsv and .txt (also with .gz), .xlsx, .arrow, .feather, .ipc and .npy."
             )
         if not file.size:
             raise FileError(f"{file.name} is empty.")

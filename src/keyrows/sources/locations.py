@@ -26,6 +26,7 @@ FORMATS = {
     **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], "Arrow"),
     **{end + gz: "text" for end in (".csv", ".tsv", ".tab", ".txt") for gz in ("", ".gz")},
     ".npy": "NumPy",
+    ".xlsx": "Excel",
 }
 _WILDCARD = re.compile(r"[*?\[]")
 _NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
@@ -173,7 +174,7 @@ def _expand(place: str) -> list[tuple[File, str]]:
     info = filesystem.get_file_info(path)
     if info.type == fs.FileType.File:
         return [(File.found(filesystem, path, path if remote else place), "")]
-    if info.type == fs.FileType.Directory and place:
+    if is_folder := info.type == fs.FileType.Directory and bool(place):
         root = path.rstrip("/")
         listed = filesystem.get_file_info(fs.FileSelector(path, recursive=True))
         infos = [info for info in listed if extension(info.path) in FORMATS]
@@ -191,6 +192,8 @@ def _expand(place: str) -> list[tuple[File, str]]:
         if info.is_file and not any(_is_bookkeeping(part) for part in below.split("/")):
             name = info.path if remote else info.path.removeprefix(f"{Path.cwd().as_posix()}/")
             found.append((File.found(filesystem, info.path, name), below.rpartition("/")[0]))
+    if is_folder:  # a workbook beside other data is a codebook or a report
+        found = [each for each in found if extension(each[0].path) != ".xlsx"] or found
     if not found:
         raise FileError(f"There are no data files in {path if remote else place!r}.")
     paths = [file.path for file, _ in found]

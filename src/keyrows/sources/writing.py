@@ -10,17 +10,19 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from keyrows.errors import FileError, OptionError
+from keyrows.extras import require
 from keyrows.sources.cell_text import guard
+from keyrows.sources.csv_lines import csv_lines
+from keyrows.sources.excel_writing import write_excel
 from keyrows.sources.inputs import NO_INPUTS, Inputs
 from keyrows.sources.locations import extension
 from keyrows.sources.stored_values import as_cells, write_arrow, write_parquet
 
 STANDARD_OUTPUT = "-"  # as a path: CSV on stdout
 _SEPARATORS = {".csv": ",", ".csv.gz": ",", ".tsv": "\t", ".tsv.gz": "\t"}
-_EXTENSIONS = (*_SEPARATORS, ".parquet", ".arrow", ".feather", ".ipc")
+_EXTENSIONS = (*_SEPARATORS, ".xlsx", ".parquet", ".arrow", ".feather", ".ipc")
 _CELLS_AT_ONCE = 1 << 19
 
 
@@ -41,6 +43,8 @@ def check_output(
             f"Cannot tell which format to write from the name {os.fspath(path)!r}. "
             f"End it in one of {', '.join(_EXTENSIONS)}."
         )
+    if extension(os.fspath(path)) == ".xlsx":
+        require("xlsxwriter", "excel")
     destination(path, inputs, overwrite)
 
 
@@ -116,6 +120,8 @@ def write_tables(
                 write_csv(cast(BinaryIO, packed), tables, _SEPARATORS[ending])
         elif ending in _SEPARATORS:
             write_csv(file, tables, _SEPARATORS[ending])
+        elif ending == ".xlsx":
+            write_excel(file, tables)
         elif ending == ".parquet":
             write_parquet(file, tables, parquet_options)
         else:
@@ -126,11 +132,13 @@ def write_csv(file: BinaryIO, tables: Iterable[pa.Table], separator: str = ",") 
     """Write UTF-8 text with one header, quoted only where needed."""
     for i, table in enumerate(tables):
         if i == 0:
-            file.write(_lines([guard(pa.array([name])) for name in table.column_names], separator))
+            file.write(
+                csv_lines([guard(pa.array([name])) for name in table.column_names], separator)
+            )
         for batch in table.to_batches(max(_CELLS_AT_ONCE // table.num_columns, 1)):
             if batch.num_rows:
                 cells = list(map(as_cells, batch.schema.names, batch.columns))
-                file.write(_lines(cells, separator))
+                file.write(csv_lines(cells, separator))
 
 
 @contextmanager
@@ -139,20 +147,3 @@ def _writing(path: str | os.PathLike[str]) -> Iterator[None]:
         yield
     except OSError as error:
         raise FileError(f"Cannot write {os.fspath(path)}: {error.strerror or error}.") from error
-
-
-def _lines(columns: list[pa.Array], separator: str) -> pa.Buffer:
-    """Arrow's own writer quotes all text or none, so it would put quotes around picked numbers."""
-    blank = '""' if len(columns) == 1 else ""  # an empty line would not count as a row
-    cells = [_quoted(column, separator).fill_null(blank) for column in columns]
-    lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, separator), "", "\n")
-    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
-
-
-def _quoted(cells: pa.Array, separator: str) -> pa.Array:
-    # Spreadsheets in much of Europe also split at semicolons, which would expose a formula.
-    needed = pc.match_substring_regex(cells, f'[{separator};\t"\r\n]|^$')
-    if not pc.any(needed).as_py():
-        return cells
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
-    return pc.if_else(needed, quoted, cells)

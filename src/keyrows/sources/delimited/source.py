@@ -24,8 +24,8 @@ from keyrows.sources.text_format import TextFormat, option
 
 
 class DelimitedSource(Source):
-    def __init__(self, files: Sequence[File], text: TextFormat, wanted: Collection[str]) -> None:
-        self._layouts = [find_layout(file, text, wanted) for file in files]
+    def __init__(self, files: Sequence[tuple[File, TextFormat]], wanted: Collection[str]) -> None:
+        self._layouts = [find_layout(file, text, wanted) for file, text in files]
         names = all_names([*each.names, *each.file.keys] for each in self._layouts)
         self.names = [name for name in names if name in wanted or not is_unnamed(name)]
         self._types: dict[str, pa.DataType] = {}  # of the columns that have been read whole

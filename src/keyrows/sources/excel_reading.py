@@ -1,0 +1,118 @@
+"""An Excel workbook's table as delimited text, so that one reader judges the cells of both."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from keyrows.errors import FileError, listing
+from keyrows.extras import require
+from keyrows.sources.cell_text import guard
+from keyrows.sources.csv_lines import csv_lines
+from keyrows.sources.delimited.numbers import shown_decimal
+from keyrows.sources.locations import File, reading
+from keyrows.sources.printed import ISO_DATE, MIDNIGHT
+from keyrows.sources.text_format import TextFormat
+
+_HEADER_ROWS = 200  # of each tab, in which the header is looked for
+_ERRORS = {"Div0": "#DIV/0!", "NA": "", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!"}
+_ERRORS |= {"Ref": "#REF!", "Value": "#VALUE!"}
+_DAY_ZERO = "1899-12-31 "  # the date of a cell that holds only a time
+
+
+@dataclass(frozen=True)
+class TabAsText(File):
+    """A file whose contents are held. Each row of the tab is a line, so messages can name it."""
+
+    contents: bytes = field(default=b"", compare=False, repr=False)
+
+    def open(self) -> pa.NativeFile:
+        return pa.BufferReader(self.contents)
+
+
+def as_text(file: File, text: TextFormat, wanted: Collection[str]) -> tuple[File, TextFormat]:
+    """The tab that holds the wanted columns, and the format in which it is then written."""
+    fastexcel = require("fastexcel", "excel")
+    try:
+        book = _open(file)
+        tab = _only_tab(file, book, wanted)
+        # fastexcel rounds a number that it reads as text, and parses text that it reads as a
+        # number. It reads no text as a flag, which tells the two apart.
+        words = _words(_load(book, tab, "string"))
+        numbers, flags = (_load(book, tab, kind).to_arrow() for kind in ("float", "boolean"))
+    except fastexcel.FastExcelError as error:
+        raise FileError(
+            f"Cannot read {file.name} as an Excel workbook: {str(error).splitlines()[0]}. If it "
+            "has a password, or is in another format, save it as a plain .xlsx file."
+        ) from error
+    are_numbers = [
+        pc.and_not(flag.is_valid(), pc.is_in(own, pa.array(["true", "false"])))
+        for flag, own in zip(flags.columns, words, strict=True)
+    ]
+    typed = [own.filter(pc.invert(mask)) for own, mask in zip(words, are_numbers, strict=True)]
+    decimal = text.decimal or shown_decimal(pa.concat_arrays(typed).unique()) or "."
+    cells = [
+        pc.if_else(mask, pc.replace_substring(number.cast(pa.string()), ".", decimal), own)
+        for mask, number, own in zip(are_numbers, numbers.columns, words, strict=True)
+    ]
+    contents = csv_lines(cells, "\t").to_pybytes()
+    name = f"{file.name}, tab {tab!r}" if len(book.sheet_names) > 1 else file.name
+    held = replace(TabAsText(**vars(file)), name=name, size=len(contents), contents=contents)
+    return held, replace(text, separator="\t", decimal=decimal, encoding="utf-8", quoting=True)
+
+
+def count_tabs(file: File) -> int:
+    return len(_open(file).sheet_names)
+
+
+def _open(file: File) -> Any:
+    with reading(file.name), file.open() as stream:
+        return require("fastexcel", "excel").read_excel(stream.read())
+
+
+def _load(book: Any, tab: str, kind: str, rows: int | None = None) -> Any:
+    return book.load_sheet(tab, header_row=None, skip_rows=0, n_rows=rows, dtypes=kind)
+
+
+def _only_tab(file: File, book: Any, wanted: Collection[str]) -> str:
+    """The visible tab that has a row with the most wanted names. A tie is never guessed at."""
+    hits = {}
+    for tab in book.sheet_names:
+        top = _load(book, tab, "string", _HEADER_ROWS)
+        if top.visible == "visible" and top.width:
+            rows = zip(*top.to_arrow().to_pydict().values(), strict=True)
+            names = ({cell.strip() for cell in row if cell} for row in rows)
+            hits[tab] = max((len(own.intersection(wanted)) for own in names), default=0)
+    if not hits:
+        raise FileError(f"{file.name} is empty.")
+    best = [tab for tab, count in hits.items() if count == max(hits.values())]
+    if len(best) > 1:
+        raise FileError(
+            f"{file.name} has more than one tab that could be the table: {listing(best)}. Hide "
+            "the others, or save the one that you mean as a workbook of its own."
+        )
+    return best[0]
+
+
+def _words(tab: Any) -> list[pa.Array]:
+    """Each column as text, with dates in ISO form, and errors as Excel shows them."""
+    batch, faults = tab.to_arrow_with_errors()
+    shown: dict[int, dict[int, str]] = {}
+    for fault in faults.errors if faults else ():
+        row, column = fault.offset_position
+        kind = re.search(r"Error\((\w+)\)", fault.detail)
+        shown.setdefault(column, {})[row] = _ERRORS.get(kind[1] if kind else "", "#ERROR!")
+    columns = []
+    for at, cells in enumerate(batch.columns):
+        if at in shown:
+            mended = [shown[at].get(row, cell) for row, cell in enumerate(cells.to_pylist())]
+            cells = pa.array(mended, pa.string())
+        cells = pc.replace_substring_regex(cells, f"^{_DAY_ZERO}|^({ISO_DATE}){MIDNIGHT}$", r"\1")
+        # The text reader takes an apostrophe off the likes of '=, and here it is part of the cell.
+        columns.append(pc.if_else(pc.starts_with(cells, "'"), guard(cells), cells))
+    return columns
