@@ -1,6 +1,7 @@
-"""Worksheets that release 0.1.0 wrote, and the fits that it made of them. They never change."""
+"""Worksheets of each version, and the fits that were made of them then. They never change."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,12 +10,16 @@ from numpy.testing import assert_allclose
 import keyrows as kr
 
 DATA = Path(__file__).parents[1] / "data"
-FITS = json.loads((DATA / "worksheet-1-fits.json").read_text())
+FITS = {
+    name: fit
+    for version in (1, 2)
+    for name, fit in json.loads((DATA / f"worksheet-{version}-fits.json").read_text()).items()
+}
 
 
 @pytest.mark.filterwarnings("error::keyrows.KeyrowsWarning")
 @pytest.mark.parametrize("name", FITS)
-def test_a_released_worksheet_gives_the_released_fit(name):
+def test_a_stored_worksheet_gives_the_stored_fit(name):
     expected = FITS[name]
     fit = kr.fit(DATA / name, "y ~ . - k", cov_type=expected["cov_type"])
     assert fit.nobs == expected["nobs"]
@@ -22,3 +27,10 @@ def test_a_released_worksheet_gives_the_released_fit(name):
     assert_allclose(fit.bse, expected["bse"], rtol=1e-10)
     assert fit.scale == pytest.approx(expected["scale"])
     assert name.split("-")[2].partition(".")[0] in fit.notes[0]
+
+
+@pytest.mark.parametrize("name", [name for name in FITS if name.startswith("worksheet-2")])
+def test_a_stored_worksheet_is_known_to_be_untouched(tmp_path, name):
+    path = shutil.copy(DATA / name, tmp_path)
+    kr.select(kr.simulate(50, 2)[0], 9).write(path)
+    assert kr.fit(path, "x0 ~ x1").nobs == 9

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from keyrows.api.coverage import whole_factors
 from keyrows.api.problem import Problem
 from keyrows.arrays import Floats, Ints
 from keyrows.reductions.roles import REPRESENTING, Role
 from keyrows.reductions.rows import Rows
 from keyrows.sources.arrow_types import to_frame
 from keyrows.storage.worksheet import Measured
+from keyrows.storage.worksheet_guard import checksum
 from keyrows.storage.worksheet_lines import NO_ROW
 from keyrows.storage.worksheet_marks import DRAW, METHOD, ROW, WEIGHT
 from keyrows.storage.worksheet_writing import Marks, earlier_columns, with_columns
@@ -40,10 +42,12 @@ class ChosenLines:
                 marks = replace(marks, weights=marks.weights * drawn / np.bincount(row, drawn)[row])
         picked = source.pick(rows, engine)
         frame, picked = source.frame(rows, picked), self._without_marks(picked)
-        added = to_frame(pa.table(self._added(picked, rows, marks)))
+        typed_in = earlier_columns(picked, rows, self.earlier) if self.earlier else {}
+        whole = whole_factors(self.problem, picked)
+        added = marks.columns(with_columns(picked, typed_in), whole, checksum="")
         frame = frame.drop(columns=self._old_marks, errors="ignore").rename(columns=_MOVED_ASIDE)
         labels = {str(label): label for label in frame.columns}
-        for name, column in added.items():
+        for name, column in to_frame(pa.table(typed_in | added)).items():
             frame[labels.get(name, name)] = column.array
         return frame
 
@@ -54,11 +58,10 @@ class ChosenLines:
         picked = self._without_marks(picked)
         absent = [name for name in self.problem.response_columns if name not in source.names]
         sheet = with_columns(picked, dict.fromkeys(absent, pa.nulls(len(rows), pa.float64())))
-        return with_columns(sheet, self._added(picked, rows, marks)).take(marks.line_order(seed))
-
-    def _added(self, picked: pa.Table, rows: Ints, marks: Marks) -> dict[str, pa.Array]:
-        typed_in = earlier_columns(picked, rows, self.earlier) if self.earlier else {}
-        return marks.columns(with_columns(picked, typed_in)) | typed_in
+        if self.earlier:
+            sheet = with_columns(sheet, earlier_columns(picked, rows, self.earlier))
+        added = marks.columns(sheet, whole_factors(self.problem, picked), checksum(sheet))
+        return with_columns(sheet, added).take(marks.line_order(seed))
 
     def _without_marks(self, picked: pa.Table) -> pa.Table:
         picked = picked.drop_columns([own for own in self._old_marks if own in picked.column_names])
@@ -89,6 +92,4 @@ class ChosenLines:
                 sampling = before
             if (lines.rows[rows] != NO_ROW).all():
                 rows, size = lines.rows[rows], lines.draw.table_size if lines.draw else 0
-        return Marks(
-            rows, size, self.sample.method, weights, sampling, (), problem.response_columns
-        )
+        return Marks(rows, size, self.sample.method, weights, sampling, problem.response_columns)

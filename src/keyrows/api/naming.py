@@ -21,6 +21,7 @@ from keyrows.sources.opening import attach, open_source
 from keyrows.storage.worksheet_factors import restored
 from keyrows.storage.worksheet_fitting import Worksheet
 from keyrows.storage.worksheet_marks import ROW
+from keyrows.storage.worksheet_weights import merging_repeats, with_weight
 
 _WEIGHT_ARGUMENTS = {
     Role.PRECISION: "weights",
@@ -99,9 +100,9 @@ def name_columns(
     source = attach(source, extras)
     if sheet:
         sheet = sheet.checked(source, formula, clusters, engine)
-        weights = sheet.with_weight(source, weights, engine)
+        weights = with_weight(sheet, source, weights, engine)
         measured = response_columns if needs_response else ()
-        sheet, source, weights = sheet.merging_repeats(source, weights, measured, engine)
+        sheet, source, weights = merging_repeats(sheet, source, weights, measured, engine)
     return Named(source, formula, weights, clusters, response_columns, sheet)
 
 

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from keyrows.api.coverage import factors_of
 from keyrows.api.problem import Problem
 from keyrows.arrays import Mask
 from keyrows.design.design import Design
 from keyrows.design.expressions import columns_of
+from keyrows.design.lookup import LevelLookup
 from keyrows.errors import listing, warn
 from keyrows.inference.check import Check
 from keyrows.inference.estimate import Estimate
@@ -13,8 +15,9 @@ from keyrows.layout import SLOPES
 from keyrows.linalg import DOUBTFUL, Basis
 from keyrows.methods import METHODS
 from keyrows.reductions.roles import REPRESENTING, Role
-from keyrows.storage.worksheet_fitting import lost_weights
+from keyrows.storage.worksheet_fitting import Worksheet, lost_weights
 from keyrows.storage.worksheet_marks import WEIGHT
+from keyrows.storage.worksheet_weights import LONE_WEIGHT
 from keyrows.table.counts import RowCounts, missing
 from keyrows.table.sample import Sample
 from keyrows.table.table import Table
@@ -85,10 +88,7 @@ class Notes(list[str]):
             drawn = f"drawn by {name}" if name else "drawn at random"
             self.append(f"These rows were {drawn}, so their {WEIGHT} is applied.")
         elif Role.SELECTION in problem.weights:
-            self.doubt(
-                f"The column {WEIGHT} is applied as the weights of a worksheet. To confirm that, "
-                f"give sampling_weights={WEIGHT!r}. If it is something else, rename it."
-            )
+            self.append(LONE_WEIGHT)
         elif method and method.random and not REPRESENTING & problem.weights.keys():
             raise lost_weights(name)
         if sheet.merged:
@@ -106,7 +106,23 @@ class Notes(list[str]):
         assert response is not None
         blank = counts.dropped.get(missing(columns_of(response.node)), 0)
         if sheet.lines or name:
-            self.on_nonresponse(blank + sheet.deleted, counts.read + sheet.deleted)
+            gone = sheet.deleted - sheet.empty
+            self.on_nonresponse(max(blank + gone, 0), counts.read + gone)
+        if sheet.draw:
+            self._on_absent_levels(problem.table.design, sheet)
+
+    def _on_absent_levels(self, design: Design, sheet: Worksheet) -> None:
+        for name, factor, call in factors_of(design):
+            levels, listed = design.states[call]["levels"], dict(call.options).get("levels")
+            has_reference = (
+                isinstance(listed, tuple) and LevelLookup(levels).positions(listed)[0] >= 0
+            )
+            if not (has_reference or sheet.has_all_levels(name)):
+                self.doubt(
+                    f"The sheet may lack some of the table's levels of {factor.label}, so its "
+                    f"reference here, {levels[0]!r}, may not be the table's. Name the term in the "
+                    "formula of select, or list its levels, as in C(g, levels=[...])."
+                )
 
     def on_nonresponse(self, blank: int, chosen: int) -> None:
         """`blank` counts the chosen rows without a response, and those whose lines were deleted."""

@@ -39,7 +39,10 @@ from keyrows.sources.inputs import Inputs
 from keyrows.sources.opening import attach, open_source
 from keyrows.sources.text_format import TextFormat
 from keyrows.sources.writing import check_output, require_path, write_tables
-from keyrows.storage.worksheet_marks import ROW
+from keyrows.storage.worksheet_factors import restored
+from keyrows.storage.worksheet_guard import protect_measurements
+from keyrows.storage.worksheet_lines import Lines
+from keyrows.storage.worksheet_marks import DRAW, ROW, find_marks
 from keyrows.table.counts import fault, in_rows
 
 _COLUMNS = ("prediction", "lower", "upper")
@@ -86,6 +89,9 @@ class Predictor:
         weights = self.weights if given is None else given
         named = [weights] if isinstance(weights, str) else []
         source = open_source(data, options.text, [*self.design.columns, *keep, *named])
+        if DRAW in (marks := find_marks(source.names)):  # a worksheet, whose labels may be lost
+            noted = Lines.read(source, {DRAW: marks[DRAW]}, options.engine_for(data))
+            source = restored(source, noted)
         if not source.named and self.array_width not in (None, len(source.names)):
             raise DataError(
                 f"The model was fitted on {self.array_width} columns, and this array has "
@@ -228,6 +234,8 @@ def predict_to(
     predictor, source = predictor.open(data, options, keep)
     inputs = source.inputs | fitted_on
     check_output(path, inputs, overwrite)
+    if not overwrite:
+        protect_measurements(path)
     if not keep:
         source.require_fixed_order(_UNMATCHED, "Use keep to name a column that identifies them")
     tables = _predicted_tables(predictor, source, keep, options.engine_for(data), options.text)

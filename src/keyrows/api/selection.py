@@ -17,8 +17,10 @@ from keyrows.arrays import Floats, Ints
 from keyrows.engines.blas import serial_blas
 from keyrows.methods.optimal import efficiency
 from keyrows.reductions.rows import Rows
-from keyrows.sources.writing import write_tables
+from keyrows.sources.cell_text import typed
+from keyrows.sources.writing import check_output, write_tables
 from keyrows.storage.worksheet import Measured
+from keyrows.storage.worksheet_guard import protect_measurements
 from keyrows.table.counts import RowCounts
 from keyrows.table.sample import Sample
 
@@ -92,12 +94,12 @@ class Selection:
     def table(self) -> pd.DataFrame:
         """A line for each of `rows`: its original columns, and those that tell `fit` its weight."""
         with self.problem.unchanged(self.design_rows):
-            return self._sheet.frame()
+            return self._lines.frame()
 
     def worksheet(self) -> pa.Table:
         """What `write` writes: each row once, in random order, with a column for the response."""
         with self.problem.unchanged(self.design_rows):
-            return self._sheet.worksheet(self.seed)
+            return typed(self._lines.worksheet(self.seed))
 
     def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the worksheet in the format of its name, whole or not at all.
@@ -106,10 +108,15 @@ class Selection:
         """
         inputs = self.problem.source.inputs
         inputs = inputs | self.earlier.inputs if self.earlier else inputs
-        write_tables(path, [self.worksheet()], inputs, overwrite)
+        check_output(path, inputs, overwrite)
+        with self.problem.unchanged(self.design_rows):
+            sheet = self._lines.worksheet(self.seed)  # whose cells from text keep their spelling
+        if not overwrite:
+            protect_measurements(path, sheet)
+        write_tables(path, [sheet], inputs, overwrite)
 
     @property
-    def _sheet(self) -> ChosenLines:
+    def _lines(self) -> ChosenLines:
         return ChosenLines(self.problem, self.sample, self.design_rows, self.earlier)
 
     @serial_blas()

@@ -87,7 +87,7 @@ class _Restored(Source):
                 expect[name] = Expect.TEXT if self._factors[name][0] == "text" else Expect.LABEL
         whole = whole_columns(self._source.read(columns, workers, expect), workers)
         size = len(whole[noted[0]])
-        whole |= {name: self._mended(name, whole[name], np.arange(size)) for name in noted}
+        whole |= {name: self._mended(name, whole[name]) for name in noted}
         types = {name: type_of(column) for name, column in whole.items()}
         return Reading(types, [HeldPartition(0, Batch(whole, size))])
 
@@ -103,12 +103,15 @@ class _Restored(Source):
         mended = to_frame(picked.select(sorted(self.noted)))
         return frame.assign(**{name: mended[name].array for name in mended})
 
-    def _mended(self, name: str, column: pa.Array, lines: Ints) -> pa.Array:
+    def _mended(self, name: str, column: pa.Array) -> pa.Array:
+        if is_ordered(column.type):  # the format kept the order, or someone gave it another
+            return column
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
         for label, holds in self._labels.get(name, {}).items():
             lost = holds & np.asarray(column.is_null())
-            column = stacked([column, pa.array([label])]).take(np.where(lost, len(lines), lines))
+            lines = np.where(lost, len(column), np.arange(len(column)))
+            column = stacked([column, pa.array([label])]).take(lines)
         if name not in self._factors:
             return column
         encoded = from_arrow(column.dictionary_encode())

@@ -98,20 +98,24 @@ class Filled:
     def read(
         cls, given: Any, response: Sequence[str], pool: Pool, text: TextFormat | None
     ) -> Filled:
-        # The table's format need not be the sheet's: keyrows writes commas and UTF-8.
+        # A sheet may be as keyrows wrote it, with commas and in UTF-8, or saved as the table is.
+        as_written = TextFormat(missing=text.missing if text else None)
         try:
-            return cls._read(given, response, pool, None)
-        except (DataError, FileError):
-            if text is None:
+            return cls._read(given, response, pool, as_written)
+        except (DataError, FileError) as error:
+            if text in (None, as_written):
                 raise
-            return cls._read(given, response, pool, text)
+            try:
+                return cls._read(given, response, pool, text)
+            except DataError as later:
+                raise (later if isinstance(error, FileError) else error) from None
 
     @classmethod
     def _read(
         cls, given: Any, response: Sequence[str], pool: Pool, text: TextFormat | None
     ) -> Filled:
         name = os.fspath(given) if isinstance(given, str | os.PathLike) else "The measured table"
-        source, workers = open_source(given, text, response), pool.workers
+        source, workers = open_source(given, text, [ROW, *response]), pool.workers
         marks = find_marks(source.names)
         if ROW not in marks:
             raise DataError(

@@ -27,7 +27,8 @@ class Draw:
     id: str  # a hash of the rows and their weights
     weighted: bool = False
     repeats: int = 0  # further lines, for rows that were drawn more than once
-    covered: tuple[str, ...] = ()  # the factors that the rows were chosen for
+    checksum: str = ""  # of the other cells as they were written
+    whole: tuple[str, ...] = ()  # the factors that are known to have all their levels in the sheet
     # The columns that are factors, though their cells may not show it. "text" and "factor" say
     # whether the labels are text or numbers, and the levels are listed if they have an order.
     factors: Mapping[str, tuple[str, tuple[str, ...]]] = field(default_factory=dict)
@@ -35,7 +36,8 @@ class Draw:
     def __str__(self) -> str:
         words = [f"{self.lines} of {self.table_size} id={self.id}"]
         words += ["weighted"] * self.weighted + [f"repeats={self.repeats}"] * bool(self.repeats)
-        words += [word("for", self.covered)] * bool(self.covered)
+        words += [word("sum", [self.checksum])] * bool(self.checksum)
+        words += [word("whole", self.whole)] * bool(self.whole)
         words += [word(kind, [name, *order]) for name, (kind, order) in self.factors.items()]
         return " ".join(words)
 
@@ -53,7 +55,8 @@ class Draw:
             id=head[3],
             weighted="weighted" in last,
             repeats=int(repeats) if repeats.isdecimal() else 0,
-            covered=last.get("for", ()),
+            checksum=last.get("sum", ("",))[0],
+            whole=last.get("whole", ()),
             factors={own[0]: (key, own[1:]) for key, own in found if key in ("text", "factor")},
         )
 

@@ -28,11 +28,12 @@ class Marks:
     method: str
     weights: Floats | None  # which include the sampling weights
     sampling: Floats | None
-    covered: tuple[str, ...]
     response: Sequence[str]
 
-    def columns(self, picked: pa.Table) -> dict[str, pa.Array]:
-        """The marks for these lines, whose other columns are `picked`."""
+    def columns(
+        self, picked: pa.Table, whole: tuple[str, ...], checksum: str
+    ) -> dict[str, pa.Array]:
+        """The marks for these lines, whose other columns are `picked`. `Draw` explains the rest."""
         distinct = np.unique(self.rows)
         factors, own = factor_notes(picked, self.response)
         if self.sampling is not None:
@@ -48,7 +49,8 @@ class Marks:
                 id=hashlib.blake2b(described, digest_size=4).hexdigest(),
                 weighted=self.weights is not None,
                 repeats=len(self.rows) - len(distinct),
-                covered=self.covered,
+                checksum=checksum,
+                whole=whole,
                 factors=factors,
             )
         )

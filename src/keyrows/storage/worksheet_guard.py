@@ -1,0 +1,91 @@
+"""Keeps an output from replacing a worksheet that someone has typed into."""
+
+import hashlib
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from keyrows.engines.threads import Threads
+from keyrows.errors import DataError, FileError, KeyrowsError
+from keyrows.sources.cell_text import typed
+from keyrows.sources.delimited.cells import Cells, Spelling
+from keyrows.sources.locations import extension
+from keyrows.sources.opening import open_source
+from keyrows.sources.printed import iso_text
+from keyrows.sources.stored_values import as_cells
+from keyrows.sources.text_format import TextFormat
+from keyrows.sources.whole import columns_of_table
+from keyrows.storage.worksheet_lines import Lines
+from keyrows.storage.worksheet_marks import METHOD, ROW, find_marks
+
+_TOP_BYTES = 1 << 16
+
+
+def checksum(table: pa.Table) -> str:
+    """Of what the cells outside the marks mean, whatever the format and the order of the lines."""
+    digest, marks = hashlib.blake2b(digest_size=4), find_marks(table.column_names).values()
+    for name, column in columns_of_table(typed(table)).items():
+        if name in marks:
+            continue
+        try:
+            cells = Cells(as_cells(name, column), Spelling(".", None))
+        except DataError:  # such as lists, which nobody types
+            continue
+        if (values := cells.values()) is None:
+            words = iso_text(cells.labels().dictionary_decode().drop_null())
+            digest.update("\0".join(words.sort().to_pylist()).encode())
+        else:
+            numbers = values.drop_null().cast(pa.float64(), safe=False).to_numpy()
+            digest.update((np.sort(numbers) + 0.0).astype("<f8").tobytes())
+    return digest.hexdigest()
+
+
+def protect_measurements(path: str | os.PathLike[str], new: pa.Table | None = None) -> None:
+    """Raise if the file is a sheet that was typed into. `new` is a sheet that would replace it."""
+    target = Path(path).expanduser()
+    if not target.is_file():
+        return
+    try:
+        typed_into = _was_typed_into(target, new)
+    except KeyrowsError:
+        # keyrows can read what it wrote, so another program saved this file.
+        with target.open("rb") as file:
+            top = file.read(_TOP_BYTES).replace(b"\0", b"")
+        typed_into = ROW.encode() in top and METHOD.encode() in top
+        typed_into |= extension(target.name) == ".xlsx" and top.startswith((b"PK", b"\xd0\xcf"))
+    if typed_into:
+        raise FileError(
+            f"{os.fspath(path)} may hold measurements: it is a worksheet that was changed after "
+            "select wrote it, or that keyrows cannot check. Choose another name, or give "
+            "overwrite=True (--overwrite) to replace it. For a further round, give it as measured."
+        )
+
+
+def _was_typed_into(target: Path, new: pa.Table | None) -> bool:
+    source, workers = open_source(target, TextFormat(decimal="."), [ROW]), Threads(1)
+    if len(marks := find_marks(source.names)) < 2:
+        return False
+    if extension(target.name) == ".xlsx":
+        from keyrows.sources.excel_reading import count_tabs
+
+        if count_tabs(source.files[0]) > 1:
+            return True
+    lines = Lines.read(source, marks, workers)
+    table = source.pick(np.arange(len(lines)), workers)
+    if lines.draw and lines.draw.checksum:
+        return checksum(table) != lines.draw.checksum
+    return _has_more(typed(table), new, marks.values())
+
+
+def _has_more(old: pa.Table, new: pa.Table | None, marks: Collection[str]) -> bool:
+    """With no checksum, as in version 1: whether it has values that `new` may have no place for."""
+    columns = columns_of_table(typed(new)) if new else {}
+    full = {name for name, column in columns.items() if not column.null_count}
+    return any(
+        pc.count(column).as_py() and name not in full and name not in marks
+        for name, column in columns_of_table(old).items()
+    )
