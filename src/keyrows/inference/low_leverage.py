@@ -6,14 +6,22 @@ Leverage costs twice what the sandwich itself does, and in a tall table nearly a
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from keyrows.arrays import Floats, Ints
 from keyrows.inference.scores import Scored, Scores
-from keyrows.jit import fast_kernel, pointer
-from keyrows.reductions.block import Block, tile_height
-from keyrows.reductions.matrix import require_length
+from keyrows.jit import fast_kernel, kernel
+from keyrows.reductions.block import Block
+from keyrows.reductions.strip_kernels import (
+    add_outer_products,
+    add_products,
+    add_squares,
+    load,
+    workspace,
+)
+from keyrows.reductions.strips import contiguous, cross_products, layout, vector
 from keyrows.table.table import Table
 
 FEWEST_OBSERVATIONS = 20_000  # below this, every leverage is computed
@@ -23,7 +31,6 @@ _LOW, _HIGHEST_LOW = 0.005, 0.03
 _HEADROOM = 2.5  # from the mean bound up to the threshold, so that few rows pass it
 _SLACK = 2.2  # a bound that is within this factor of the leverage, on average, is tight enough
 _MOST_CONDITION = 1e7  # beyond it, cross products of rows that are not whitened keep too few digits
-_STRIP, _ROW_STRIP = 2048, 32  # rows that are worked on at a time, to stay in the nearest caches
 
 
 @dataclass(frozen=True)
@@ -76,35 +83,65 @@ class LeverageBound:
         A low row's leverage is taken as ĥ, its bound times the tightness. With s its weight as
         part of a sample, `totals` gains Σ ĥ, Σ s ĥ and Σ (s ĥ)².
         """
-        x, width, by_rows = block.x, block.x.width + 1, block.tiles_by_rows
-        require_length(center, x.width)
-        require_length(self.scales, width)
-        for figure in scored:
-            require_length(figure, x.size)
-        height, fill = tile_height(width), _along_rows if by_rows else _along_columns
-        space, product = np.empty(min(height, x.size) * width), np.empty_like(meat)
-        bound = (self.scales, self.directions, self.excess, self.threshold, self.tightness)
-        design, bounds = (x.addresses, x.step, x.like, center), np.empty(x.size)
-        for first in range(0, x.size, height):
-            size = min(height, x.size - first)
-            lines = space[: size * width].reshape((size, width) if by_rows else (width, size))
-            fill(design, first, tuple(scored), bound, lines, bounds, totals)
-            z = lines if by_rows else lines.T
-            meat += np.matmul(z.T, z, out=product)
+        x, side = contiguous(block.x), block.x.width + 1
+        bound = (vector(self.scales, side), self.directions, self.excess)
+        figures, bounds = tuple(vector(own, x.size) for own in scored), np.empty(x.size)
+        limits = (self.threshold, self.tightness)
+        add = partial(
+            _add_low_rows,
+            layout(x),
+            vector(center, x.width),
+            figures,
+            bound,
+            limits,
+            bounds,
+            totals,
+        )
+        meat += cross_products(x, add, side)
         return np.flatnonzero(bounds > self.threshold)
+
+
+@kernel
+def _add_low_rows(
+    x: tuple,
+    center: Floats,
+    scored: tuple,
+    bound: tuple,
+    limits: tuple,
+    bounds: Floats,
+    totals: Floats,
+    span: tuple,
+    out: tuple,
+) -> None:
+    (scales, directions, excess), (start, stop, height) = bound, span
+    own, columns, strip = workspace(x, height, out)
+    space = np.empty(height)
+    for first in range(start, stop, height):
+        count = min(height, stop - first)
+        at, lengths, along = (
+            load(x, first, count, columns),
+            bounds[first : first + count],
+            space[:count],
+        )
+        lengths.fill(scales[0])
+        add_squares(own, at, center, scales[1:], lengths)
+        for k in range(len(directions)):
+            along.fill(directions[k, 0])
+            add_products(own, at, center, directions[k, 1:], along)
+            for i in range(count):
+                lengths[i] += excess[k] * along[i] * along[i]
+        factors = space[:count]
+        _factors(first, scored, limits, lengths, factors, totals)
+        add_outer_products(own, at, center, factors, strip, out, first - start)
 
 
 @fast_kernel
 def _factors(
-    first: int, scored: tuple, bound: tuple, bounds: Floats, factors: Floats, totals: Floats
+    first: int, scored: tuple, limits: tuple, bounds: Floats, factors: Floats, totals: Floats
 ) -> None:
     """Turn some rows' squared lengths into bounds, and find the factors of the low ones."""
     residual, curvature = scored[0][first:], scored[1][first:]
-    represented, copies, (_, _, _, threshold, tightness) = (
-        scored[2][first:],
-        scored[3][first:],
-        bound,
-    )
+    represented, copies, (threshold, tightness) = scored[2][first:], scored[3][first:], limits
     leverage = weighted = squares = 0.0
     for i in range(len(bounds)):
         each = 1 / copies[i]
@@ -118,81 +155,3 @@ def _factors(
     totals[0] += leverage
     totals[1] += weighted
     totals[2] += squares
-
-
-@fast_kernel
-def _along_rows(
-    design: tuple,
-    first: int,
-    scored: tuple,
-    bound: tuple,
-    z: Floats,
-    bounds: Floats,
-    totals: Floats,
-) -> None:
-    (addresses, step, like, center), (scales, directions, excess, _, _) = design, bound
-    factors, x_scales = np.empty(_ROW_STRIP), scales[1:]
-    for start in range(0, len(z), _ROW_STRIP):
-        strip, at = z[start : start + _ROW_STRIP], first + start
-        own = bounds[at : at + len(strip)]
-        for i in range(len(strip)):
-            row, target = pointer(addresses[0] + (at + i) * step, like), strip[i, 1:]
-            strip[i, 0], total = 1.0, scales[0]
-            for j in range(len(center)):
-                target[j] = value = row[j] - center[j]
-                total += x_scales[j] * value * value
-            for k in range(len(directions)):
-                along = 0.0
-                for j in range(strip.shape[1]):
-                    along += directions[k, j] * strip[i, j]
-                total += excess[k] * along * along
-            own[i] = total
-        _factors(at, scored, bound, own, factors, totals)
-        for i in range(len(strip)):
-            factor = factors[i]
-            for j in range(strip.shape[1]):
-                strip[i, j] = strip[i, j] * factor if factor != 0 else 0.0
-
-
-@fast_kernel
-def _along_columns(
-    design: tuple,
-    first: int,
-    scored: tuple,
-    bound: tuple,
-    z: Floats,
-    bounds: Floats,
-    totals: Floats,
-) -> None:
-    """`z` has a column of the tile in each of its rows."""
-    (addresses, step, like, center), (scales, directions, excess, _, _) = design, bound
-    factors = np.empty(_STRIP)
-    for start in range(0, z.shape[1], _STRIP):
-        at, stop = first + start, min(start + _STRIP, z.shape[1])
-        own, ones = bounds[at : first + stop], z[0, start:stop]
-        for i in range(len(own)):
-            own[i], ones[i] = scales[0], 1.0
-        for j in range(len(center)):
-            base, shift, scale = addresses[j] + at * step, center[j], scales[j + 1]
-            column, target = pointer(base, like), z[j + 1, start:stop]
-            if step == like.itemsize:
-                for i in range(len(own)):
-                    target[i] = value = column[i] - shift
-                    own[i] += scale * value * value
-            else:
-                for i in range(len(own)):
-                    target[i] = value = pointer(base + i * step, like)[0] - shift
-                    own[i] += scale * value * value
-        for k in range(len(directions)):
-            factors[:] = 0.0
-            for j in range(len(z)):
-                entry, target = directions[k, j], z[j, start:stop]
-                for i in range(len(own)):
-                    factors[i] += entry * target[i]
-            for i in range(len(own)):
-                own[i] += excess[k] * factors[i] * factors[i]
-        _factors(at, scored, bound, own, factors, totals)
-        for j in range(len(z)):
-            target = z[j, start:stop]
-            for i in range(len(own)):
-                target[i] = target[i] * factors[i] if factors[i] != 0 else 0.0

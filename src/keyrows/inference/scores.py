@@ -13,6 +13,7 @@ from keyrows.models.base import Model
 from keyrows.plane import Plane
 from keyrows.reductions.block import BLOCK_ROWS, Block, Tile, as_slice
 from keyrows.reductions.roles import REPRESENTING, Carrier, Role
+from keyrows.reductions.strips import vector
 from keyrows.reductions.sweep import Center, Rule
 
 # A residual shows nothing of the error along a direction whose leverage is this close to 1.
@@ -66,7 +67,7 @@ class Scores:
             residual = np.where(np.isnan(eta), np.nan, residual)
         figures = (residual, curvature, block.product_of(REPRESENTING), independent_copies(block))
         ones = _ONES[: block.size] if block.size <= len(_ONES) else np.ones(block.size)
-        return Scored(*(ones if own is None else _for_kernels(own) for own in figures))
+        return Scored(*(ones if own is None else vector(own, block.size) for own in figures))
 
     def tiles(self, block: Block, by_rows: bool = False) -> Iterator[tuple[Tile, Scored]]:
         """The usable rows, unweighted, each tile with its figures."""
@@ -88,10 +89,3 @@ def independent_copies(rows: Carrier) -> Floats | None:
         return frequency
     selection = np.maximum(selection, 1.0)
     return frequency * selection / (1 + frequency * (selection - 1))
-
-
-def _for_kernels(values: Floats) -> Floats:
-    """One type for every source, so that each kernel is compiled once."""
-    flags = values.flags
-    ready = flags.c_contiguous and flags.writeable and values.dtype == np.float64
-    return values if ready else np.array(values, np.float64)

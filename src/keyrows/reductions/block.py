@@ -136,14 +136,14 @@ class Block(Carrier):
         """The same for some usable rows, whose positions ascend."""
         width, weights = self.x.width + 2, self.weights if weighted else None
         space = np.empty(min(height := tile_height(width), len(usable)) * width)
-        order: Literal["C", "F"] = "C" if by_rows or self.tiles_by_rows else "F"
+        order: Literal["C", "F"] = "C" if by_rows or self._tiles_by_rows else "F"
         for first in range(0, len(usable), height):
             positions = usable[first : first + height]
             cells = space[: len(positions) * width].reshape((-1, width), order=order)
             yield self._fill(Tile(positions, cells), center, weights)
 
     @property
-    def tiles_by_rows(self) -> bool:
+    def _tiles_by_rows(self) -> bool:
         return self.x.by_rows and self.x.width > _NARROW
 
     def tile(self, center: Center) -> Tile:

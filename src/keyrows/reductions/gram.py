@@ -1,5 +1,7 @@
 """Cross products of the design: whole, sketched, or only with the residuals."""
 
+from functools import partial
+
 import numpy as np
 
 from keyrows.arrays import Floats, Ints
@@ -8,7 +10,12 @@ from keyrows.jit import kernel
 from keyrows.plane import Plane
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
+from keyrows.reductions.strip_kernels import add_cross_products, fill_tile, load, workspace
+from keyrows.reductions.strips import FEW_COLUMNS, cross_products, layout, vector
 from keyrows.reductions.sweep import Center, Rule
+
+_FEWEST_FOR_STRIPS = 20_000
+_NONE = np.empty(0)
 
 
 class Summed(Reduction[Floats]):
@@ -34,12 +41,49 @@ class Gram(Summed):
         return np.zeros((width, width))
 
     def add(self, state: Floats, block: Block) -> Floats:
+        if self.transform is None and _suits_strips(block):
+            with np.errstate(all="ignore"):
+                return state + self._by_strips(block)
         product = np.empty_like(state)
         for _, cells in block.tiles(self.center):
             z = cells if self.transform is None else cells @ self.transform
             with np.errstate(all="ignore"):  # the census reports an overflow, by name
                 state += np.matmul(z.T, z, out=product)
         return state
+
+    def _by_strips(self, block: Block) -> Floats:
+        x, weights, usable = block.x, block.weights, block.usable_mask()
+        if usable is not None:
+            weights = np.where(usable, 1.0 if weights is None else weights, 0.0)
+        center = (vector(self.center.x, x.width), float(self.center.y))
+        sides = (
+            vector(block.response, x.size),
+            _NONE if weights is None else vector(weights, x.size),
+        )
+        return cross_products(x, partial(_add_gram, layout(x), center, sides), x.width + 2)
+
+
+def _suits_strips(block: Block) -> bool:
+    """They are quicker than BLAS on few columns, but a small table is not worth compiling them."""
+    narrow = block.x.contiguous and block.x.width + 2 <= FEW_COLUMNS
+    return narrow and block.y is not None and block.size >= _FEWEST_FOR_STRIPS
+
+
+@kernel
+def _add_gram(x: tuple, center: tuple, sides: tuple, span: tuple, out: tuple) -> None:
+    (start, stop, height), (y, weights), last = span, sides, len(x[0]) + 1
+    own, columns, strip = workspace(x, height, out)
+    space = np.ones(height)
+    for first in range(start, stop, height):
+        count = min(height, stop - first)
+        roots, own_y, own_weights = space[:count], y[first:], weights[first:]
+        for i in range(count if len(weights) else 0):
+            roots[i] = np.sqrt(own_weights[i])
+        fill_tile(own, load(x, first, count, columns), center[0], roots, strip, 0)
+        target = strip[last]
+        for i in range(count):
+            target[i] = roots[i] * (own_y[i] - center[1] if roots[i] != 0 else 0.0)
+        add_cross_products(strip, count, last + 1, out[1])
 
 
 class Cross(Summed):

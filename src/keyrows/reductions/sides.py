@@ -1,19 +1,19 @@
 """One read that finds each row's residual from a plane, and the gradient of the quantile loss."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from keyrows.arrays import Array, Floats, Ints
+from keyrows.arrays import Floats, Ints
 from keyrows.hashing import stream, uniform, uniforms
 from keyrows.jit import fast_kernel, kernel, pointer
 from keyrows.plane import Plane
 from keyrows.reductions.base import Reduction, Together
 from keyrows.reductions.block import Block
-from keyrows.reductions.matrix import Matrix, require_length
+from keyrows.reductions.strip_kernels import add_gradient
+from keyrows.reductions.strips import contiguous, layout, vector
 
 _JITTER = stream(0, "jitter")
 _STRIP_CELLS = 1 << 17  # a strip is read twice, the second time from the cache
@@ -55,17 +55,16 @@ class Sides(Reduction[tuple[Floats, list[Any]]]):
         return np.zeros(len(self.plane.coefficients) + 1), self.parts.start()
 
     def add(self, state: tuple[Floats, list[Any]], block: Block) -> tuple[Floats, list[Any]]:
-        x, usable = block.x, block.usable_mask()
-        x = x if x.contiguous else Matrix.of(x.take(np.arange(x.size)))
+        x, usable = contiguous(block.x), block.usable_mask()
         weights = _ones(x.size) if block.weights is None else block.weights
         weights = weights if usable is None else np.where(usable, weights, 0.0)
-        y, weights = (_checked(own, x.size) for own in (block.response, weights))
+        y, weights = (vector(own, x.size) for own in (block.response, weights))
         extra = (np.zeros(x.width) if own is None else own for own in (self.squares, self.slopes))
         columns = (self.plane.center, self.plane.slopes, *extra)
         placed = Placed(block, weights, np.empty(x.size), np.empty(x.size))
-        _kernel(x.by_rows)(
-            (x.addresses, x.step, x.like),
-            tuple(_checked(own, x.width) for own in columns),
+        _place(
+            layout(x),
+            tuple(vector(own, x.width) for own in columns),
             (y, weights, placed.residuals, placed.extra),
             (self.quantile, self.level, self.plane.level, self.jitter, block.start),
             self.summing,
@@ -79,14 +78,6 @@ class Sides(Reduction[tuple[Floats, list[Any]]]):
         return earlier[0] + later[0], self.parts.merge(earlier[1], later[1])
 
 
-def _checked(values: Array, length: int) -> Floats:
-    """As one type of array, so that one compiled kernel serves them all."""
-    require_length(values, length)
-    view = np.require(values, np.float64, ["C", "A"]).view()
-    view.flags.writeable = False
-    return view
-
-
 def _ones(size: int) -> Floats:
     return _shared_ones(1 << size.bit_length())[:size]
 
@@ -98,7 +89,7 @@ def _shared_ones(size: int) -> Floats:
 
 @fast_kernel
 def _along_rows(matrix: tuple, columns: tuple, first: int, fitted: Floats, extra: Floats) -> None:
-    (addresses, step, like), (center, beta, squares, slopes) = matrix, columns
+    (addresses, step, like, _), (center, beta, squares, slopes) = matrix, columns
     last, base = len(fitted) - 1, addresses[0] + first * step
     # Four distant rows at a time, as in `sweep`. Past the end, the last row stands in.
     quarter = last // 4 + 1
@@ -119,24 +110,10 @@ def _along_rows(matrix: tuple, columns: tuple, first: int, fitted: Floats, extra
 
 
 @fast_kernel
-def _sum_rows(matrix: tuple, center: Floats, first: int, pulls: Floats, sums: Floats) -> None:
-    addresses, step, like = matrix
-    base, blank = addresses[0] + first * step, np.int64(like.ctypes.data)
-    for i in range(0, len(pulls), 4):  # the pulls are padded with zeros, which read a blank row
-        p0, p1, p2, p3, at = pulls[i], pulls[i + 1], pulls[i + 2], pulls[i + 3], base + i * step
-        r0, r1 = pointer(at if p0 else blank, like), pointer(at + step if p1 else blank, like)
-        r2 = pointer(at + 2 * step if p2 else blank, like)
-        r3 = pointer(at + 3 * step if p3 else blank, like)
-        for j in range(len(addresses)):
-            c = center[j]
-            sums[j] += p0 * (r0[j] - c) + p1 * (r1[j] - c) + p2 * (r2[j] - c) + p3 * (r3[j] - c)
-
-
-@fast_kernel
 def _along_columns(
     matrix: tuple, columns: tuple, first: int, fitted: Floats, extra: Floats
 ) -> None:
-    (addresses, step, like), (center, beta, squares, slopes) = matrix, columns
+    (addresses, step, like, _), (center, beta, squares, slopes) = matrix, columns
     fitted.fill(0.0)
     extra.fill(0.0)
     for j in range(len(addresses)):
@@ -146,17 +123,6 @@ def _along_columns(
             d = column[i] - c
             fitted[i] += b * d
             extra[i] += d * (s * d + t)
-
-
-@fast_kernel
-def _sum_columns(matrix: tuple, center: Floats, first: int, pulls: Floats, sums: Floats) -> None:
-    addresses, step, like = matrix
-    for j in range(len(addresses)):
-        column, c, total = pointer(addresses[j] + first * step, like), center[j], 0.0
-        for i in range(len(pulls)):
-            d = column[i] - c
-            total += pulls[i] * (d if pulls[i] != 0 else 0.0)
-        sums[j] += total
 
 
 @fast_kernel
@@ -185,31 +151,23 @@ def _residual(y: float, level: float, height: float, fitted: float) -> float:
     return y - level - height - fitted
 
 
-@cache
-def _kernel(by_rows: bool) -> Callable[..., None]:
-    """The layout is a constant of the closure, so each is compiled only if it is used."""
-
-    def place(
-        matrix: tuple, columns: tuple, rows: tuple, numbers: tuple, summing: bool, sums: Floats
-    ) -> None:
-        (y, weights, residuals, extra), width = rows, len(matrix[0])
-        height = min(max(_STRIP_CELLS // (width + 1), 256), 2048)
-        pulls, own = np.empty(height + 4), np.zeros(width)
-        for first in range(0, len(y), height):
-            stop = min(first + height, len(y))
-            strip = (y[first:stop], weights[first:stop], residuals[first:stop], extra[first:stop])
-            if by_rows:
-                _along_rows(matrix, columns, first, strip[2], strip[3])
-            else:
-                _along_columns(matrix, columns, first, strip[2], strip[3])
-            total, loss = _settle(strip, numbers, first, pulls)
-            sums[0], sums[-1] = sums[0] + total, sums[-1] + loss
-            pulls[stop - first :].fill(0.0)
-            if by_rows:
-                _sum_rows(matrix, columns[0], first, pulls[: (stop - first) * summing], own)
-            elif summing:
-                _sum_columns(matrix, columns[0], first, pulls[: stop - first], own)
-        for j in range(width):
-            sums[j + 1] += own[j]
-
-    return fast_kernel(place)
+@kernel
+def _place(
+    matrix: tuple, columns: tuple, rows: tuple, numbers: tuple, summing: bool, sums: Floats
+) -> None:
+    (y, weights, residuals, extra), width = rows, len(matrix[0])
+    height = min(max(_STRIP_CELLS // (width + 1), 256), 2048)
+    pulls, gradient = np.empty(height), np.zeros(width)
+    for first in range(0, len(y), height):
+        stop = min(first + height, len(y))
+        strip = (y[first:stop], weights[first:stop], residuals[first:stop], extra[first:stop])
+        if matrix[3]:
+            _along_rows(matrix, columns, first, strip[2], strip[3])
+        else:
+            _along_columns(matrix, columns, first, strip[2], strip[3])
+        total, loss = _settle(strip, numbers, first, pulls)
+        sums[0], sums[-1] = sums[0] + total, sums[-1] + loss
+        if summing:
+            add_gradient(matrix, first, columns[0], pulls[: stop - first], gradient)
+    for j in range(width):
+        sums[j + 1] += gradient[j]

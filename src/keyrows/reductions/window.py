@@ -14,6 +14,7 @@ from keyrows.linalg import ROUNDING, cross_products
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
 from keyrows.reductions.sides import Placed, jitter
+from keyrows.reductions.strips import vector
 from keyrows.reductions.sweep import Center
 
 _TILE_ROWS = 2048
@@ -66,7 +67,7 @@ class Window:
         return float(self.widening.bandwidths[-1]) if self.widening else self.bandwidth
 
     def on_plane(self, residuals: Floats, y: Floats) -> Mask:
-        return np.abs(residuals) <= self.rounding + ROUNDING * np.abs(y)
+        return _within_rounding(residuals, vector(y, len(residuals)), self.rounding)
 
 
 class Earlier(NamedTuple):
@@ -123,6 +124,14 @@ class SumWindow(Reduction[WindowSums]):
             earlier.tied + later.tied,
             earlier.tied_below + later.tied_below,
         )
+
+
+@kernel
+def _within_rounding(residuals: Floats, y: Floats, rounding: float) -> Mask:
+    within = np.empty(len(y), np.bool_)
+    for i in range(len(y)):
+        within[i] = abs(residuals[i]) <= rounding + ROUNDING * abs(y[i])
+    return within
 
 
 @kernel

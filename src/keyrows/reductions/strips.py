@@ -1,0 +1,68 @@
+"""Runs a kernel over a matrix, a strip at a time, and collects the cross products that it makes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from keyrows.arrays import Array, Floats
+from keyrows.reductions.block import tile_height
+from keyrows.reductions.matrix import Matrix, require_length
+
+FEW_COLUMNS = 100  # with more, BLAS takes the cross products
+_STRIP_CELLS, _STRIP_ROWS = 1 << 14, 512
+_NOTHING = np.empty((0, 0))
+
+# Takes (start, stop, the height of a strip) and (a tile for BLAS, an upper triangle of sums).
+# At most one of those two is not empty.
+StripKernel = Callable[[tuple[int, int, int], tuple[Floats, Floats]], None]
+
+
+def run(x: Matrix, add: StripKernel) -> None:
+    """With no cross products."""
+    add((0, x.size, _strip_height(x)), (_NOTHING, _NOTHING))
+
+
+def cross_products(
+    x: Matrix, add: StripKernel, side: int, transform: Floats | None = None
+) -> Floats:
+    """Of the rows of this length that the kernel makes, each times `transform` if given."""
+    strip = _strip_height(x)
+    if transform is None and side <= FEW_COLUMNS:
+        upper = np.zeros((side + 3, side + 3))
+        add((0, x.size, strip), (_NOTHING, upper))
+        upper = upper[:side, :side]
+        return np.where(np.tri(side, dtype=bool), upper.T, upper)
+    height = min(tile_height(side), max(x.size, 1))
+    products = np.zeros((side if transform is None else transform.shape[1],) * 2)
+    space, product = np.empty(height * side), np.empty_like(products)
+    for start in range(0, x.size, height):
+        stop = min(start + height, x.size)
+        tile = space[: (stop - start) * side].reshape((-1, side) if x.by_rows else (side, -1))
+        add((start, stop, strip), (tile, _NOTHING))
+        z = tile if x.by_rows else tile.T
+        z = z if transform is None else z @ transform
+        products += np.matmul(z.T, z, out=product)
+    return products
+
+
+def _strip_height(x: Matrix) -> int:
+    by_rows = min(max(_STRIP_CELLS // (x.width + 1) // 16 * 16, 32), _STRIP_ROWS)
+    return by_rows if x.by_rows else _STRIP_ROWS
+
+
+def contiguous(x: Matrix) -> Matrix:
+    return x if x.contiguous else Matrix.of(x.take(np.arange(x.size)))
+
+
+def layout(x: Matrix) -> tuple[Any, ...]:
+    """A contiguous matrix, as a kernel takes it."""
+    assert x.contiguous
+    return x.addresses, x.step, x.like, x.by_rows
+
+
+def vector(values: Array, length: int) -> Floats:
+    """As the one kind of array that the kernels are compiled for."""
+    require_length(values, length)
+    ready = values.dtype == np.float64 and values.flags.carray
+    return values if ready else np.array(values, np.float64)
