@@ -17,6 +17,7 @@ lint: .venv/developing
 	$(BIN)/lint-imports
 
 bench: .venv/developing
+	$(BIN)/pip install --quiet --editable ".[bench]"
 	$(BIN)/python benchmarks/run.py $(SECTIONS)
 
 .venv/installed: pyproject.toml

@@ -46,7 +46,7 @@ def rivals(X, y, family):
     return {name: partial(model.fit, X, y) for name, model in models.items()}
 
 
-def against_rivals():
+def glm_in_memory():
     header(
         "Exact GLMs, with classical errors",
         *("table", "family", "keyrows", "glum", "speed-up", "scikit-learn's quickest", "speed-up"),
@@ -63,7 +63,7 @@ def against_rivals():
             row(shape(n, p), family, *cells)
 
 
-def hard_tables():
+def glm_on_hard_tables():
     kinds = {"rare events": {"level": -7.5}, "heavy tails": {"heavy_tails": True}}
     header("Logistic fits, as a multiple of the clean time", "table", "clean", *kinds)
     for n, p in SHAPES:
@@ -84,7 +84,7 @@ def write_parquet(path, family, groups=16, rows=250_000, p=50):
             writer.write_table(pa.table([*X.T, y], schema=schema))
 
 
-def from_parquet():
+def glm_from_a_file():
     header("Exact GLMs from 4,000,000 × 50 in Parquet", "family", "time", "÷ least squares", "MB")
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder) / "table.parquet")
@@ -94,3 +94,6 @@ def from_parquet():
             one_pass = timed(partial(kr.fit, path, "y ~ .", cov_type="classical"))
             peak = peak_memory(f"import keyrows; keyrows.fit({path!r}, 'y ~ .', family={family!r})")
             row(family, ms(took), took / one_pass, against(peak, 800))
+
+
+SECTIONS = [glm_in_memory, glm_on_hard_tables, glm_from_a_file]

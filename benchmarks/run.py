@@ -1,6 +1,6 @@
 """Prints benchmark tables as Markdown: `python benchmarks/run.py [NAME ...]`.
 
-A name is a section, a group (speed, models, files, accuracy) or "all". The default is main_job.
+A name is a section, a group (speed, models, measuring, files, accuracy) or "all". The default is main_job.
 """
 
 import sys
@@ -8,6 +8,8 @@ import warnings
 
 import accuracy
 import file_speed
+import glm_speed
+import measuring
 import memory_speed
 import quantile_speed
 import standard_errors
@@ -16,7 +18,8 @@ import keyrows as kr
 
 GROUPS = {
     "speed": [*memory_speed.SECTIONS, standard_errors.cost_of_errors],
-    "models": quantile_speed.SECTIONS,
+    "models": [*glm_speed.SECTIONS, *quantile_speed.SECTIONS],
+    "measuring": measuring.SECTIONS,
     "files": file_speed.SECTIONS,
     "accuracy": [*accuracy.SECTIONS, standard_errors.worst_coverage],
 }

@@ -80,7 +80,7 @@ def test_gamma_over_many_orders_of_magnitude(held):
 
 
 @pytest.mark.parametrize(("family", "value"), [("poisson", -1), ("gamma", 0), ("binomial", 2)])
-@pytest.mark.parametrize("k", [None])
+@pytest.mark.parametrize("k", [None, 20])
 def test_a_response_out_of_range(held, family, value, k):
     y = np.tile([0.25, 0.5, 1.0], 100)
     y[[170, 200, 250]] = value
