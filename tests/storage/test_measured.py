@@ -141,6 +141,7 @@ def test_a_later_round_carries_what_was_typed(tmp_path):
         old = lines[lines._row.isin(SHEET._row)]
         assert_array_equal(old.y, FULL.y[old._row])
         assert list(old.remark) == [f"r{row}" for row in old._row]
+        assert list(lines)[-1] == "remark"
         assert lines.y.count() == len(old) > 0
     assert_allclose(read([first, sheet]).weights, sheet.sort_values("_row")._weight)
     with pytest.raises(kr.FileError, match="one of the inputs"):

@@ -42,12 +42,10 @@ class ChosenLines:
                 marks = replace(marks, weights=marks.weights * drawn / np.bincount(row, drawn)[row])
         picked = source.pick(rows, engine)
         frame, picked = source.frame(rows, picked), self._without_marks(picked)
-        typed_in = earlier_columns(picked, rows, self.earlier) if self.earlier else {}
-        whole = whole_factors(self.problem, picked)
-        added = marks.columns(with_columns(picked, typed_in), whole, checksum="")
+        added = self._added(picked, rows, marks, with_checksum=False)
         frame = frame.drop(columns=self._old_marks, errors="ignore").rename(columns=_MOVED_ASIDE)
         labels = {str(label): label for label in frame.columns}
-        for name, column in to_frame(pa.table(typed_in | added)).items():
+        for name, column in to_frame(pa.table(added)).items():
             frame[labels.get(name, name)] = column.array
         return frame
 
@@ -58,10 +56,16 @@ class ChosenLines:
         picked = self._without_marks(picked)
         absent = [name for name in self.problem.response_columns if name not in source.names]
         sheet = with_columns(picked, dict.fromkeys(absent, pa.nulls(len(rows), pa.float64())))
-        if self.earlier:
-            sheet = with_columns(sheet, earlier_columns(picked, rows, self.earlier))
-        added = marks.columns(sheet, whole_factors(self.problem, picked), checksum(sheet))
+        added = self._added(sheet, rows, marks, with_checksum=True)
         return with_columns(sheet, added).take(marks.line_order(seed))
+
+    def _added(
+        self, picked: pa.Table, rows: Ints, marks: Marks, with_checksum: bool
+    ) -> dict[str, pa.Array]:
+        """The marks, and what was typed in earlier. People's own columns stay after the marks."""
+        typed_in = earlier_columns(picked, rows, self.earlier) if self.earlier else {}
+        written = checksum(with_columns(picked, typed_in)) if with_checksum else ""
+        return marks.columns(picked, whole_factors(self.problem, picked), written) | typed_in
 
     def _without_marks(self, picked: pa.Table) -> pa.Table:
         picked = picked.drop_columns([own for own in self._old_marks if own in picked.column_names])

@@ -79,7 +79,8 @@ def as_cells(name: str, column: pa.Array) -> pa.Array:
         text = column.cast(pa.string())
     except pa.ArrowException:
         raise DataError(
-            f"Column {name!r} holds {column.type}, which CSV cannot. Write to .parquet instead."
+            f"Column {name!r} holds {column.type}, which CSV cannot, nor Excel. Write to .parquet "
+            "instead."
         ) from None
     return text if pa.types.is_integer(column.type) else guard(text)
 

@@ -135,7 +135,7 @@ class Filled:
                     f"{name} has a value of {column!r} but no {ROW} {in_rows(None, int(line))}. "
                     "Fill in that row's position in the table, counting from 0."
                 )
-        every = columns_of_table(typed(source.pick(np.arange(len(lines)), workers))) | responses
+        every = columns_of_table(typed(source.pick(np.arange(lines.size), workers))) | responses
         kept = np.flatnonzero(has_row)
         columns = {own: every[own].take(kept) for own in every if own not in marks.values()}
         sizes = {origin.draw.table_size for origin in lines.origins if origin.draw}

@@ -101,7 +101,7 @@ class Worksheet:
             )
         deleted = max(draw.lines - distinct, 0) if draw else 0
         method = origins[0].method if origins else None
-        return replace(self, method=method, empty=len(lines) - count, deleted=deleted)
+        return replace(self, method=method, empty=lines.size - count, deleted=deleted)
 
     def _marked(self, lines: Lines) -> Mask:
         """The lines in which no mark is blank, apart from marks that are blank in every line."""

@@ -75,7 +75,7 @@ def _was_typed_into(target: Path, new: pa.Table | None) -> bool:
         if count_tabs(source.files[0]) > 1:
             return True
     lines = Lines.read(source, marks, workers)
-    table = source.pick(np.arange(len(lines)), workers)
+    table = source.pick(np.arange(lines.size), workers)
     if lines.draw and lines.draw.checksum:
         return checksum(table) != lines.draw.checksum
     return _has_more(typed(table), new, marks.values())

@@ -70,7 +70,8 @@ class Lines:
         weights = values.numbers(WEIGHT, weight)
         return cls(rows, weights, origins, origin_of, notes, note_of.astype(np.int64))
 
-    def __len__(self) -> int:
+    @property
+    def size(self) -> int:
         return len(self.rows)
 
     @property

@@ -84,8 +84,8 @@ def merging_repeats(
     cells = whole_columns(source.read(response, workers), workers) if response else {}
     keys = np.column_stack([lines.rows, *(values.labels(cells[name])[0] for name in response)])
     _, first, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    summed = np.zeros(len(lines))
+    summed = np.zeros(lines.size)
     summed[first] = np.bincount(group, lines.weights)
     name = f"{WEIGHT} (summed)"
-    sheet = replace(sheet, merged=len(lines) - len(first))
+    sheet = replace(sheet, merged=lines.size - len(first))
     return sheet, attach(source, {name: summed}), {**weights, Role.SELECTION: name}
