@@ -58,4 +58,4 @@ def _on_design_of(table: Table, sample: Sample) -> Sample:
     if (spreading := sample.spreading) is None:
         return sample
     rows = replace(spreading.rows, x=table.take(spreading.rows.index).x)
-    return replace(sample, spreading=replace(spreading, rows=rows))
+    return replace(sample, spreading=replace(spreading, rows=rows, whitener=None))

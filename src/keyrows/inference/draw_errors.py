@@ -6,6 +6,7 @@ from keyrows.arrays import Floats, Mask
 from keyrows.inference.row_errors import adjusted_row_middle
 from keyrows.inference.scores import FULL_LEVERAGE, Middle, Scores
 from keyrows.layout import INTERCEPT, SLOPES
+from keyrows.plane import shifted
 from keyrows.reductions.roles import Role
 from keyrows.reductions.rows import Rows
 from keyrows.table.sample import Spreading
@@ -21,6 +22,8 @@ def spread_middle(table: Table, scores: Scores, contrasts: Floats, spreading: Sp
     """
     s, copies = _row_scores(spreading.rows, scores, spreading.chance >= 1)
     meat = _squares(s, spreading.stands_for / copies) + _duel_meat(s, spreading)
+    if spreading.whitener is not None:
+        meat = _with_bread(meat, scores, spreading.whitener)
     return adjusted_row_middle(table, scores, contrasts)._replace(meat=meat)
 
 
@@ -32,6 +35,17 @@ def draw_meat(table: Table, scores: Scores, spreading: Spreading | None) -> Floa
     if not spreading:
         return _squares(s, missed)
     return _squares(s, missed * spreading.stands_for) + _duel_meat(s, spreading)
+
+
+def _with_bread(meat: Floats, scores: Scores, whitener: Floats) -> Floats:
+    """The middle that gives a sandwich whose bread is this whitener's, in place of the sample's."""
+    kept = scores.whitener.any(axis=1)
+    whitener = shifted(whitener, scores.plane.center)
+    if not np.array_equal(kept, whitener.any(axis=1)):
+        return meat
+    root = np.linalg.solve(scores.whitener[kept], whitener[kept])
+    turn = root @ root.T
+    return turn @ meat @ turn
 
 
 def _duel_meat(s: Floats, spreading: Spreading) -> Floats:

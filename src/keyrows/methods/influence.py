@@ -1,6 +1,6 @@
 """A probability sample that uses the responses, for any model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,11 +15,13 @@ from keyrows.methods.pool import Pool, pool_size
 from keyrows.methods.rank import spanning
 from keyrows.methods.separation import unbounded_in_sample_alone
 from keyrows.models.base import Model
+from keyrows.models.quantile import Quantile
+from keyrows.plane import shifted
 from keyrows.table.sample import Spreading
 from keyrows.table.table import Table
 
-_RESIDUAL_FLOOR = 0.2
-_EVEN_FLOOR = 0.05
+_RESIDUAL_FLOOR = 0.2  # of the mean residual: a row that pulls nowhere still adds curvature
+_EVEN_FLOOR = 0.05  # of the mean size, which bounds the weights
 _ROWS_PER_DIRECTION = 6
 _RIDGE = 0.01  # rows' worth: the pool is large, and its fit should be as steep as the table's
 _RECORDED = 2  # rows of the pool for each row of the sample
@@ -27,7 +29,13 @@ _RECORDED = 2  # rows of the pool for each row of the sample
 
 @dataclass(frozen=True)
 class Influence(ModelMethod):
-    """Aims at the fit to all rows, from the rows that pull on it hardest."""
+    """Aims at the fit to all rows, from the rows that pull on it hardest.
+
+    A row's influence is s = e Lᵀx, where e is its residual and LLᵀ is the inverse curvature. A
+    pilot gives rough residuals, by which a pool of `pool` times k rows is drawn with probabilities
+    π₁. The pool is fitted, and k of its rows are drawn with π₂ ∝ ‖s‖/π₁, spread over s/‖s‖ so that
+    their pulls cancel as the pool's do. The weights are 1/(π₁π₂). Only those k rows enter the fit.
+    """
 
     pool: float = 15
 
@@ -40,7 +48,8 @@ class Influence(ModelMethod):
         kept = _rare_class(model, pilot.counts, k, table.width + 1)
         size, rough = pool_size(table, k, self.pool), Guess.fitted(model, table, pilot.rows)
         pool = influence_pool(table, rough, pilot.rows, size, kept, seed)
-        guess = Guess.fitted(model, table, pool.rows.selected_with(1 / pool.probability), _RIDGE)
+        weighted = pool.rows.selected_with(1 / pool.probability)
+        guess = Guess.fitted(model, table, weighted, _RIDGE, start=rough.plane)
         chosen, spreading = _draw(pool, guess, k, kept, seed)
         if has_events(model):
             drawn = table.of(pool.rows.find(chosen.rows).selected_with(chosen.weights))
@@ -77,7 +86,10 @@ def _draw(
     met = np.full(len(chance), -1)
     positions = spanning(pool.z, pivotal(chance, order, luck, k, met), luck)
     chosen = Chosen(pool.rows.index[positions], 1 / (pool.probability * chance)[positions])
-    return chosen, _record(pool, chance, order, met, seed)
+    spreading = _record(pool, chance, order, met, seed)
+    if isinstance(guess.model, Quantile):
+        spreading = replace(spreading, whitener=shifted(guess.whitener, -guess.plane.center))
+    return chosen, spreading
 
 
 def _record(pool: Pool, chance: Floats, order: Ints, met: Ints, seed: int) -> Spreading:
@@ -127,5 +139,5 @@ def _influences(pool: Pool, guess: Guess) -> tuple[Floats, Floats]:
     residuals /= usual_residual(guess, pool.rows, residuals, weights / pool.probability)
     sizes = np.sqrt(weights * squares * (residuals**2 + _RESIDUAL_FLOOR**2 * curvature))
     mean = np.sum(sizes / pool.probability) / np.sum(weights / pool.probability)
-    signs = np.where(residuals < -1e-4, -1.0, 1.0)
+    signs = np.where(residuals < -1e-4, -1.0, 1.0)  # so that rounding never decides a sign
     return sizes + _EVEN_FLOOR * mean * weights, z * signs[:, None]

@@ -96,21 +96,25 @@ class Guess:
 
     model: Model
     plane: Plane
+    whitener: Floats  # of its curvature, about the plane's center
     limits: tuple[float, float] = (-np.inf, np.inf)  # of η
 
     @classmethod
-    def fitted(cls, model: Model, table: Table, rows: Rows, ridge: float = 1.0) -> Guess:
+    def fitted(
+        cls, model: Model, table: Table, rows: Rows, ridge: float = 1.0, start: Plane | None = None
+    ) -> Guess:
         """The fit to these rows, with a ridge of so many rows' worth if it could be separated."""
         if isinstance(model, Binomial | Poisson):
             return cls.of(model.solve_shrunk(table.of(rows), ridge), rows)
-        return cls.of(model.solve(table.of(rows)), rows)
+        return cls.of(model.solve(table.of(rows), start), rows)
 
     @classmethod
     def of(cls, solution: Solution, rows: Rows) -> Guess:
         if not isinstance(solution.model, GLM):
-            return cls(solution.model, solution.plane)
+            return cls(solution.model, solution.plane, solution.basis.whitener)
         eta = linear_predictor(rows.block(), solution.plane)
-        return cls(solution.model, solution.plane, (eta.min() - _BEYOND, eta.max() + _BEYOND))
+        limits = (eta.min() - _BEYOND, eta.max() + _BEYOND)
+        return cls(solution.model, solution.plane, solution.basis.whitener, limits)
 
     @np.errstate(invalid="ignore", over="ignore")  # in rows that are not usable
     def eta(self, block: Block) -> Floats:

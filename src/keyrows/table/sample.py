@@ -23,6 +23,8 @@ class Spreading:
     stands_for: Floats  # so many rows of the pool; zero for a row that is here only as a rival
     rival: Ints  # its position among these rows
     traded: Floats  # the variance of the probability that changed hands in the duel
+    # For a quantile, whose curvature few rows tell poorly: the pool's whitener, about x = 0.
+    whitener: Floats | None = None
 
 
 @dataclass(frozen=True)
