@@ -6,6 +6,7 @@ from keyrows.arrays import Floats, Mask
 from keyrows.inference.row_errors import adjusted_row_middle
 from keyrows.inference.scores import FULL_LEVERAGE, Middle, Scores
 from keyrows.layout import INTERCEPT, SLOPES
+from keyrows.models.quantile import Quantile
 from keyrows.plane import shifted
 from keyrows.reductions.roles import Role
 from keyrows.reductions.rows import Rows
@@ -22,9 +23,13 @@ def spread_middle(table: Table, scores: Scores, contrasts: Floats, spreading: Sp
     """
     s, copies = _row_scores(spreading.rows, scores, spreading.chance >= 1)
     meat = _squares(s, spreading.stands_for / copies) + _duel_meat(s, spreading)
+    middle = adjusted_row_middle(table, scores, contrasts)
+    if isinstance(scores.model, Quantile):
+        # The fit must pass through as many rows as it has terms, and nothing cancels their pulls.
+        meat = meat + middle.meat * scores.rank / table.size
     if spreading.whitener is not None:
         meat = _with_bread(meat, scores, spreading.whitener)
-    return adjusted_row_middle(table, scores, contrasts)._replace(meat=meat)
+    return middle._replace(meat=meat)
 
 
 def draw_meat(table: Table, scores: Scores, spreading: Spreading | None) -> Floats:
