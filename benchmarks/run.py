@@ -1,6 +1,7 @@
 """Prints benchmark tables as Markdown: `python benchmarks/run.py [NAME ...]`.
 
-A name is a section, a group (speed, models, measuring, files, accuracy) or "all". The default is main_job.
+A name is a section, a group (speed, models, measuring, files, accuracy) or "all".
+The default is main_job.
 """
 
 import sys
