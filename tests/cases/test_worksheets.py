@@ -216,10 +216,12 @@ def test_a_sheet_that_was_typed_into_is_not_replaced_unasked(tmp_path, ending):
     untouched = read(path)
     for change in ({"remark": "bent"}, {"y": untouched.y.mask(untouched.index == 3, 1.0)}):
         before = save(untouched.assign(**change), path).read_bytes()
+        fit = kr.fit(FULL, FORMULA)
+        for write in (choose().write, fit.write, kr.Simulation(9, 2).write):
+            with pytest.raises(kr.FileError, match="--overwrite"):
+                write(path)
         with pytest.raises(kr.FileError, match="--overwrite"):
-            choose().write(path)
-        with pytest.raises(kr.FileError, match="--overwrite"):
-            kr.fit(FULL, FORMULA).predict_to(path, POOL)
+            fit.predict_to(path, POOL)
         assert path.read_bytes() == before
     choose().write(path, overwrite=True)
     assert len(read(path)) == 100

@@ -20,8 +20,8 @@ from keyrows.api.summary import as_plain_data, summarise
 from keyrows.errors import OptionError, suggestion
 from keyrows.sources.inputs import NO_INPUTS, Inputs
 from keyrows.sources.text_format import TextFormat
-from keyrows.sources.writing import write_tables
 from keyrows.storage import model_file
+from keyrows.storage.worksheet_guard import write_results
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,7 +55,7 @@ class Fit(Tabulated):
     ) -> None:
         """Write the table of coefficients as CSV, TSV, Parquet or Arrow, whole or not at all."""
         table = self.coefficients(alpha).rename_axis("term").reset_index()
-        write_tables(path, [pa.Table.from_pandas(table)], self._inputs, overwrite)
+        write_results(path, [pa.Table.from_pandas(table)], self._inputs, overwrite)
 
     def predict(
         self,

@@ -17,7 +17,7 @@ from keyrows.api.report import Report
 from keyrows.errors import listing
 from keyrows.plain import plain
 from keyrows.sources.inputs import Inputs
-from keyrows.sources.writing import write_tables
+from keyrows.storage.worksheet_guard import write_results
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -92,7 +92,7 @@ class Plan:
     def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the table in the format of its name, whole or not at all."""
         table = pa.Table.from_pandas(self.table, preserve_index=False)
-        write_tables(path, [table], self.inputs, overwrite)
+        write_results(path, [table], self.inputs, overwrite)
 
     def plot(self) -> Figure:
         """A panel for each coefficient: its standard error against k, and any wanted precision."""

@@ -38,9 +38,9 @@ from keyrows.sources.base import Batch, Expect, HeldPartition, Reading, Source
 from keyrows.sources.inputs import Inputs
 from keyrows.sources.opening import attach, open_source
 from keyrows.sources.text_format import TextFormat
-from keyrows.sources.writing import check_output, require_path, write_tables
+from keyrows.sources.writing import require_path
 from keyrows.storage.worksheet_factors import restored
-from keyrows.storage.worksheet_guard import protect_measurements
+from keyrows.storage.worksheet_guard import write_results
 from keyrows.storage.worksheet_lines import Lines
 from keyrows.storage.worksheet_marks import DRAW, ROW, find_marks
 from keyrows.table.counts import fault, in_rows
@@ -233,11 +233,8 @@ def predict_to(
         raise OptionError(f"keep must be a column's name or a list of names, not {listing(keep)}.")
     predictor, source = predictor.open(data, options, keep)
     inputs = source.inputs | fitted_on
-    check_output(path, inputs, overwrite)
-    if not overwrite:
-        protect_measurements(path)
     if not keep:
         source.require_fixed_order(_UNMATCHED, "Use keep to name a column that identifies them")
     tables = _predicted_tables(predictor, source, keep, options.engine_for(data), options.text)
     with closing(tables):  # so that a failed write ends the progress display at once
-        write_tables(path, tables, inputs, overwrite)
+        write_results(path, tables, inputs, overwrite)

@@ -150,7 +150,7 @@ def simulate(
         family=family,
         **given,
     )
-    simulation.write(output)
+    simulation.write(output, overwrite=overwrite)
     if as_json:
         truth = {"formula": simulation.formula, "coefficients": simulation.true_coefficients}
         errors = {"family": simulation.family, "noise": simulation.noise}

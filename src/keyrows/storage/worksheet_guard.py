@@ -2,8 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +14,14 @@ from keyrows.engines.threads import Threads
 from keyrows.errors import DataError, FileError, KeyrowsError
 from keyrows.sources.cell_text import typed
 from keyrows.sources.delimited.cells import Cells, Spelling
+from keyrows.sources.inputs import Inputs
 from keyrows.sources.locations import extension
 from keyrows.sources.opening import open_source
 from keyrows.sources.printed import iso_text
 from keyrows.sources.stored_values import as_cells
 from keyrows.sources.text_format import TextFormat
 from keyrows.sources.whole import columns_of_table
+from keyrows.sources.writing import check_output, write_tables
 from keyrows.storage.worksheet_lines import Lines
 from keyrows.storage.worksheet_marks import METHOD, ROW, find_marks
 
@@ -42,6 +45,20 @@ def checksum(table: pa.Table) -> str:
             numbers = values.drop_null().cast(pa.float64(), safe=False).to_numpy()
             digest.update((np.sort(numbers) + 0.0).astype("<f8").tobytes())
     return digest.hexdigest()
+
+
+def write_results(
+    path: str | os.PathLike[str],
+    tables: Iterable[pa.Table],
+    inputs: Inputs,
+    overwrite: bool,
+    **parquet_options: Any,
+) -> None:
+    """`write_tables`, but over a sheet that was typed into only with `overwrite`."""
+    check_output(path, inputs, overwrite)
+    if not overwrite:
+        protect_measurements(path)
+    write_tables(path, tables, inputs, overwrite, **parquet_options)
 
 
 def protect_measurements(path: str | os.PathLike[str], new: pa.Table | None = None) -> None:

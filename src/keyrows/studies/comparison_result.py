@@ -23,7 +23,7 @@ from keyrows.models.least_squares import LEAST_SQUARES
 from keyrows.models.quantile import Quantile
 from keyrows.plain import plain
 from keyrows.sources.inputs import NO_INPUTS, Inputs
-from keyrows.sources.writing import write_tables
+from keyrows.storage.worksheet_guard import write_results
 from keyrows.studies.advice import EXACT, advise, percent
 from keyrows.studies.simulation import Simulation
 
@@ -100,7 +100,7 @@ class Comparison:
     def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the table as CSV, TSV, Parquet or Arrow, whole or not at all."""
         table = pa.Table.from_pandas(self.table, preserve_index=False)
-        write_tables(path, [table], self.inputs, overwrite)
+        write_results(path, [table], self.inputs, overwrite)
 
     def plot(self, measure: str = "excess_error") -> Figure:
         """A column of the table against time, and against k."""

@@ -143,16 +143,17 @@ class Simulation:
             self._fill(x, y, rows.start)
             yield x, y
 
-    def write(self, path: str | os.PathLike[str]) -> None:
+    def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Stream the columns x0, x1, … and y to a file, which may be larger than memory."""
         # Loaded late, because arrays need neither.
         import pyarrow as pa
 
-        from keyrows.sources.writing import write_tables
+        from keyrows.sources.inputs import NO_INPUTS
+        from keyrows.storage.worksheet_guard import write_results
 
         names = [*self.columns, "y"]
         tables = (pa.table([*np.ascontiguousarray(x.T), y], names) for x, y in self.blocks())
-        write_tables(Path(path), tables, use_dictionary=False)
+        write_results(Path(path), tables, NO_INPUTS, overwrite, use_dictionary=False)
 
     def _predictors(self) -> Predictors:
         return Predictors(self.p, self.distribution, self.covariance, self.correlation)
