@@ -1,6 +1,6 @@
 """Prints benchmark tables as Markdown: `python benchmarks/run.py [NAME ...]`.
 
-A name is a section, a group (speed, models, measuring, files, accuracy) or "all".
+A name is a section, a group (speed, models, influence, measuring, files, accuracy) or "all".
 The default is main_job.
 """
 
@@ -10,6 +10,7 @@ import warnings
 import accuracy
 import file_speed
 import glm_speed
+import influence
 import measuring
 import memory_speed
 import quantile_speed
@@ -20,6 +21,7 @@ import keyrows as kr
 GROUPS = {
     "speed": [*memory_speed.SECTIONS, standard_errors.cost_of_errors],
     "models": [*glm_speed.SECTIONS, *quantile_speed.SECTIONS],
+    "influence": influence.SECTIONS,
     "measuring": measuring.SECTIONS,
     "files": file_speed.SECTIONS,
     "accuracy": [*accuracy.SECTIONS, standard_errors.worst_coverage],

@@ -75,7 +75,8 @@ def fit(
         proxy: With `measured`: terms that predict the response and are known for every row, as
             the right side of a formula. They add precision, and do not change what is estimated.
         focus: It belongs to `select`, and is refused here.
-        method: A name or an object from `keyrows.methods`. The default is "spread".
+        method: A name or an object from `keyrows.methods`. The default is "spread" for least
+            squares, and "influence" for other models.
         seed: Fixes every random choice, and the order among tied rows.
         refine: Go on from a sample to the coefficients of all rows, at O(np) a pass.
         screen: First choose the variables, as `keyrows.screen` does.

@@ -121,7 +121,7 @@ def _on_measurements(notes: Notes, opened: OpenStudy, asked: StudyOptions) -> No
             "The measured rows have no weights, so they stand for the table only if the model "
             "holds, or if they are a simple random sample."
         )
-    if method and method.uses_response and not method.random:
+    if method and method.biased:
         notes.doubt(BIASED)
     if used < answered:
         notes.doubt(f"{answered - used:,} measured rows cannot be used: the table drops them.")

@@ -96,7 +96,7 @@ class Notes(list[str]):
                 f"{sheet.merged:,} lines repeat a row that was drawn more than once. They are "
                 "dropped, and their weight is added to its first line."
             )
-        if method and method.uses_response:
+        if method and method.biased:
             self.doubt(BIASED)
         elif method and not method.random:
             self.append(
