@@ -1,7 +1,6 @@
 """A measuring study on real tables: what a proxy, rounds and a focus gain, and how well plan sees.
 
-A gain is the excess squared error of a uniform sample of 1,000 rows over that of the method. The
-former is its large-sample value, which has no Monte Carlo error and is a little too small.
+A gain is the excess squared error of a uniform sample of 1,000 rows over that of the method.
 """
 
 import tempfile
@@ -18,7 +17,7 @@ from measure import against, header, ms, peak_memory, race, row
 
 import keyrows as kr
 
-MOST_ROWS, BUDGET, ROUNDS = 60_000, 1000, (300, 700)
+MOST_ROWS, BUDGET, ROUNDS, UNIFORM_DRAWS = 60_000, 1000, (300, 700), 4000
 FLIGHT = "distance + hour + origin + C(month)"
 YEARS = " + ".join(f"YR{year}" for year in range(20, 29))
 STUDIES = {  # the table, formula, family, proxy and focus
@@ -69,10 +68,25 @@ class Study:
         return np.linalg.cholesky(np.linalg.inv(self.exact.normalized_cov_params)).T
 
     @cached_property
-    def uniform_covariance(self):
+    def own_variances(self):
+        """The sampling variances of the exact fit."""
         scores = self.exact.model.exog * self.exact.resid_response.to_numpy()[:, None]
-        influence = scores @ self.exact.normalized_cov_params.to_numpy()
-        return (len(self.frame) / BUDGET - 1) * influence.T @ influence
+        return ((scores @ self.exact.normalized_cov_params.to_numpy()) ** 2).sum(axis=0)
+
+    @cached_property
+    def baseline(self):
+        return self.uniform(UNIFORM_DRAWS)
+
+    def uniform_fit(self, seed):
+        """Some uniform rows, and their coefficients."""
+        x, y = self.exact.model.exog, self.exact.model.endog
+        rows = np.random.default_rng(seed).choice(len(y), BUDGET, replace=False)
+        fit = kr.fit(x[rows, 1:], y[rows], family=self.family, cov_type="classical", threads=1)
+        return rows, fit.params.to_numpy()
+
+    def uniform(self, seeds):
+        errors = [self.uniform_fit(seed)[1] - self.exact.params.to_numpy() for seed in range(seeds)]
+        return Runs(self, pd.DataFrame(errors, columns=self.exact.params.index))
 
     @cached_property
     def response(self):
@@ -115,8 +129,9 @@ class Study:
         turn = np.linalg.inv(self.root) * np.sqrt(len(guess))
         x, y, errors = self.exact.model.exog @ turn, self.exact.model.endog, []
         for seed in range(seeds):
-            own = np.random.default_rng(seed).permutation(len(y)) < BUDGET
-            if kr.fit(self.frame[own], self.formula, family=self.family).params.notna().all():
+            rows, plain = self.uniform_fit(seed)
+            own = np.isin(np.arange(len(y)), rows)
+            if np.isfinite(plain).all():  # separation would count against it without bound
                 found = estimate(x[own], y[own], guess[own], x[~own], guess[~own])
                 errors.append(turn @ found - self.exact.params)
         return Runs(self, pd.DataFrame(errors))
@@ -132,13 +147,15 @@ class Runs:
     reported: pd.DataFrame | None = None
 
     def gain(self, term=None):
-        """With its relative Monte Carlo error."""
+        return ratio(self.study.baseline.excess(term), self.excess(term))
+
+    def excess(self, term=None):
+        """With its relative Monte Carlo error, as every gain and ratio has."""
         root = self.study.root
         if term:
             root = (self.errors.columns == term)[None].astype(float)
         excess = ((self.errors.dropna().to_numpy() @ root.T) ** 2).sum(axis=1)
-        uniform = np.trace(root @ self.study.uniform_covariance @ root.T)
-        return uniform / excess.mean(), excess.std() / excess.mean() / np.sqrt(len(excess))
+        return excess.mean(), excess.std() / excess.mean() / np.sqrt(len(excess))
 
     def coverage(self, term=None):
         covered = self.covered[term] if term else self.covered.to_numpy()
@@ -163,6 +180,8 @@ def _table(name):
         )
     if name == "blogfeedback":
         frame = frame[["x1", "x52", "x61", "x62"]].assign(popular=1.0 * (frame.comments > 10))
+    if name == "bemtpl97":
+        frame = frame.assign(claim=frame.claim.astype(str).astype(float))
     frame = frame.sample(min(len(frame), MOST_ROWS), random_state=0).sort_index()
     frame = frame.reset_index(drop=True)
     text = frame.select_dtypes(["category", "object", "string"])
@@ -188,30 +207,30 @@ def proxy_gains(seeds=200):
     header(f"Gains with a proxy, over {seeds} seeds", "study", *columns)
     ratios = []
     for study in (own for own in studies() if own.proxy):
-        rival = study.ppi(seeds).gain()
+        rival = study.ppi(seeds)
         one, two = (study.run(rounds, seeds, study.proxy) for rounds in ([BUDGET], ROUNDS))
-        ratios.append(ratio(two.gain(), rival))
-        gains = map(shown, (rival, one.gain(), two.gain(), ratios[-1]))
+        ratios.append(ratio(rival.excess(), two.excess()))
+        gains = map(shown, (rival.gain(), one.gain(), two.gain(), ratios[-1]))
         row(study.name, *gains, f"{one.coverage()}, {two.coverage()}")
     if ratios:
         row("geometric mean", "", "", "", shown(geometric_mean(ratios), least=1.3), "")
 
 
 def rounds_and_focus(seeds=200):
-    columns = ("one round", "300 + 700", "noise as proxy", "focus, on its term", "coverage of each")
+    columns = ("one round", "300 + 700", "noise as proxy", "focus: one round", "300 + 700", "coverage")
     header(f"Gains with no useful proxy, over {seeds} seeds", "study", *columns)
     gains = []
     for study in studies():
         runs = [study.run([BUDGET], seeds), study.run(ROUNDS, seeds)]
         runs.append(study.run(ROUNDS, seeds, "noise"))
-        focused = study.run([BUDGET], seeds, focus=study.focus)
-        gains.append([*(own.gain() for own in runs), focused.gain(study.focus)])
-        coverage = [*(own.coverage() for own in runs), focused.coverage(study.focus)]
+        focused = [study.run(rounds, seeds, focus=study.focus) for rounds in ([BUDGET], ROUNDS)]
+        gains.append([own.gain() for own in runs] + [own.gain(study.focus) for own in focused])
+        coverage = [own.coverage() for own in runs] + [own.coverage(study.focus) for own in focused]
         row(study.name, *map(shown, gains[-1]), ", ".join(coverage))
     if gains:
-        one, two, noise, focus = map(geometric_mean, zip(*gains, strict=True))
+        one, two, noise, *focus = map(geometric_mean, zip(*gains, strict=True))
         cells = shown(two, least=one[0] / 1.05), shown(noise, least=two[0] / 1.05)
-        row("geometric mean", shown(one), *cells, shown(focus, least=1.4), "")
+        row("geometric mean", shown(one), *cells, *(shown(own, least=1.4) for own in focus), "")
 
 
 def plan_accuracy(seeds=200, pilots=10):
@@ -225,8 +244,7 @@ def plan_accuracy(seeds=200, pilots=10):
             plan = kr.plan(study.frame, study.formula, ROUNDS[1], **given)
             plans.append(plan.table.set_index("term").std_error)
         # The runs all share one table, whose own sampling variance a plan includes.
-        own = study.uniform_covariance.diagonal() / (len(study.frame) / BUDGET - 1)
-        ratios = pd.DataFrame(plans) / np.sqrt((runs.errors**2).mean() + own)
+        ratios = pd.DataFrame(plans) / np.sqrt((runs.errors**2).mean() + study.own_variances)
         typical, near = ratios.median(), (abs(ratios - 1) <= 0.15).to_numpy().mean()
         reported = (pd.DataFrame(plans).median() / runs.reported.median()).median()
         median = against(typical.median(), 1.15, 0.85)

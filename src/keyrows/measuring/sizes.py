@@ -16,13 +16,16 @@ from keyrows.measuring.long_model import Projection
 from keyrows.measuring.pilot import Pilot
 from keyrows.measuring.study import Study
 from keyrows.methods.pool import Pool
+from keyrows.models.glm import GLM
 from keyrows.plane import shifted
 from keyrows.reductions.roles import Role
 from keyrows.reductions.rows import Rows
 
 _PROXY_SHARE = 0.3  # of the leverage that the proxy adds. At 1, a proxy of noise costs over 5%
 _VARIANCE_FLOOR = 0.1  # of the mean variance, for the surprises that a pilot rules out
-_FOCUS_SHARE = 0.8  # the rest keeps the other coefficients, and the long model, estimable
+# What is not aimed at the focus keeps the other coefficients estimable. A GLM's aim is less sure,
+# since the rows that matter depend on its unknown means.
+_FOCUS_SHARE, _FOCUS_SHARE_OF_GLM = 0.8, 0.6
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,8 @@ class Sizes:
     def of(self, rows: Rows) -> Floats:
         """For rows of the long table. The mean over the table is about 1."""
         usual, *focused = self._parts(rows.without(Role.SELECTION)) / self._mean_parts[:, None]
-        sizes = _FOCUS_SHARE * focused[0] + (1 - _FOCUS_SHARE) * usual if focused else usual
-        return round_bits(sizes)
+        share = _FOCUS_SHARE_OF_GLM if isinstance(self.study.model, GLM) else _FOCUS_SHARE
+        return round_bits(share * focused[0] + (1 - share) * usual if focused else usual)
 
     def _parts(self, rows: Rows) -> Floats:
         solution, pool = self.projection.solution, self.pool
