@@ -157,6 +157,10 @@ class Runs:
         excess = ((self.errors.dropna().to_numpy() @ root.T) ** 2).sum(axis=1)
         return excess.mean(), excess.std() / excess.mean() / np.sqrt(len(excess))
 
+    def bias(self):
+        """The root mean square over the coefficients, each in units of its standard deviation."""
+        return np.sqrt(((self.errors.mean() / self.errors.std()) ** 2).mean())
+
     def coverage(self, term=None):
         covered = self.covered[term] if term else self.covered.to_numpy()
         return against(100 * covered.mean(), least=92)
@@ -203,40 +207,41 @@ def geometric_mean(gains):
 
 
 def proxy_gains(seeds=200):
-    columns = ("PPI++", "one round", "300 + 700", "over PPI++", "coverage: one round, two")
-    header(f"Gains with a proxy, over {seeds} seeds", "study", *columns)
+    columns = ("PPI++", "one round", "300 + 700", "over PPI++", "coverage", "bias")
+    header(f"Gains with a proxy: {seeds} seeds, {seeds // 2} for one round", "study", *columns)
     ratios = []
     for study in (own for own in studies() if own.proxy):
         rival = study.ppi(seeds)
-        one, two = (study.run(rounds, seeds, study.proxy) for rounds in ([BUDGET], ROUNDS))
+        one = study.run([BUDGET], seeds // 2, study.proxy)
+        two = study.run(ROUNDS, seeds, study.proxy)
         ratios.append(ratio(rival.excess(), two.excess()))
         gains = map(shown, (rival.gain(), one.gain(), two.gain(), ratios[-1]))
-        row(study.name, *gains, f"{one.coverage()}, {two.coverage()}")
+        row(study.name, *gains, f"{one.coverage()}, {two.coverage()}", two.bias())
     if ratios:
-        row("geometric mean", "", "", "", shown(geometric_mean(ratios), least=1.3), "")
+        row("geometric mean", "", "", "", shown(geometric_mean(ratios), least=1.3), "", "")
 
 
-def rounds_and_focus(seeds=200):
-    columns = ("one round", "300 + 700", "noise as proxy", "focus: one round", "300 + 700", "coverage")
-    header(f"Gains with no useful proxy, over {seeds} seeds", "study", *columns)
+def rounds_and_focus(seeds=100):
+    columns = ("one round", "300 + 700", "and noise as proxy", "focus, on its term", "coverage")
+    header(f"Gains with no useful proxy: {seeds} seeds, {2 * seeds} for a focus", "study", *columns)
     gains = []
     for study in studies():
         runs = [study.run([BUDGET], seeds), study.run(ROUNDS, seeds)]
         runs.append(study.run(ROUNDS, seeds, "noise"))
-        focused = [study.run(rounds, seeds, focus=study.focus) for rounds in ([BUDGET], ROUNDS)]
-        gains.append([own.gain() for own in runs] + [own.gain(study.focus) for own in focused])
-        coverage = [own.coverage() for own in runs] + [own.coverage(study.focus) for own in focused]
+        focused = study.run([BUDGET], 2 * seeds, focus=study.focus)
+        gains.append([*(own.gain() for own in runs), focused.gain(study.focus)])
+        coverage = [*(own.coverage() for own in runs), focused.coverage(study.focus)]
         row(study.name, *map(shown, gains[-1]), ", ".join(coverage))
     if gains:
-        one, two, noise, *focus = map(geometric_mean, zip(*gains, strict=True))
+        one, two, noise, focus = map(geometric_mean, zip(*gains, strict=True))
         cells = shown(two, least=one[0] / 1.05), shown(noise, least=two[0] / 1.05)
-        row("geometric mean", shown(one), *cells, *(shown(own, least=1.4) for own in focus), "")
+        row("geometric mean", shown(one), *cells, shown(focus, least=1.4), "")
 
 
 def plan_accuracy(seeds=200, pilots=10):
     columns = ("median", "least", "most", "within 15%", "median, of the reported errors")
     header(f"Plans after 300 rows, over the errors of {seeds} studies", "study", *columns)
-    for study in studies():
+    for study in (own for own in studies() if own.proxy):
         runs, plans = study.run(ROUNDS, seeds, study.proxy), []
         for seed in range(pilots):
             sheet = study.measure(ROUNDS[:1], seed, proxy=study.proxy)
@@ -249,6 +254,52 @@ def plan_accuracy(seeds=200, pilots=10):
         reported = (pd.DataFrame(plans).median() / runs.reported.median()).median()
         median = against(typical.median(), 1.15, 0.85)
         row(study.name, median, typical.min(), typical.max(), f"{near:.0%}", reported)
+
+
+def _fresh_table(n, family, seed, clustered):
+    """The guess sees what the model leaves out, but through a curve and with a bias."""
+    rng = np.random.default_rng(seed)
+    dose, hidden, blur = rng.normal(size=(3, n))
+    site, group = rng.choice(3, n, p=[0.6, 0.3, 0.1]), np.arange(n) // 50
+    if clustered:
+        hidden = (hidden + rng.normal(size=n)[group]) / np.sqrt(2)
+    eta = 0.5 * dose + 0.4 * (site == 1) + hidden
+    y = {
+        "gaussian": eta + 0.5 * rng.normal(size=n),
+        "binomial": 1.0 * (rng.logistic(size=n) < 2 * eta - 2),
+        "poisson": 1.0 * rng.poisson(np.exp(0.7 * eta)),
+    }[family]
+    guess = 5 + np.arcsinh(2 * hidden + blur) - 0.5 * dose + (site == 2)
+    site = pd.Categorical.from_codes(site, ["a", "b", "c"])
+    return pd.DataFrame({"dose": dose, "site": site, "group": group, "guess": guess, "y": y})
+
+
+def fresh_tables(seeds=400, families=("gaussian", "binomial", "poisson", "clustered")):
+    columns = ("coverage", "bias", "reported over true error", "planned over true error")
+    header(f"A new table of 5,000 for each of {seeds} seeds, 150 + 350 rows", "model", *columns)
+    for name in families:
+        clustered, formula = name == "clustered", "y ~ dose + site"
+        family = "gaussian" if clustered else name
+        truth = kr.fit(_fresh_table(2_000_000, family, seeds, clustered), formula, family=family)
+        clusters = "group" if clustered else None
+        given, fits, plans = {"family": family, "proxy": "guess", "threads": 1}, [], []
+        for seed in range(seeds):
+            frame = _fresh_table(5000, family, seed, clustered)
+            study = Study(name, frame, formula, family, "guess", "dose")
+            sheet = study.measure((150, 350), seed, proxy="guess")
+            fit = kr.fit(frame, formula, measured=sheet, clusters=clusters, **given)
+            fits.append(fit.coefficients())
+            if seed < 20 and not clustered:
+                first = study.measure([150], seed, proxy="guess")
+                plan = kr.plan(frame, formula, 350, measured=first, **given)
+                plans.append(plan.table.set_index("term").std_error)
+        table = pd.concat(fits, keys=range(seeds)).unstack()
+        covered = (table.lower <= truth.params) & (truth.params <= table.upper)
+        runs = Runs(study, table.estimate - truth.params, covered)
+        actual = np.sqrt((runs.errors**2).mean())
+        ratios = [own.median() / actual for own in (table.std_error, pd.DataFrame(plans))]
+        spans = [f"{own.min():.2f} to {own.max():.2f}" if own.any() else None for own in ratios]
+        row(name, runs.coverage(), runs.bias(), *spans)
 
 
 def study_speed(sizes=(1_000_000, 4_000_000)):
@@ -270,4 +321,4 @@ def study_speed(sizes=(1_000_000, 4_000_000)):
             row(f"{n:,}", ms(times[0]), *cells, ", ".join(f"{peak_memory(j):.0f}" for j in jobs))
 
 
-SECTIONS = [proxy_gains, rounds_and_focus, plan_accuracy, study_speed]
+SECTIONS = [proxy_gains, rounds_and_focus, plan_accuracy, fresh_tables, study_speed]

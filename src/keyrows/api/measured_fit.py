@@ -34,7 +34,8 @@ class MeasuredFit(Fit):
         if kind != "residuals":
             return super().plot(kind, alpha)
         figure = plots.residuals(self, self.measured, None)
-        figure.legends[0].set_title("of those measured")
+        label = figure.legends[0].texts[0]
+        label.set_text(label.get_text().replace("rows", "measured rows"))
         return plots.drawn_from(figure, self.inputs)
 
     @property
