@@ -90,6 +90,7 @@ def test_the_plot_shows_the_table_and_an_aliased_term_has_no_error():
         ({"family": "binomial", "sd": 1}, "at most 0.5"),
         ({"sd": 1, "measured": measure(FRAME, [50])}, "leave sd out"),
         ({"measured": measure(FRAME, [6])}, "too few responses"),
+        ({"measured": measure(FRAME, [50]).assign(y=0), "family": "binomial"}, "needs sd"),
         ({"method": "rbis"}, "Use compare"),
     ],
 )

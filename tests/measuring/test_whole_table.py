@@ -105,6 +105,12 @@ def test_a_proxy_of_noise_changes_little():
     assert (abs(noisy.params - plain.params) < 0.3 * plain.bse).all()
 
 
+@pytest.mark.parametrize("guess", [np.nan, 2 * POOL.dose])
+def test_an_empty_proxy_is_named_and_changes_nothing(guess):
+    with pytest.warns(kr.KeyrowsWarning, match="adds nothing"):
+        assert_same_fit(fit(POOL.assign(guess=guess)), fit(proxy=None), rtol=1e-6)
+
+
 @pytest.mark.parametrize("options", [{}, {"sampling_weights": "w"}, {"frequency_weights": "w"}])
 def test_with_no_proxy_it_is_the_fit_on_the_sheet(options):
     pool = POOL.assign(w=1 + np.arange(len(POOL)) % 4)
@@ -245,6 +251,7 @@ def test_an_array_with_a_proxy_among_its_columns():
         ({"clusters": ["site", "noise"]}, "two ways"),
         ({"quantile": 0.5}, "not for a quantile"),
         ({"data": filled(kr.select(POOL, 20, formula=FORMULA), FRAME)}, "is a worksheet"),
+        ({"formula": "y ~ 1", "proxy": None}, "Fit the sheet alone"),
         ({"formula": "~ dose"}, "names the response"),
         ({"measured": SHEET.assign(y=np.nan)}, "None of the rows"),
         ({"family": "binomial"}, "In measured.*from 0 to 1"),

@@ -149,7 +149,7 @@ def _checked_sd(sd: Any, study: Study, notes: Notes) -> float | None:
         )
     if sd is None and len(study.earlier):
         raise OptionError(
-            "measured has too few responses to show the errors' size. Name the response in the "
+            "measured has too few responses that differ to show the errors' size. Name the response in the "
             "formula, or give sd."
         )
     if sd is None:

@@ -52,7 +52,7 @@ class Forecast:
 
     def _row_variances(self, rows: Rows) -> Floats:
         copies = independent_copies(rows)
-        variances = self.round.pilot.sd(rows) ** 2 / rows.values.get(Role.PRECISION, 1.0)
+        variances = self.round.sizes.variances(rows) / rows.values.get(Role.PRECISION, 1.0)
         return variances if copies is None else variances / copies
 
     def _influence(self, rows: Rows) -> tuple[Floats, Floats]:
@@ -93,7 +93,11 @@ class Forecast:
             counts = np.nan_to_num(expected.sum(axis=0) ** 2 / (expected**2).sum(axis=0))
         ratios = np.nan_to_num(ratios)
         common = ratios @ counts / counts.sum()
-        return (ratios * counts + common * _PRIOR_ROWS) / (counts + _PRIOR_ROWS)
+        scales = (ratios * counts + common * _PRIOR_ROWS) / (counts + _PRIOR_ROWS)
+        # For events the pilot's own scale, 1, is as good a guess as the residuals': those rest on
+        # a few surprises, which a first round has often yet to meet.
+        events = study.model.name == "binomial" and np.isin(rows.response, (0, 1)).all()
+        return np.sqrt(scales) if events else scales
 
     @cached_property
     def _of_table(self) -> Floats:

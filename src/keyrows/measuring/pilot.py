@@ -33,9 +33,9 @@ class Pilot:
 
     @classmethod
     def of(cls, study: Study) -> Pilot | None:
-        """None unless enough rows are measured."""
+        """None unless enough rows are measured, and their responses differ."""
         rows, model = study.measured, study.model
-        if rows is None or model.name not in CANONICAL:
+        if rows is None or model.name not in CANONICAL or not np.ptp(rows.response):
             return None
         table = study.long.of(rows)
         if len(rows) < table.basis.rank + _SPARE_ROWS:

@@ -48,6 +48,11 @@ class Sizes:
         share = _FOCUS_SHARE_OF_GLM if isinstance(self.study.model, GLM) else _FOCUS_SHARE
         return round_bits(share * focused[0] + (1 - share) * usual if focused else usual)
 
+    def variances(self, rows: Rows) -> Floats:
+        """σ²: the pilot's variances, drawn a little towards their mean over the table."""
+        floor = _VARIANCE_FLOOR * self._mean_variance
+        return (self.pilot.sd(rows) ** 2 + floor) / (1 + _VARIANCE_FLOOR)
+
     def _parts(self, rows: Rows) -> Floats:
         solution, pool = self.projection.solution, self.pool
         z = pool.z if rows.index is pool.rows.index else pool.whitened(rows)
@@ -56,7 +61,7 @@ class Sizes:
         leverage = (z[:, :rank] ** 2).sum(axis=1) + _PROXY_SHARE * (z[:, rank:] ** 2).sum(axis=1)
         # The floor gives a chance to a row of zeros, which a model with no intercept can have.
         leverage += 1e-6 * pool.leverage.mean() + 1e-300
-        sd = np.sqrt(self.pilot.sd(rows) ** 2 + _VARIANCE_FLOOR * self._mean_variance)
+        sd = np.sqrt(self.variances(rows))
         if not len(self.study.focus):
             return (sd * leverage**self.power)[None]
         x, directions = rows.x[:, : self.study.width] - solution.plane.center, self._directions

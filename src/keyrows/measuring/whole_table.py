@@ -49,10 +49,15 @@ def fit_whole_table(study: Study, cov_type: str) -> WholeTableFit:
         estimate = with_errors(measured, solution, cov_type)
         return WholeTableFit(estimate, Goodness.of(measured, solution), solution.basis, measured)
 
+    if long.basis.rank == measured.basis.rank:
+        doubts.append(
+            "The proxy adds nothing: among the measured rows it is missing, constant, or a "
+            "combination of the model's terms."
+        )
     solution = model.solve(long)
     plane, center, neutral = solution.plane, long.origin.x, None
     if solution.unbounded is not None and solution.unbounded.any():
-        if solution.unbounded[study.width + 1 :].any():
+        if solution.unbounded[study.width + 1 :].any() and np.ptp(rows.response):
             doubts.append(
                 "The proxy predicts some of the measured responses perfectly (separation), so its "
                 "coefficients were shrunk. The errors may be too small: measure another round."
