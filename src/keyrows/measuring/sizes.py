@@ -32,7 +32,8 @@ _FOCUS_SHARE, _FOCUS_SHARE_OF_GLM = 0.8, 0.6
 class Sizes:
     """s = σ hᵖ, for the leverage h, spread's power p, and the pilot's standard deviation σ.
 
-    With a focus on cᵀβ, that is mixed with σ |cᵀM⁻¹x|, where M is the model's curvature. Those
+    For a GLM, s is multiplied by √(xᵀM⁻¹x / h), which is large where the curvature M is small.
+    With a focus on cᵀβ, that is mixed with σ |cᵀM⁻¹x|. Those
     sizes alone would give cᵀβ its least variance (Neyman's allocation).
     """
 
@@ -58,20 +59,25 @@ class Sizes:
         z = pool.z if rows.index is pool.rows.index else pool.whitened(rows)
         # The whitener is triangular, so its first columns are those of the model's own terms.
         rank = np.count_nonzero(pool.sample.basis.kept[: self.study.width + 1])
-        leverage = (z[:, :rank] ** 2).sum(axis=1) + _PROXY_SHARE * (z[:, rank:] ** 2).sum(axis=1)
+        own = (z[:, :rank] ** 2).sum(axis=1)
+        leverage = own + _PROXY_SHARE * (z[:, rank:] ** 2).sum(axis=1)
         # The floor gives a chance to a row of zeros, which a model with no intercept can have.
         leverage += 1e-6 * pool.leverage.mean() + 1e-300
         sd = np.sqrt(self.variances(rows))
+        usual, weights = sd * leverage**self.power, 1.0 if rows.weights is None else rows.weights
+        if isinstance(solution.model, GLM):
+            # A level with few events has a small σ, yet needs no fewer rows than the others.
+            curved = weights * self._lengths(rows, solution.basis.whitener) ** 2
+            usual *= np.sqrt(np.divide(curved, own, out=np.ones(len(own)), where=own * curved > 0))
         if not len(self.study.focus):
-            return (sd * leverage**self.power)[None]
-        x, directions = rows.x[:, : self.study.width] - solution.plane.center, self._directions
-        influence = np.linalg.norm(directions[INTERCEPT] + x @ directions[SLOPES], axis=1)
-        return sd * [leverage**self.power, influence * self._weight_in_influence(rows)]
+            return usual[None]
+        sd = sd / np.sqrt(rows.values.get(Role.PRECISION, 1.0))
+        return np.array([usual, sd * weights * self._lengths(rows, self._directions)])
 
-    def _weight_in_influence(self, rows: Rows) -> Floats:
-        """A row's weight, times the standard deviation that its precision weight implies."""
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        return weights / np.sqrt(rows.values.get(Role.PRECISION, 1.0))
+    def _lengths(self, rows: Rows, directions: Floats) -> Floats:
+        """Of the model's own columns of each row, along these directions."""
+        x = rows.x[:, : self.study.width] - self.projection.solution.plane.center
+        return np.linalg.norm(directions[INTERCEPT] + x @ directions[SLOPES], axis=1)
 
     @cached_property
     def _directions(self) -> Floats:
