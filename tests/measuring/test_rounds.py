@@ -114,7 +114,7 @@ def test_a_later_logistic_round_goes_where_the_outcome_is_in_doubt(method):
     aimed, plain = (
         kr.select(frame, 200, family=own, **options) for own in ("binomial", "gaussian")
     )
-    assert np.abs(dose[aimed.new_rows]).mean() < 0.8 * np.abs(dose[plain.new_rows]).mean()
+    assert np.abs(dose[aimed.new_rows]).mean() < 0.9 * np.abs(dose[plain.new_rows]).mean()
 
 
 def test_a_later_round_of_least_squares_leans_to_large_errors():

@@ -77,7 +77,9 @@ def fit_measured(
     if not (isinstance(formula, str) and parse(formula).response):
         raise FormulaError('With measured, give a formula that names the response, like "y ~ .".')
     if asked.proxy is None and formula.partition("~")[2].strip() == "1":
-        raise OptionError("With no terms and no proxy, the table adds nothing. Fit the sheet alone.")
+        raise OptionError(
+            "With no terms and no proxy, the table adds nothing. Fit the sheet alone."
+        )
     ways = len(options.cluster_columns)
     cov_type = checked_cov_type(cov_type, bool(ways), model)
     if asked.proxy is not None and (cov_type == "classical" or ways > 1):
