@@ -149,8 +149,8 @@ def _checked_sd(sd: Any, study: Study, notes: Notes) -> float | None:
         )
     if sd is None and len(study.earlier):
         raise OptionError(
-            "measured has too few responses that differ to show the errors' size. Name the response in the "
-            "formula, or give sd."
+            "measured has too few responses that differ to show the errors' size. Name the "
+            "response in the formula, or give sd."
         )
     if sd is None:
         notes.append("No sd was given, so the errors are in units of the residuals' sd.")
