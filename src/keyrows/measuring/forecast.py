@@ -61,7 +61,7 @@ class Forecast:
         table = study.long.of(rows.without(Role.RESPONSE).map(long_model.reweighted))
         center, whitener = table.origin.x, table.basis.whitener
         u = Block(0, rows.block().x).tile(Center(center, 0.0)).z @ whitener
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        weights = rows.weights_or_ones
         derivative = self.round.projection.derivative(np.zeros(study.width), center)
         leverage = (u**2).sum(axis=1) * weights * long_model.curvature(rows.block())
         return weights[:, None] * u @ (derivative @ whitener).T, leverage

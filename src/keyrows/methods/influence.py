@@ -9,7 +9,7 @@ from keyrows.errors import OptionError
 from keyrows.hashing import round_bits, stream, uniforms
 from keyrows.methods.base import Chosen, ModelMethod
 from keyrows.methods.influence_pool import CERTAIN, influence_pool, usual_residual
-from keyrows.methods.pilot import Guess, draw_pilot, has_events, is_event, weights_of
+from keyrows.methods.pilot import Guess, draw_pilot, has_events, is_event
 from keyrows.methods.pivotal import capped, neighbour_order, pivotal
 from keyrows.methods.pool import Pool, pool_size
 from keyrows.methods.rank import spanning
@@ -128,7 +128,7 @@ def _chances(pool: Pool, importance: Floats, k: int) -> Floats:
 
 def _influences(pool: Pool, guess: Guess) -> tuple[Floats, Floats]:
     """The sizes of the pool's rows, and the directions in which they pull."""
-    block, weights, z = pool.rows.block(), weights_of(pool.rows), pool.z
+    block, weights, z = pool.rows.block(), pool.rows.weights_or_ones, pool.z
     residuals, squares = guess.residual(block), pool.leverage
     curvature = guess.curvature(block)
     if has_events(guess.model):

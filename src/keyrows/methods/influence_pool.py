@@ -9,7 +9,7 @@ import numpy as np
 from keyrows.arrays import Floats
 from keyrows.hashing import round_bits, stream
 from keyrows.jit import kernel
-from keyrows.methods.pilot import Guess, is_event, weights_of
+from keyrows.methods.pilot import Guess, is_event
 from keyrows.methods.pool import Pool, pool_of
 from keyrows.methods.reweighting import curvature_floor
 from keyrows.models.families import Gamma
@@ -53,7 +53,7 @@ class _Sizes:
 
     @classmethod
     def of(cls, guess: Guess, pilot: Rows, kept: bool | None) -> _Sizes:
-        block, weights = pilot.block(), weights_of(pilot)
+        block, weights = pilot.block(), pilot.weights_or_ones
         shares = weights * (guess.curvature(block) + curvature_floor(guess, pilot))
         shares /= shares.sum()
         shifted = pilot.x - pilot.x[0]  # so that a constant column has no variance at all

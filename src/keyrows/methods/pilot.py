@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keyrows.arrays import Array, Floats, Mask, distinct
+from keyrows.arrays import Floats, Mask, distinct
 from keyrows.hashing import draw_rows, stream
 from keyrows.methods.scores import Score, equal
 from keyrows.models.base import Model, Solution
@@ -132,10 +132,6 @@ class Guess:
         curvature = self.model.curvature(block.response, self.eta(block))
         assert curvature is not None
         return curvature
-
-
-def weights_of(rows: Rows) -> Array:
-    return np.ones(len(rows)) if rows.weights is None else rows.weights
 
 
 def is_event(rows: Rows | Block) -> Mask:

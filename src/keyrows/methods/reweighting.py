@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from keyrows.hashing import round_bits
-from keyrows.methods.pilot import Guess, draw_pilot, weights_of
+from keyrows.methods.pilot import Guess, draw_pilot
 from keyrows.models.base import Model
 from keyrows.reductions.block import Block
 from keyrows.reductions.roles import Role
@@ -24,7 +24,7 @@ def reweighted(table: Table, model: Model, seed: int) -> Table:
 
 def curvature_floor(guess: Guess, rows: Rows) -> float:
     """What to add to every curvature, so that a row that the pilot is wrongly sure of counts."""
-    mean = np.average(guess.curvature(rows.block()), weights=weights_of(rows))
+    mean = np.average(guess.curvature(rows.block()), weights=rows.weights_or_ones)
     return max(_FLOOR * float(round_bits(np.asarray(mean))), 1e-100)
 
 

@@ -10,7 +10,7 @@ from keyrows.arrays import distinct
 from keyrows.hashing import draw_rows, stream
 from keyrows.linalg import cross_products, decompose
 from keyrows.models.quantile_band import pilot_size
-from keyrows.models.quantile_sample import SampleFit, Setting, weighted_quantiles, weights_of
+from keyrows.models.quantile_sample import SampleFit, Setting, weighted_quantiles
 from keyrows.plane import Plane
 from keyrows.reductions.band import Drawn
 from keyrows.reductions.block import Block
@@ -34,7 +34,7 @@ class Pilot:
         moments, origin = table.moments, table.origin
         self.whole = len(self.rows) == moments.count
         self.table = table.of(self.rows) if self.whole and not table.resident else table
-        self.weights = weights_of(self.rows)
+        self.weights = self.rows.weights_or_ones
         self.y = np.asarray(self.rows.response, np.float64) - origin.y
         cells = self.rows.block().known_usable().tile(origin).cells
         self.basis = decompose(partial(cross_products, cells), origin.x, table.intercept)

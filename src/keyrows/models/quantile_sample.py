@@ -15,7 +15,6 @@ from keyrows.models.quantile_newton import newton
 from keyrows.models.simplex import UNPINNED, Vertex, descend
 from keyrows.plane import Plane
 from keyrows.reductions.band import Drawn
-from keyrows.reductions.rows import Rows
 from keyrows.reductions.sides import jitter
 
 # A pull of this share of one row's, in a fixed direction, chooses among equal optima. It is well
@@ -61,7 +60,7 @@ class SampleFit:
     ) -> None:
         self.setting, self.drawn, self.noise, self.rows = setting, drawn, noise, drawn.rows
         self.counts = 1 / np.minimum(drawn.chances, 1.0)
-        self.own_weights = weights_of(self.rows)
+        self.own_weights = self.rows.weights_or_ones
         self.weights = self.counts * self.own_weights
         self.centered = self.rows.x - setting.center
         self.y = np.asarray(self.rows.response, np.float64) - setting.level
@@ -149,11 +148,6 @@ def _solve(programme: Programme) -> Vertex:
             return vertex
     shrink = _SHRINK * 4 * programme.quantile * (1 - programme.quantile)
     return descend(programme, approach(programme, shrink))
-
-
-def weights_of(rows: Rows) -> Floats:
-    weights = rows.weights
-    return np.ones(len(rows)) if weights is None else np.asarray(weights, np.float64)
 
 
 def weighted_quantiles(values: Floats, weights: Floats, shares: Array | float) -> Floats:

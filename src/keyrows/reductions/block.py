@@ -118,6 +118,13 @@ class Block(Carrier):
             return None
         return scored_rows(*self.sweep(any_rule(self.x.width), None))
 
+    def usable_weights(self) -> Floats | None:
+        """The weights with zeros for the unusable rows, or None if all are 1."""
+        weights, usable = self.weights, self.usable_mask()
+        if usable is None:
+            return weights
+        return np.where(usable, 1.0 if weights is None else weights, 0.0)
+
     def usable(self) -> Ints:
         """The positions of the usable rows."""
         mask = self.usable_mask()

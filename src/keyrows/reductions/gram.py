@@ -52,9 +52,7 @@ class Gram(Summed):
         return state
 
     def _by_strips(self, block: Block) -> Floats:
-        x, weights, usable = block.x, block.weights, block.usable_mask()
-        if usable is not None:
-            weights = np.where(usable, 1.0 if weights is None else weights, 0.0)
+        x, weights = block.x, block.usable_weights()
         center = (vector(self.center.x, x.width), float(self.center.y))
         sides = (
             vector(block.response, x.size),

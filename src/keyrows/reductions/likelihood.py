@@ -96,10 +96,9 @@ class Differentiate(Reduction[Derivatives]):
 
     @np.errstate(all="ignore")  # a step that overflows has an infinite loss, and is shortened
     def add(self, state: Derivatives, block: Block) -> Derivatives:
-        x, size, weights = contiguous(block.x), block.size, block.weights
+        x, size = contiguous(block.x), block.size
         # The kernel sees every other reason why a row is unusable.
-        if block.groups and (usable := block.usable_mask()) is not None:
-            weights = np.where(usable, 1.0 if weights is None else weights, 0.0)
+        weights = block.usable_weights() if block.groups else block.weights
         given = (block.response, weights, block.offset)
         sides = [None if own is None else vector(own, size) for own in given]
         center, slopes = vector(self.plane.center, x.width), vector(self.plane.slopes, x.width)

@@ -20,6 +20,11 @@ class Rows(Carrier):
     values: Values = field(default_factory=dict)
     groups: Groups = field(default_factory=dict)
 
+    @property
+    def weights_or_ones(self) -> Floats:
+        weights = self.weights
+        return np.ones(len(self)) if weights is None else np.asarray(weights, np.float64)
+
     def __len__(self) -> int:
         return len(self.index)
 

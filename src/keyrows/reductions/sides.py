@@ -55,9 +55,8 @@ class Sides(Reduction[tuple[Floats, list[Any]]]):
         return np.zeros(len(self.plane.coefficients) + 1), self.parts.start()
 
     def add(self, state: tuple[Floats, list[Any]], block: Block) -> tuple[Floats, list[Any]]:
-        x, usable = contiguous(block.x), block.usable_mask()
-        weights = _ones(x.size) if block.weights is None else block.weights
-        weights = weights if usable is None else np.where(usable, weights, 0.0)
+        x, weights = contiguous(block.x), block.usable_weights()
+        weights = _ones(x.size) if weights is None else weights
         y, weights = (vector(own, x.size) for own in (block.response, weights))
         extra = (np.zeros(x.width) if own is None else own for own in (self.squares, self.slopes))
         columns = (self.plane.center, self.plane.slopes, *extra)
