@@ -20,6 +20,7 @@ from keyrows.models.families import Binomial, Gamma, Poisson
 from keyrows.models.glm_pilot import draw_pilot
 from keyrows.plane import Plane
 from keyrows.reductions.base import Together
+from keyrows.reductions import strips
 from keyrows.reductions.block import Block
 from keyrows.reductions.likelihood import row_terms
 from keyrows.reductions.matrix import Matrix
@@ -150,6 +151,32 @@ def test_factors_aliases_and_missing_clusters_from_a_file(family, path, tmp_path
     assert solution.basis.aliased.tolist() == [False, False, True, False, False]
     assert solution.plane.slopes[2] == 0
     assert solution.unbounded is None
+
+
+@pytest.mark.parametrize("family", [Binomial(), Gamma()])
+@pytest.mark.parametrize(
+    ("p", "kind", "single"),
+    [(25, "plain", True), (110, "plain", True), (25, "collinear", False), (25, "huge", False)],
+)
+def test_single_precision_is_used_only_where_it_is_safe(family, p, kind, single, monkeypatch):
+    monkeypatch.setattr(glm, "PILOT_ROWS", 1500)
+    monkeypatch.setattr(glm, "PILOT_ROWS_PER_TERM", 1)
+    rng, used = np.random.default_rng(0), set()
+    X = rng.normal(size=(5000, p))
+    y = responses(family, X[:, :4].sum(axis=1) / 3, rng)
+    if kind == "collinear":
+        X[:, 1] = X[:, 0] + X[:, 1] / 1000
+    peer, unit = peer_fit(family, X, y), 1e25 if kind == "huge" else 1.0
+
+    def spy(*arguments, original=strips.cross_products):
+        used.add(arguments[-1])
+        return original(*arguments)
+
+    monkeypatch.setattr(strips, "cross_products", spy)
+    _, params, errors = fitted(family, table_with(X * unit, y))
+    assert (np.float32 in used) == single
+    assert_allclose(params[1:] * unit, peer.params[1:], rtol=1e-6, atol=1e-7)
+    assert_allclose(errors[1:] * unit, peer.bse[1:], rtol=5e-5)
 
 
 @families

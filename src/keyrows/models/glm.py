@@ -10,7 +10,7 @@ from keyrows.arrays import Array, Floats
 from keyrows.errors import DataError, OptionError
 from keyrows.layout import INTERCEPT
 from keyrows.models.base import Model, Solution
-from keyrows.models.glm_objective import Objective, Ridge
+from keyrows.models.glm_objective import Objective, Ridge, suits_single_precision
 from keyrows.models.glm_pilot import draw_pilot
 from keyrows.models.glm_search import Minimum, search, tolerance
 from keyrows.models.glm_steps import Point, bfgs, newton_steps
@@ -100,6 +100,7 @@ class GLM(Model):
         plane = (last.plane + last.step).about(known.plane.center)
         if not table.resident:
             return known, plane
+        objective.try_single = suits_single_precision(last.derivatives.products)
         whitener = shifted(last.basis.whitener, plane.center - origin)
 
         def size(plane: Plane, step: Floats) -> float:

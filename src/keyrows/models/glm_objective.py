@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.linalg import lapack
 
 from keyrows.arrays import Floats, Mask
 from keyrows.layout import INTERCEPT, ONE_AND_X
@@ -18,6 +19,20 @@ from keyrows.reductions.gram import Gram
 from keyrows.reductions.likelihood import Derivatives, Differentiate, Movement
 from keyrows.reductions.limits import Excluding, moved_by
 from keyrows.table.table import Table
+
+_MOST_INFLATION = 20.0  # single precision then leaves about six digits of a standard error
+_SINGLE_RANGE = (1e-20, 1e30)  # of a sum of squares
+_FEWEST_FOR_SINGLE = 20  # columns; with fewer, the cross products are a small part of a pass
+
+
+def suits_single_precision(curvature: Floats, slack: float = 1.0) -> bool:
+    """Whether it is so well conditioned, and of such a size, that float32 can sum it."""
+    squares, (least, most) = np.diag(curvature), _SINGLE_RANGE
+    if len(squares) < _FEWEST_FOR_SINGLE or not ((least < squares) & (squares < most)).all():
+        return False
+    roots = np.sqrt(squares)
+    factor, failed = lapack.dpotrf(curvature / roots / roots[:, None])
+    return not failed and bool(np.diag(lapack.dpotri(factor)[0]).max() <= slack * _MOST_INFLATION)
 
 
 @dataclass(frozen=True)
@@ -44,6 +59,7 @@ class Objective:
     table: Table
     separating: tuple[Plane, ...] = ()
     ridge: Ridge | None = None
+    try_single: bool = False  # whether the first curvature is tried in single precision
     _aliased: Mask | None = field(default=None, init=False)  # once a curvature has shown any
 
     def __post_init__(self) -> None:
@@ -63,9 +79,16 @@ class Objective:
         """With the curvature too. The same pass finds the movement of the step that led here."""
         curved = Differentiate(self.family, plane, curved=True, expected=expected)
         if step is None:
-            return self._penalised(self.scan(curved), plane), np.inf
+            return self._penalised(self._first_curvature(curved), plane), np.inf
         derivatives, moved = self.scan(Together(curved, Movement(plane + -step, step)))
         return self._penalised(derivatives, plane), float(moved[0])
+
+    def _first_curvature(self, curved: Differentiate) -> Derivatives:
+        if self.try_single and not self.separating:
+            derivatives = self.scan(replace(curved, precision=np.float32))
+            if suits_single_precision(derivatives.products, slack=2.0):
+                return derivatives
+        return self.scan(curved)
 
     def movement(self, plane: Plane, step: Floats, negligible: float = 0.0) -> float:
         return float(self.scan(Movement(plane, step, negligible))[0])

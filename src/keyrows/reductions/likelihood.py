@@ -86,6 +86,7 @@ class Differentiate(Reduction[Derivatives]):
     curved: bool = False
     expected: bool = False  # whether the curvature is the expected one, or the observed
     transform: Floats | None = None  # by which z is multiplied before its cross products
+    precision: type[np.floating] = np.float64  # of the cross products alone
     label = "Fitting"
     any_order = True
 
@@ -111,7 +112,9 @@ class Differentiate(Reduction[Derivatives]):
             state.sums,
         )
         if self.curved:
-            state.products += strips.cross_products(x, add, x.width + 1, self.transform)
+            state.products += strips.cross_products(
+                x, add, x.width + 1, self.transform, self.precision
+            )
         else:
             strips.run(x, add)
         return state

@@ -10,7 +10,7 @@ from keyrows.arrays import Array, Floats
 from keyrows.jit import fast_kernel, kernel, pointer
 
 NARROW = 16  # rows no longer than this do not fill vectors, and are turned into columns
-_PADDING = 8  # keeps a strip's columns from sharing the same few lines of the cache
+_PADDING = 16  # keeps a strip's columns from sharing the same few lines of the cache
 
 
 @kernel
@@ -21,7 +21,7 @@ def workspace(x: tuple, height: int, out: tuple) -> tuple[tuple, Array, Floats]:
     columns = np.empty((width if turning else 0, height + _PADDING), like.dtype)
     addresses = np.int64(columns.ctypes.data) + columns.strides[0] * np.arange(len(columns))
     own = (addresses, like.itemsize, like, False) if turning else x
-    return own, columns, np.zeros((len(upper), height + _PADDING))
+    return own, columns, np.zeros((len(upper), height + _PADDING), tile.dtype)
 
 
 @kernel
@@ -172,7 +172,7 @@ def add_cross_products(tile: Floats, count: int, side: int, products: Floats) ->
         a, b, c = tile[j], tile[j + 1], tile[j + 2]
         for k in range(j // 4 * 4, side, 4):
             p, q, r, s = tile[k], tile[k + 1], tile[k + 2], tile[k + 3]
-            ap = aq = ar = at = bp = bq = br = bt = cp = cq = cr = ct = 0.0
+            ap = aq = ar = at = bp = bq = br = bt = cp = cq = cr = ct = tile.dtype.type(0)
             for i in range(count):
                 ai, bi, ci = a[i], b[i], c[i]
                 ap, bp, cp = ap + ai * p[i], bp + bi * p[i], cp + ci * p[i]

@@ -15,7 +15,7 @@ _NOTHING = np.empty((0, 0))
 
 # Takes (start, stop, the height of a strip) and (a tile for BLAS, an upper triangle of sums).
 # At most one of those two is not empty.
-StripKernel = Callable[[tuple[int, int, int], tuple[Floats, Floats]], None]
+StripKernel = Callable[[tuple[int, int, int], tuple[Array, Floats]], None]
 
 
 def run(x: Matrix, add: StripKernel) -> None:
@@ -24,18 +24,25 @@ def run(x: Matrix, add: StripKernel) -> None:
 
 
 def cross_products(
-    x: Matrix, add: StripKernel, side: int, transform: Floats | None = None
+    x: Matrix,
+    add: StripKernel,
+    side: int,
+    transform: Floats | None = None,
+    precision: type[np.floating] = np.float64,
 ) -> Floats:
-    """Of the rows of this length that the kernel makes, each times `transform` if given."""
+    """Of the rows of this length that the kernel makes, each times `transform` if given.
+
+    Only the sums within a strip or a tile have the given `precision`.
+    """
     strip = _strip_height(x)
     if transform is None and side <= FEW_COLUMNS:
         upper = np.zeros((side + 3, side + 3))
-        add((0, x.size, strip), (_NOTHING, upper))
+        add((0, x.size, strip), (np.empty((0, 0), precision), upper))
         upper = upper[:side, :side]
         return np.where(np.tri(side, dtype=bool), upper.T, upper)
     height = min(tile_height(side), max(x.size, 1))
     products = np.zeros((side if transform is None else transform.shape[1],) * 2)
-    space, product = np.empty(height * side), np.empty_like(products)
+    space, product = np.empty(height * side, precision), np.empty_like(products, precision)
     for start in range(0, x.size, height):
         stop = min(start + height, x.size)
         tile = space[: (stop - start) * side].reshape((-1, side) if x.by_rows else (side, -1))
