@@ -31,7 +31,7 @@ def test_a_level_with_no_counts_has_no_estimate(held, tmp_path):
 
 @pytest.mark.parametrize(
     ("labels", "event"),
-    [((False, True), "True"), (("no", "yes"), "yes"), (("alive", "dead"), "dead")],
+    [((False, True), "True"), (("no", "Yes"), "Yes"), (("alive", "dead"), "dead")],
 )
 def test_a_response_of_two_labels(held, labels, event):
     x, happened = np.arange(8.0), np.array([0, 0, 1, 0, 1, 0, 1, 1])

@@ -281,3 +281,38 @@ def test_a_label_like_na_is_told_from_a_missing_one(tmp_path):
     picked.write(path := tmp_path / "s.csv")
     with warnings.catch_warnings(action="ignore"):
         assert_same_fit(kr.fit(path, "y ~ h"), by_hand(picked.table(), "y ~ h", table))
+
+
+@pytest.mark.parametrize("rename", [str.upper, lambda name: name.lstrip("_").title()])
+def test_renamed_marks_are_refused(rename):
+    sheet = filled().rename(columns=lambda name: rename(name) if name[0] == "_" else name)
+    with pytest.raises(kr.DataError, match="Restore the names"):
+        kr.fit(sheet, FORMULA)
+    assert kr.fit(FULL.assign(draw="3 of 5"), FORMULA).nobs == len(FULL)
+
+
+def test_a_draw_cell_may_lose_its_spaces_but_not_its_words():
+    sheet = filled()
+    spaced, edited, first = sheet.copy(), sheet.copy(), sheet.index[0]
+    spaced.loc[first, "_draw"] = sheet["_draw"][first].replace(" ", "\N{NO-BREAK SPACE}")
+    edited.loc[first, "_draw"] = "done"
+    known = kr.fit(POOL, FORMULA, measured=sheet).params
+    assert kr.fit(POOL, FORMULA, measured=spaced).params.equals(known)
+    with pytest.raises(kr.DataError, match="_draw was edited"):
+        kr.fit(POOL, FORMULA, measured=edited)
+
+
+def test_a_sheet_that_was_trimmed_to_its_responses_is_not_replaced(tmp_path):
+    path = save(filled()[["_row", "y"]], tmp_path / "sheet.csv")
+    for write in (choose().write, kr.fit(FULL, FORMULA).save):
+        with pytest.raises(kr.FileError, match="--overwrite"):
+            write(path)
+
+
+def test_a_sheet_that_agrees_with_the_table_costs_no_pass(tmp_path, monkeypatch):
+    POOL.to_parquet(path := tmp_path / "pool.parquet")
+    sheet = filled()
+    with pytest.raises(kr.DataError, match="differs from the table"):
+        choose(data=path, measured=sheet.assign(b=-sheet.b))
+    monkeypatch.delattr("keyrows.storage.worksheet_filled.require_same_rows")
+    assert len(choose(data=path, measured=sheet)) == 200

@@ -121,3 +121,29 @@ def test_the_commands_give_what_the_functions_do(tmp_path, monkeypatch, capsys):
     pd.testing.assert_frame_equal(pd.read_csv("plan.csv"), plan.table, check_dtype=False)
     assert run("plan", "--precision", "0.1", "--precision", "dose=1") == 2
     assert run("select", "-k", "50", "-o", "one.csv", "--overwrite") == 2
+
+
+def test_a_level_without_events_is_never_called_precise_enough():
+    frame = population(family="binomial")
+    sheet = measure(frame.assign(y=frame.y * (frame.site != "c")), [200])
+    with pytest.warns(kr.KeyrowsWarning, match=r"no finite estimate for 'site\[T.c\]'"):
+        plan = kr.plan(POOL, FORMULA, [0, 100], measured=sheet, family="binomial", precision=5)
+    assert errors(plan, 0)["site[T.c]"] == np.inf
+    assert plan.k_needed > 0
+
+
+def test_a_term_without_an_estimate_has_no_planned_error():
+    with pytest.warns(kr.KeyrowsWarning, match="No estimate for 'twice'"):
+        plan = kr.plan(POOL.assign(twice=2 * POOL.dose), "~ dose + twice", 100, precision=0.1)
+    assert np.isnan(plan.needed.least_std_error["twice"])
+
+
+def test_a_plan_for_counts_allows_for_the_exposure():
+    exposure = np.exp(1.5 * POOL.dose)
+    pool, formula = POOL.assign(t=exposure / exposure.mean()), "y ~ dose + offset(log(t))"
+    planned, estimates = errors(kr.plan(pool, formula, 200, family="poisson", sd=1), 200), []
+    for seed in range(150):
+        frame = pool.assign(y=np.random.default_rng(seed).poisson(pool.t))
+        sheet = measure(frame, [200], formula, family="poisson", seed=seed)
+        estimates.append(kr.fit(pool, formula, measured=sheet, family="poisson").params)
+    np.testing.assert_allclose(planned, np.std(estimates, axis=0), rtol=0.2)

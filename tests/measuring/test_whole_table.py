@@ -260,3 +260,21 @@ def test_an_array_with_a_proxy_among_its_columns():
 def test_what_cannot_work_is_refused(options, words):
     with pytest.raises(kr.KeyrowsError, match=words):
         fit(**options)
+
+
+@pytest.mark.parametrize("frequency", [None, "f"])
+def test_a_scaled_response_is_scaled_as_in_the_whole_table(frequency):
+    frame = FRAME.assign(y=3 * FRAME.dose, f=1 + 5 * (FRAME.dose > 0))
+    options = {"frequency_weights": frequency}
+    sheet = measure(frame, [600], "y ~ dose", **options)
+    found = kr.fit(frame.drop(columns="y"), "scale(y) ~ dose", measured=sheet, **options)
+    np.testing.assert_allclose(
+        found.params, kr.fit(frame, "scale(y) ~ dose", **options).params, atol=0.04
+    )
+
+
+def test_responses_in_the_table_are_said_to_be_unused():
+    assert any("own values of 'y'" in note for note in fit(FRAME).notes)
+    assert not any("own values" in note for note in fit(POOL.assign(y=np.nan)).notes)
+    later = kr.select(FRAME, 50, formula=FORMULA, measured=SHEET)
+    assert any("Replace them" in note for note in later.notes)

@@ -19,8 +19,8 @@ from keyrows.models import glm, glm_search
 from keyrows.models.families import Binomial, Gamma, Poisson
 from keyrows.models.glm_pilot import draw_pilot
 from keyrows.plane import Plane
-from keyrows.reductions.base import Together
 from keyrows.reductions import strips
+from keyrows.reductions.base import Together
 from keyrows.reductions.block import Block
 from keyrows.reductions.likelihood import row_terms
 from keyrows.reductions.matrix import Matrix

@@ -33,9 +33,11 @@ def filled(k=100, **options):
 
 def read(measured, pool=POOL, **options):
     source, predictors = open_source(pool), ["a", "b", "g"]
-    return read_measured(
+    found = read_measured(
         measured, ["y"], source, len(pool), Threads(1), predictors=predictors, **options
     )
+    found.compare_with_table()
+    return found
 
 
 SHEET = filled()

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from containers import matrices, reference, sample
 
 import keyrows as kr
@@ -25,6 +26,20 @@ def stored_table(rows=range(60)):
     frame["g"] = np.array(["east", "north", "süd"])[i.astype(int) % 3]
     y = frame.a + 0.1 * frame.b**2 + frame.c**3 + frame.k + (frame.g == "süd") + np.sin(i * i)
     return frame.assign(y=y, **{"twice a": 2 * frame.a})
+
+
+def stored_counts(rows=range(60)):
+    frame = stored_table(rows)
+    return frame.assign(y=frame.y.abs().round(), t=1 + frame.b / 5)
+
+
+def test_a_stored_file_of_format_2_predicts_as_statsmodels_does():
+    """It came from a Poisson fit of "y ~ g + a + offset(log(t))", with classical errors."""
+    fit, frame = kr.load(STORED.with_name("model-format-2.json")), stored_counts()
+    known = smf.poisson("y ~ g + a", frame, exposure=frame.t).fit(disp=False, tol=1e-12)
+    np.testing.assert_allclose(fit.conf_int(), known.conf_int(), rtol=1e-6)
+    np.testing.assert_allclose(fit.predict(frame), known.predict(), rtol=1e-7)
+    assert fit.llf == pytest.approx(known.llf)
 
 
 def test_a_stored_file_of_format_1_predicts_as_statsmodels_does():

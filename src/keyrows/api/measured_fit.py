@@ -11,7 +11,7 @@ from keyrows.api.notes import BIASED, Notes
 from keyrows.api.options import DataOptions
 from keyrows.api.study import OpenStudy, StudyOptions
 from keyrows.design.parsing import parse
-from keyrows.errors import FormulaError, OptionError
+from keyrows.errors import FormulaError, OptionError, listing
 from keyrows.inference.covariance import checked_cov_type
 from keyrows.measuring.whole_table import fit_whole_table
 from keyrows.methods import METHODS
@@ -89,6 +89,7 @@ def fit_measured(
         )
     opened = OpenStudy.of(data, formula, asked, options, model, intercept=intercept)
     study, notes = opened.study, Notes()
+    opened.require_same_table()
     found = fit_whole_table(study, cov_type)
     _on_measurements(notes, opened, asked)
     for doubt in found.doubts:
@@ -115,6 +116,8 @@ def _on_measurements(notes: Notes, opened: OpenStudy, asked: StudyOptions) -> No
     assert sheets is not None
     used, answered = len(study.require_measured()), int(sheets.answered.sum())
     notes.append(f"The responses are those of the {used:,} measured rows.")
+    if own := opened.responses_in_table:
+        notes.append(f"The table's own values of {listing(own)} are not used.")
     if study.has_proxy:
         notes.append(
             f"The proxy, {asked.proxy}, carries them to all {study.long.counts.usable:,} rows. It "

@@ -17,7 +17,7 @@ from keyrows.api.study import OpenStudy, StudyOptions, places_of
 from keyrows.arguments import whole_number
 from keyrows.arrays import Floats
 from keyrows.engines.blas import serial_blas
-from keyrows.errors import OptionError
+from keyrows.errors import OptionError, listing
 from keyrows.measuring.pilot import Pilot
 from keyrows.measuring.planning import trace_curve
 from keyrows.measuring.study import Study
@@ -80,6 +80,7 @@ def plan(
     )
     opened, notes = OpenStudy.of(data, formula, asked, options, model), Notes()
     study = opened.study
+    opened.require_same_table()
     ks, wanted = _sizes(k, study), _wanted_errors(precision, study)
     sd = _checked_sd(sd, study, notes)
     curve = trace_curve(study, chosen_by, ks, wanted**2, sd, seed)
@@ -88,6 +89,15 @@ def plan(
         notes.append(f"Only {curve.k[-1]:,} rows are left, so a larger k measures just those.")
 
     names = ["Intercept", *study.design.names]
+    if unbounded := [names[at] for at in np.flatnonzero(study.unbounded)]:
+        notes.doubt(
+            f"The measured rows give no finite estimate for {listing(unbounded)} (separation), so "
+            "the figures for those are only a guess. Measure another round, and plan again."
+        )
+    if aliased := [names[at] for at in np.flatnonzero(np.isnan(curve.variances[-1])) if at]:
+        notes.doubt(
+            f"No estimate for {listing(aliased)}: constant, or a combination of earlier terms."
+        )
     places = range(0 if study.long.intercept else 1, len(names))
     lines = [(names[at], own, np.sqrt(curve.at(own)[at])) for at in places for own in ks]
     goals = [

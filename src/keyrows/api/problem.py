@@ -99,6 +99,11 @@ class Problem:
                 f"The response {name!r} holds the two labels {labels[0]!r} and {labels[1]!r}, not "
                 'numbers. For a logistic regression, give family="binomial" (--family binomial).'
             )
+        if binomial and len({str(own).strip().casefold() for own in labels}) == 2:
+            raise DataError(
+                f"The response {name!r} holds {listing(labels)}, some of which differ only in case "
+                "or spaces. Spell each of the two labels in one way."
+            )
         if binomial and labels:
             raise DataError(
                 f"A binomial response must hold two labels, but {name!r} holds {listing(labels)}. "

@@ -13,7 +13,7 @@ from keyrows.api.problem import Problem
 from keyrows.api.selection import Selection
 from keyrows.api.study import OpenStudy, StudyOptions
 from keyrows.engines.blas import serial_blas
-from keyrows.errors import OptionError
+from keyrows.errors import OptionError, listing
 from keyrows.measuring.rounds import next_rows
 from keyrows.methods import Method
 from keyrows.methods.rank import lost_terms
@@ -93,10 +93,16 @@ def _select_round(opened: OpenStudy, choice: Choice) -> Selection:
     study, problem, k, notes = opened.study, opened.problem, choice.k, Notes()
     study.require_enough(k)
     rows = next_rows(study, choice.method, k, choice.seed)
+    opened.require_same_table()
     sample = Sample(rows.index, rows.values.get(Role.SELECTION), choice.method.name)
     if k >= study.unchosen_count:
         notes.append(f"k is at least the {study.unchosen_count:,} rows left, so all are taken.")
     notes.on_rows(study.long)
+    if opened.earlier and (own := opened.responses_in_table):
+        notes.append(
+            f"The table has its own values of {listing(own)}, and the new lines show them. "
+            "Replace them with the measurements."
+        )
     counted = study.without_blanks(rows)
     if blank := len(rows) - len(counted):
         notes.append(

@@ -6,22 +6,28 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
 from keyrows.api.proxy import WithProxy, open_with_proxy
 from keyrows.arrays import Ints
 from keyrows.design.design import Design
+from keyrows.design.expressions import Call
 from keyrows.design.parsing import parse
-from keyrows.errors import DataError, OptionError, suggestion
+from keyrows.errors import DataError, KeyrowsError, OptionError, suggestion
 from keyrows.inference.restrictions import named_columns
 from keyrows.measuring.pilot import CANONICAL
 from keyrows.measuring.study import Earlier, Study
 from keyrows.methods import Method, Optimal, Spread
 from keyrows.models.base import Model
 from keyrows.reductions.roles import Role
+from keyrows.sources.base import Batch
 from keyrows.sources.inputs import Inputs
+from keyrows.sources.opening import attach
 from keyrows.storage.worksheet import Measured, read_measured
+from keyrows.table.table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +78,7 @@ class OpenStudy:
         intercept: bool = True,
         main_effects: bool = False,
     ) -> OpenStudy:
+        """Call `require_same_table` before any result is given out."""
         asked.require_model(model)
         problem = open_with_proxy(data, formula, asked.proxy, options, model, intercept)
         if Role.SELECTION in problem.weights:
@@ -86,15 +93,34 @@ class OpenStudy:
         sheets, earlier = None, Earlier()
         if asked.measured is not None:
             sheets = _read(asked.measured, problem)
-            design, earlier = _with_responses(design, sheets, formula, model)
+            design, earlier = _with_responses(design, table, sheets, formula, model)
             table = table.expecting(earlier.rows)
         focus = places_of(design, asked.focus, "focus")
         return cls(Study(design, table, partitions, model, focus, earlier), problem, sheets)
+
+    def require_same_table(self) -> None:
+        """Raise if the measurements are of another table's rows.
+
+        After a scan, the earlier rows are at hand, and a sheet that agrees with them costs no pass.
+        """
+        if self.earlier and not _gives_the_rows(self.earlier, self.study):
+            self.earlier.compare_with_table()
+
+    @property
+    def responses_in_table(self) -> list[str]:
+        """The response's columns that the table itself has, with values in its first rows."""
+        source, engine = self.problem.source, self.problem.engine
+        own = [name for name in self.problem.response_columns if name in source.names]
+        return [name for name in own if not _all_blank(source.head(name, engine))]
 
     @property
     def inputs(self) -> Inputs:
         inputs = self.problem.source.inputs
         return inputs | self.earlier.inputs if self.earlier else inputs
+
+
+def _all_blank(column: pa.Array) -> bool:
+    return not pc.any(pc.invert(column.is_null(nan_is_null=True))).as_py()
 
 
 def places_of(design: Design, terms: Any, argument: str) -> Ints:
@@ -143,7 +169,7 @@ def _read(measured: Any, problem: Problem) -> Measured:
 
 
 def _with_responses(
-    design: Design, sheets: Measured, formula: Any, model: Model
+    design: Design, whole: Table, sheets: Measured, formula: Any, model: Model
 ) -> tuple[Design, Earlier]:
     """The design with its response, which is computed from the measurements alone."""
     response = parse(formula).response if isinstance(formula, str) else None
@@ -152,6 +178,8 @@ def _with_responses(
         alone = Problem.open(
             sheets.responses, f"{response.code} ~ 1", DataOptions(threads=1), model
         )
+        if isinstance(response.node, Call):
+            alone = _standing_for(whole, alone, sheets)
         try:
             table = alone.table
             model.solve(table)  # which checks that the responses suit the family
@@ -162,3 +190,32 @@ def _with_responses(
         design = replace(design, formula=formula, states={**table.design.states, **design.states})
     # A sheet that does not give the table's length is too old to keep two kinds of weight apart.
     return design, Earlier(sheets.rows, values, sheets.selection_weights, sheets.table_size is None)
+
+
+def _standing_for(whole: Table, alone: Problem, sheets: Measured) -> Problem:
+    """The responses with their weights, so that `scale(y)` learns the spread of the whole table."""
+    drawn = sheets.selection_weights
+    weights = np.ones(len(sheets)) if drawn is None else drawn
+    if Role.FREQUENCY in whole.roles:
+        weights = (
+            np.where(weights > 0, weights, 1.0) * whole.take(sheets.rows).values[Role.FREQUENCY]
+        )
+    name = "_" * max(map(len, alone.source.names)) + "weight"
+    source = attach(alone.source, {name: np.where(weights > 0, weights, 1.0)})
+    return replace(alone, source=source, weights={Role.SELECTION: name})
+
+
+def _gives_the_rows(sheets: Measured, study: Study) -> bool:
+    """Whether the sheets' own predictors make the design of the rows that they name."""
+    design, rows = study.design, study.chosen
+    design = Design(replace(design.formula, response=None), design.states)
+    if not (rows and design.columns) or set(design.columns) - set(sheets.beside):
+        return False
+    try:
+        block = design.block(Batch({n: sheets.beside[n] for n in design.columns}, len(sheets)), 0)
+    except KeyrowsError:
+        return False
+    given, x = block.x.take(np.searchsorted(sheets.rows, rows.index)), rows.x[:, : study.width]
+    # A row that the table cannot use must be unusable on the sheet too.
+    same_count = len(block.usable()) == len(rows)
+    return same_count and np.allclose(given, x, rtol=1e-9, atol=1e-9 * np.ptp(x, axis=0))

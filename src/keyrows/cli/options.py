@@ -40,7 +40,9 @@ Quantile = Annotated[
 Output = Annotated[
     str | None,
     Option(
-        "-o", "--output", help="A .csv, .tsv, .parquet or .arrow file. By default, CSV on stdout."
+        "-o",
+        "--output",
+        help="A .csv, .tsv, .xlsx, .parquet or .arrow file. By default, CSV on stdout.",
     ),
 ]
 Measured = Annotated[

@@ -96,7 +96,9 @@ def _source(
 def simulate(
     n: Annotated[int, Option("-n", help="Rows.")],
     p: Annotated[int, Option("-p", help="Predictors, called x0, x1 and so on.")],
-    output: Annotated[str, Option("-o", "--output", help="A .parquet, .csv, .tsv or .arrow file.")],
+    output: Annotated[
+        str, Option("-o", "--output", help="A .parquet, .csv, .tsv, .arrow or .xlsx file.")
+    ],
     family: Annotated[
         str, Option(help="Of the response: gaussian, binomial, poisson or gamma.")
     ] = "gaussian",

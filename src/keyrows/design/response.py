@@ -12,7 +12,7 @@ from keyrows.design.terms import Factor, Formula
 from keyrows.engines.base import Engine
 from keyrows.errors import LimitError
 from keyrows.sources.base import Reading
-from keyrows.sources.categories import value_type
+from keyrows.sources.categories import is_ordered, value_type
 
 
 def response_labels(formula: Formula, reading: Reading, engine: Engine) -> list[str] | None:
@@ -25,9 +25,14 @@ def response_labels(formula: Formula, reading: Reading, engine: Engine) -> list[
     levels = Call("C", (response.node,))
     alone = Formula(None, ((Factor(f"C({response.code})", response.code, levels),),))
     try:
-        return list(learn(Design(alone), reading, engine).states[levels]["levels"])
+        labels = list(learn(Design(alone), reading, engine).states[levels]["levels"])
     except LimitError:
         return []
+    if is_ordered(reading.types[response.node]) or not any(
+        str(own)[:1].isalpha() for own in labels
+    ):
+        return labels
+    return sorted(labels, key=lambda own: str(own).casefold())  # so that "Yes" follows "no"
 
 
 def with_event(formula: Formula, event: str) -> Formula:

@@ -37,14 +37,17 @@ class Forecast:
         study = self.round.study
         names = np.array(["", *study.design.names], dtype=object)
         variances[np.isin(names, study.lost_columns(study.long.of(rows)))] = np.inf
-        return np.where(self.round.projection.solution.basis.kept, variances, np.nan)
+        return self._if_estimable(variances)
 
     def of_all_rows(self) -> Floats:
         """The variances if every row were measured, from the pool that stands for them."""
         rows = self._pool_rows
         influence, _ = self._influence(rows)
         own = self._row_variances(rows.without(Role.SELECTION)) / rows.values[Role.SELECTION]
-        return self._scales * (own @ influence**2) + self._of_table
+        return self._if_estimable(self._scales * (own @ influence**2) + self._of_table)
+
+    def _if_estimable(self, variances: Floats) -> Floats:
+        return np.where(self.round.projection.solution.basis.kept, variances, np.nan)
 
     @cached_property
     def _pool_rows(self) -> Rows:

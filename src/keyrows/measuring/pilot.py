@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import logsumexp
 
 from keyrows.arrays import Floats
 from keyrows.measuring.long_model import LongModel
 from keyrows.measuring.study import Study
+from keyrows.methods.pool import Pool
 from keyrows.models.glm import GLM
 from keyrows.models.least_squares import LEAST_SQUARES
 from keyrows.plane import Plane
@@ -26,10 +28,14 @@ class Pilot:
     sd_plane: Plane | None = None  # under least squares, the errors' size over its mean
 
     @classmethod
-    def flat(cls, study: Study) -> Pilot:
-        """The pilot that knows nothing: every row has the same mean and the same variance."""
-        width = study.long.width
-        return cls(LongModel(LEAST_SQUARES, Plane(np.zeros(width), np.zeros(width + 1))))
+    def flat(cls, study: Study, pool: Pool) -> Pilot:
+        """The pilot that knows no response: all rows have one variance, or counts have one rate."""
+        plane = Plane(np.zeros(study.long.width), np.zeros(study.long.width + 1))
+        if study.model.name != "poisson" or (offset := pool.rows.offset) is None:
+            return cls(LongModel(LEAST_SQUARES, plane))
+        shares = 1 / pool.probability
+        level = -float(logsumexp(offset, b=shares / shares.sum()))  # so the mean variance is 1
+        return cls(LongModel(study.model, plane.through(plane.center, level)))
 
     @classmethod
     def of(cls, study: Study) -> Pilot | None:

@@ -61,7 +61,8 @@ def trace_curve(
     def mean_variances(k: int) -> Floats:
         draws = min(-(-_ROWS_TO_AVERAGE // k), _MOST_DRAWS) if k and method.random else 1
         samples = (_in_the_fit(forecast.round, method, k, seed + draw) for draw in range(draws))
-        return np.mean([forecast.variances(rows) for rows in samples], axis=0)
+        variances = np.mean([forecast.variances(rows) for rows in samples], axis=0)
+        return variances if k else np.where(study.unbounded, np.inf, variances)
 
     found = {k: mean_variances(k) for k in ks if k < left} | {left: forecast.of_all_rows()}
     wanted = np.where(found[left] <= wanted, wanted, np.inf)  # what no k can reach is given up

@@ -43,7 +43,7 @@ class Round:
 
     @cached_property
     def pilot(self) -> Pilot:
-        return Pilot.of(self.study) or Pilot.flat(self.study)
+        return Pilot.of(self.study) or Pilot.flat(self.study, self.pool)
 
     @cached_property
     def projection(self) -> Projection:

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints, contains
+from keyrows.arrays import Floats, Ints, Mask, contains
 from keyrows.design.design import Design
 from keyrows.errors import DataError, OptionError
 from keyrows.methods.rank import lost
 from keyrows.models.base import Model
+from keyrows.models.glm import GLM
 from keyrows.reductions.roles import Role
 from keyrows.reductions.rows import Rows
 from keyrows.table.table import Table
@@ -74,6 +75,14 @@ class Study:
             return None
         responses = self.earlier.responses[np.searchsorted(self.earlier.rows, rows.index)]
         return replace(rows, values={**rows.values, Role.RESPONSE: responses}).usable() or None
+
+    @cached_property
+    def unbounded(self) -> Mask:
+        """The model's coefficients that have no finite estimate on the measured rows."""
+        rows, unbounded = self.measured, None
+        if rows and isinstance(self.model, GLM):
+            unbounded = self.model.solve(self.table_of(self.shortened(rows))).unbounded
+        return np.zeros(self.width + 1, bool) if unbounded is None else unbounded
 
     @property
     def counted_on(self) -> Rows | None:

@@ -26,8 +26,9 @@ from keyrows.plain import plain
 from keyrows.plane import Plane
 from keyrows.reductions.roles import Role
 from keyrows.sources.inputs import Inputs
-from keyrows.sources.writing import replacing, require_path
+from keyrows.sources.writing import destination, replacing, require_path
 from keyrows.storage import model_schema as schema
+from keyrows.storage.worksheet_guard import protect_measurements
 from keyrows.table.counts import RowCounts
 
 
@@ -154,6 +155,8 @@ def write(
         f" {json.dumps(key)}: {json.dumps(value)}" for key, value in to_document(fitted).items()
     )
     text = "{\n" + ",\n".join(entries) + "\n}\n"
+    if destination(path, inputs, overwrite).suffix != ".json" and not overwrite:
+        protect_measurements(path)
     with replacing(path, inputs, overwrite) as file:
         file.write(text.encode())
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 from typing import Any
 
@@ -45,6 +45,8 @@ class Measured:
     """How many rows were drawn. It exceeds `len(rows)` by the lines that were deleted."""
     beside: Mapping[str, pa.Array]
     """All other columns of the sheets, such as remarks, for the next sheet to carry on."""
+    compare_with_table: Callable[[], None]
+    """Raises if the sheets' lines are not the table's rows. From a file, it costs a pass."""
     inputs: Inputs
     """The files that were read, which no output may replace."""
 
@@ -68,7 +70,7 @@ def read_measured(
     predictors: Sequence[str] = (),
     text: TextFormat | None = None,
 ) -> Measured:
-    """Read and check what was given as `measured`: a table or a path, or a list of them.
+    """Read what was given as `measured`: a table or a path, or a list of them.
 
     Args:
         measured: Worksheets of any version, also stacked or in parts, or plain measurements.
@@ -90,7 +92,6 @@ def read_measured(
     pool = Pool(source, size, workers)
     sheets = [Filled.read(each, response, pool, text) for each in given]
     rows, place = np.unique(np.concatenate([sheet.rows for sheet in sheets]), return_inverse=True)
-    pool.require_rows(sheets, rows, predictors, response)
     names = dict.fromkeys(name for sheet in sheets for name in sheet.columns)
     columns = {
         name: _one_for_each_row(name, sheets, rows, place, must_agree=name in response)
@@ -108,6 +109,7 @@ def read_measured(
         table_size=size if any(sheet.lines.draw for sheet in sheets) else None,
         drawn=len(rows) + sum(draw.lines - int(draw.holds.sum()) for draw in draws),
         beside=columns,
+        compare_with_table=partial(pool.require_rows, sheets, rows, predictors, response),
         inputs=reduce(or_, [sheet.inputs for sheet in sheets]),
     )
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 from keyrows.arrays import Floats, Ints
 from keyrows.design.parsing import require_column
 from keyrows.errors import DataError, FileError
-from keyrows.sources.base import Source, Workers
+from keyrows.sources.base import Source, Workers, is_dask
 from keyrows.sources.cell_text import typed
 from keyrows.sources.inputs import Inputs
 from keyrows.sources.opening import open_source
@@ -115,6 +115,7 @@ class Filled:
         cls, given: Any, response: Sequence[str], pool: Pool, text: TextFormat | None
     ) -> Filled:
         name = os.fspath(given) if isinstance(given, str | os.PathLike) else "The measured table"
+        given = given.compute() if is_dask(given) else given  # a sheet is small
         source, workers = open_source(given, text, [ROW, *response]), pool.workers
         marks = find_marks(source.names)
         if ROW not in marks:

@@ -15,7 +15,7 @@ from keyrows.errors import DataError, listing
 from keyrows.sources.base import Source, Workers
 from keyrows.sources.whole import whole_columns
 from keyrows.storage.worksheet_lines import NO_ROW, Lines
-from keyrows.storage.worksheet_marks import DRAW, METHOD, ROW, WEIGHT, Draw, find_marks
+from keyrows.storage.worksheet_marks import DRAW, MARKS, METHOD, ROW, WEIGHT, Draw, find_marks
 from keyrows.table.counts import in_rows
 
 _COMBINE = (
@@ -40,6 +40,8 @@ class Worksheet:
     def find(cls, source: Source, workers: Workers, in_use: Collection[str]) -> Worksheet | None:
         """None for an ordinary table. `in_use` are columns that the call gives a meaning."""
         marks = find_marks(source.names)
+        if DRAW not in marks:
+            _refuse_renamed_marks(source, workers)
         if len(marks) > 1:
             places = [source.names.index(name) for name in marks.values()]
             added = source.names[max(places) + 1 :] if min(places) else ()
@@ -114,6 +116,17 @@ class Worksheet:
             ]
         )
         return np.all(filled[filled.any(axis=1)], axis=0)
+
+
+def _refuse_renamed_marks(source: Source, workers: Workers) -> None:
+    """Tools that tidy names make "draw" or "DRAW" of `_draw`, but leave what its cells say."""
+    for name in (name for name in source.names if name.lower().strip().endswith("draw")):
+        first = source.head(name, workers).drop_null()
+        if first and Draw.parse(str(first[0].as_py())):
+            raise DataError(
+                f"The column {name!r} shows that this is a worksheet whose columns were renamed, "
+                f"so its weights cannot be found. Restore the names {listing(MARKS)}."
+            )
 
 
 def lost_weights(method: str | None) -> DataError:

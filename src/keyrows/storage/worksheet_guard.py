@@ -85,7 +85,8 @@ def protect_measurements(path: str | os.PathLike[str], new: pa.Table | None = No
 def _was_typed_into(target: Path, new: pa.Table | None) -> bool:
     source, workers = open_source(target, TextFormat(decimal="."), [ROW]), Threads(1)
     if len(marks := find_marks(source.names)) < 2:
-        return False
+        # Not what select or predict writes, so someone made it, perhaps to give as measured.
+        return ROW in marks and "prediction" not in source.names
     if extension(target.name) == ".xlsx":
         from keyrows.sources.excel_reading import count_tabs
 

@@ -54,7 +54,7 @@ class Lines:
         )
         method_of, methods = values.labels(method)
         note_of, cells = values.labels(draw)
-        notes = [str(cell) for cell in cells]
+        notes = [" ".join(str(cell).split()) for cell in cells]  # whatever became of the spaces
         shared, shared_of = np.unique(
             np.array([*(note.partition(OWN)[0] for note in notes), ""], object), return_inverse=True
         )
@@ -66,6 +66,12 @@ class Lines:
             Origin(names[at], Draw.parse(shared[text]))
             for at, text in zip(*np.divmod(pairs, len(shared)), strict=True)
         ]
+        damaged = [bool(own) and not Draw.parse(own) for own in shared]
+        if len(lines := np.flatnonzero(np.take(damaged, shared_of[note_of]))):
+            raise DataError(
+                f"The column {DRAW} was edited {in_rows(len(lines), int(lines[0]))}. Restore what "
+                "select wrote."
+            )
         rows = _row_numbers(values.numbers(ROW, row))
         weights = values.numbers(WEIGHT, weight)
         return cls(rows, weights, origins, origin_of, notes, note_of.astype(np.int64))
