@@ -45,7 +45,7 @@ def _against_exact(fits, exact):
     return _intervals(fits, exact.params[known], exact.bse[known].to_numpy() ** 2)
 
 
-def influence_least_squares(seeds=30):
+def influence_least_squares(seeds=20):
     header(
         f"Least squares at k = {K}: the gain over uniform rows, over {seeds} seeds",
         *("table", "spread", "influence", "lost rank: uniform, influence", "coverage", "width"),
@@ -73,7 +73,7 @@ def influence_least_squares(seeds=30):
         row("geometric mean", spread, against(own, least=8), "", "", "")
 
 
-def influence_logistic(seeds=30):
+def influence_logistic(seeds=20):
     header(
         f"Logistic regression at k = {K}: the gain over uniform rows, over {seeds} seeds",
         *("table", "spread", "osmac", "standardised: A", "L", "influence"),
@@ -132,7 +132,7 @@ def _simulated(model, n, p, seed):
     return x, eta + rng.normal(size=n) * (1 + x[:, 0]) / 2, truth
 
 
-def influence_coverage(runs=100):
+def influence_coverage(runs=80):
     header(
         f"95% intervals for the true coefficients: {runs} new tables of 50,000 × 8, k = {K}",
         *("model", "coverage", "width", "largest bias, in sd"),

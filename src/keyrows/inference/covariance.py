@@ -52,7 +52,7 @@ def with_errors(
     known = cov_type != ROBUST and solution.model.dispersion_is_known
     estimate = Estimate(
         plane=plane,
-        covariance=whitener @ whitener.T * solution.dispersion,
+        covariance=np.full((len(whitener),) * 2, np.nan),
         kept=basis.kept,
         unbounded=np.zeros(len(whitener), bool)
         if solution.unbounded is None
@@ -65,13 +65,14 @@ def with_errors(
     )
     spreading = sample.spreading if sample else None
     if cov_type == "classical":
+        estimate = replace(estimate, covariance=whitener @ whitener.T * solution.dispersion)
         # The textbook formula for least squares scales itself to a sample, by its dispersion.
         if spreading or (Role.SELECTION in table.roles and solution.model != LEAST_SQUARES):
             scores = Scores(solution.model, plane, whitener)
             return _classical_and_drawn(estimate, table, scores, spreading)
         return estimate
     if df <= 0:
-        return replace(estimate, covariance=np.full_like(estimate.covariance, np.nan))
+        return estimate
     if solution.rests_on is not None:
         table = solution.rests_on.map(_as_frequencies)
         estimate = replace(estimate, cov_type="approximate")
@@ -125,13 +126,19 @@ def _sandwiched(
         df[kept] = np.minimum(middle.df, df_resid)
 
     lacks_error = np.zeros(len(kept), bool)
-    lacks_error[kept] = _lacking(middle._replace(meat=meat), contrasts, dispersion)
-    # Predictions still need a variance along those directions, and the classical one stands in.
-    covariance = whitener @ (meat + dispersion * middle.unseen) @ whitener.T
+    half = whitener @ meat
+    variances = (
+        np.einsum("ij,ij->i", shifted(half, -scores.plane.center)[kept], contrasts) / lengths
+    )
+    lacks_error[kept] = _lacking(middle, variances, contrasts, dispersion)
+    if middle.unseen.any():
+        # Predictions still need a variance along those directions, and the classical one stands in.
+        half += dispersion * whitener @ middle.unseen
+    covariance = half @ whitener.T
     if one_way and cov_type == ROBUST:  # two ways never give a smaller error than one
         least = np.maximum(*(_along(own, contrasts) for own in one_way))
         shortfall = np.zeros(len(kept))
-        shortfall[kept] = np.maximum(least - _along(meat, contrasts), 0) * lengths**2
+        shortfall[kept] = np.maximum(least - variances, 0) * lengths**2
         covariance += np.diag(shortfall)
     return replace(
         estimate,
@@ -143,11 +150,11 @@ def _sandwiched(
     )
 
 
-def _lacking(middle: Middle, contrasts: Floats, dispersion: float) -> Mask:
+def _lacking(middle: Middle, variances: Floats, contrasts: Floats, dispersion: float) -> Mask:
     """The contrasts whose error the residuals cannot show."""
     # The plain cluster sum is zero but for rounding along such a direction, and a two-way sum can
     # be negative.
-    lacking = _along(middle.meat, contrasts) < _NEGLIGIBLE**2 * dispersion
+    lacking = variances < _NEGLIGIBLE**2 * dispersion
     if middle.unseen.any():
         lacking |= _along(middle.unseen, contrasts) > _NEGLIGIBLE
     return lacking if middle.df is None else lacking | (middle.df == 0)

@@ -35,6 +35,8 @@ def read_dates(
 
     One format must suit a whole column, since a few rows may not tell the day from the month.
     """
+    if not (needed or date_format):
+        return reading
     formats = {}
     for name, kind in reading.types.items():
         text = is_text(value_type(kind))
