@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from sklearn.linear_model import (
     GammaRegressor,
@@ -32,6 +33,9 @@ MODELS = [{"family": "poisson"}, {"family": "gamma"}, {"quantile": 0.5}]
     ]
 )
 def test_estimator_checks(estimator, check):
+    weights = "sample_weight_equivalence" in str(check)
+    if weights and isinstance(estimator, SubdataClassifier) and sklearn.__version__[:4] == "1.6.":
+        pytest.skip("this version of the check gives its two fits different classes")
     check(estimator)
 
 

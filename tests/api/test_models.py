@@ -133,7 +133,7 @@ def test_what_is_for_least_squares_alone_is_refused(model, option):
 def test_the_residual_plot_is_on_the_scale_of_the_response(model):
     frame = table(**model)
     fit = kr.fit(frame, FORMULA, **model)
-    points = fit.plot("residuals").axes[0].collections[0].get_offsets()
+    points = np.asarray(fit.plot("residuals").axes[0].collections[0].get_offsets())
     assert_allclose(points[:, 0], fit.predict(frame))
     assert (np.sign(points[:, 1]) == np.sign(frame.y - fit.predict(frame))).mean() > 0.98
 

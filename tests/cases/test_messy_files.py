@@ -157,7 +157,7 @@ def test_would_be_spreadsheet_formulas_stay_text(tmp_path):
     labels = ["=1+1", "+SUM(A1)", "-2+3", "@cmd", "'=quoted", "plain"]
     frame = sample(60).assign(g=labels * 10, **{"=name": -1.5})
     kr.select(frame, 60, formula="~ a + g", method="ssda").write(tmp_path / "t.csv")
-    written = pd.read_csv(tmp_path / "t.csv")
+    written = pd.read_csv(tmp_path / "t.csv").sort_values("_row", ignore_index=True)
     assert not written.g.str.match(r"[-=+@]").any()
     assert (written["'=name"] == -1.5).all()
     fit = kr.fit(tmp_path / "t.csv", "y ~ a + g")

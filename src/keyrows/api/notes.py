@@ -41,10 +41,7 @@ class Notes(list[str]):
                 "in some rows (separation), so the fit improves without end as the coefficient "
                 "grows. The other coefficients are those of the remaining rows."
             )
-        if aliased := names[SLOPES][basis.aliased & ~estimate.unbounded[SLOPES]].tolist():
-            self.doubt(
-                f"No estimate for {listing(aliased)}: constant, or a combination of earlier terms."
-            )
+        self.on_aliased(names[SLOPES][basis.aliased & ~estimate.unbounded[SLOPES]].tolist())
         if doubtful := names[estimate.kept & (basis.remaining < DOUBTFUL)].tolist():
             self.doubt(f"Nearly a combination of earlier terms, so unstable: {listing(doubtful)}.")
         if lacking := names[estimate.lacks_error & ~estimate.unbounded].tolist():
@@ -55,6 +52,12 @@ class Notes(list[str]):
             )
         if estimate.df_resid <= 0:
             self.doubt("There are no more rows than coefficients, so there are no standard errors.")
+
+    def on_aliased(self, terms: list[str]) -> None:
+        if terms:
+            self.doubt(
+                f"No estimate for {listing(terms)}: constant, or a combination of earlier terms."
+            )
 
     def on_screening(self, kept: Mask) -> None:
         self.append(

@@ -94,10 +94,7 @@ def plan(
             f"The measured rows give no finite estimate for {listing(unbounded)} (separation), so "
             "the figures for those are only a guess. Measure another round, and plan again."
         )
-    if aliased := [names[at] for at in np.flatnonzero(np.isnan(curve.variances[-1])) if at]:
-        notes.doubt(
-            f"No estimate for {listing(aliased)}: constant, or a combination of earlier terms."
-        )
+    notes.on_aliased([names[at] for at in np.flatnonzero(np.isnan(curve.variances[-1])) if at])
     places = range(0 if study.long.intercept else 1, len(names))
     lines = [(names[at], own, np.sqrt(curve.at(own)[at])) for at in places for own in ks]
     goals = [

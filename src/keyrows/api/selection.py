@@ -17,6 +17,7 @@ from keyrows.arrays import Floats, Ints
 from keyrows.engines.blas import serial_blas
 from keyrows.methods.optimal import efficiency
 from keyrows.reductions.rows import Rows
+from keyrows.sources.arrow_types import standard_table
 from keyrows.sources.cell_text import typed
 from keyrows.sources.writing import check_output, write_tables
 from keyrows.storage.worksheet import Measured
@@ -99,7 +100,7 @@ class Selection:
     def worksheet(self) -> pa.Table:
         """What `write` writes: each row once, in random order, with a column for the response."""
         with self.problem.unchanged(self.design_rows):
-            return typed(self._lines.worksheet(self.seed))
+            return standard_table(typed(self._lines.worksheet(self.seed)))
 
     def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the worksheet in the format of its name, whole or not at all.

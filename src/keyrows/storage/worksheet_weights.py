@@ -85,7 +85,7 @@ def merging_repeats(
     keys = np.column_stack([lines.rows, *(values.labels(cells[name])[0] for name in response)])
     _, first, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     summed = np.zeros(lines.size)
-    summed[first] = np.bincount(group, lines.weights)
+    summed[first] = np.bincount(group.ravel(), lines.weights)  # NumPy 2.0.0 gives a column
     name = f"{WEIGHT} (summed)"
     sheet = replace(sheet, merged=lines.size - len(first))
     return sheet, attach(source, {name: summed}), {**weights, Role.SELECTION: name}
