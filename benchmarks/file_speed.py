@@ -100,10 +100,10 @@ def factors():
     with pq.ParquetWriter(path, flights.schema) as writer:
         for _ in range(30):
             writer.write_table(flights)
-    own = race({"keyrows": partial(kr.fit, path, formula)})["keyrows"]
+    own = race({"keyrows": partial(kr.fit, path, formula, cov_type="classical")})["keyrows"]
     columns = formula.replace("~", "+").split(" + ")
     rival = timed(lambda: smf.ols(formula, pd.read_parquet(path, columns=columns)).fit())
-    peak = peak_memory(f"import keyrows; keyrows.fit({path!r}, {formula!r})")
+    peak = peak_memory(f"import keyrows; keyrows.fit({path!r}, {formula!r}, cov_type='classical')")
     header(
         "nycflights13 at 10 million rows, exact", "keyrows", "statsmodels", "speed-up", "peak MB"
     )
