@@ -185,7 +185,7 @@ def test_a_worksheet_gives_the_same_fit_with_the_ordinary_sandwich(method, model
     kr.select(frame, 300, formula=FORMULA, method=method, **options).write(tmp_path / "sheet.csv")
     direct = kr.fit(frame, FORMULA, 300, method=method, cov_type="HC3", **options)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+        warnings.simplefilter("error", kr.KeyrowsWarning)
         sheet = kr.fit(tmp_path / "sheet.csv", FORMULA, **options)
     np.testing.assert_allclose(sheet.params, direct.params, atol=1e-7)
     np.testing.assert_allclose(sheet.bse, direct.bse, rtol=1e-5)
