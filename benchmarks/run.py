@@ -8,6 +8,7 @@ import sys
 import warnings
 
 import accuracy
+import baselines
 import file_speed
 import glm_speed
 import influence
@@ -19,7 +20,7 @@ import standard_errors
 import keyrows as kr
 
 GROUPS = {
-    "speed": [*memory_speed.SECTIONS, standard_errors.cost_of_errors],
+    "speed": [*memory_speed.SECTIONS, standard_errors.cost_of_errors, *baselines.SECTIONS],
     "models": [*glm_speed.SECTIONS, *quantile_speed.SECTIONS],
     "influence": influence.SECTIONS,
     "measuring": measuring.SECTIONS,

@@ -7,7 +7,7 @@ from containers import assert_same_fit, reference, sample
 
 import keyrows as kr
 
-METHODS = ["spread", "ssda", "iboss", "optimal", "uniform", "lev", "slev", "bfslev"]
+METHODS = ["spread", "ssda", "iboss", "optimal", "levss", "oss", "uniform", "lev", "slev", "bfslev"]
 
 
 @pytest.mark.parametrize("k", [None, 1000])
@@ -117,7 +117,7 @@ def test_every_method_refuses_an_infinite_value(method):
         kr.select(x, 50, method=method)
 
 
-@pytest.mark.parametrize("method", ["spread", "ssda", "iboss", "optimal", "lev"])
+@pytest.mark.parametrize("method", ["spread", "ssda", "iboss", "optimal", "lev", "levss", "oss"])
 def test_ties_are_not_settled_by_position(method):
     x = np.repeat([0.0, 1.0, 2.0], 10_000)
     rows = kr.select(x, 400, method=method).rows

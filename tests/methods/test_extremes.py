@@ -28,7 +28,7 @@ def problems(draw):
     return X, draw(st.integers(p + 1, 30))
 
 
-@pytest.mark.parametrize("method", ["ssda", "iboss"])
+@pytest.mark.parametrize("method", ["ssda", "iboss", "levss", "oss"])
 @given(problems(), st.integers(3, 400), st.integers(1, 4), st.integers(0, 5))
 def test_equals_the_obvious_version(small_blocks, method, problem, block, threads, seed):
     small_blocks(block)
@@ -54,7 +54,7 @@ def test_independent_tails_equal_the_obvious_version(small_blocks, problem, bloc
         assert_array_equal(picked.rows, obvious.independent_tails(ratios, k))
 
 
-@pytest.mark.parametrize("method", ["ssda", "iboss"])
+@pytest.mark.parametrize("method", ["ssda", "iboss", "levss", "oss"])
 @pytest.mark.parametrize("kind", ["normal", "t1", "sorted", "tied", "outlier", "rare"])
 def test_large_tables_equal_the_obvious_version(small_blocks, method, kind):
     small_blocks(9000)
@@ -106,6 +106,11 @@ def test_weights_enter_the_choice():
     assert_array_equal(kr.select(X, 40, method="ssda", weights=w).rows, expected)
     expected = obvious.iboss(centered * np.sqrt(w)[:, None], 40)
     assert_array_equal(kr.select(X, 40, method="iboss", weights=w).rows, expected)
+    expected = obvious.oss(centered * np.sqrt(w)[:, None], 40)
+    with_constant = np.column_stack([X, np.full(3000, 0.1)])
+    assert_array_equal(kr.select(with_constant, 40, method="oss", weights=w).rows, expected)
+    expected = obvious.levss(X, 40, weights=w)
+    assert_array_equal(kr.select(X, 40, method="levss", weights=w).rows, expected)
 
 
 def test_rows_can_be_chosen_on_main_effects_alone():

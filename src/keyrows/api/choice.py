@@ -40,17 +40,17 @@ class Choice:
         k, q = self.k, table.width + table.intercept
         if k < q and k < table.size:
             raise OptionError(f"k = {k:,} is too small: the model has {q:,} coefficients.")
+        chosen_on = problem.main_effects() if self.main_effects else table
         if self.main_effects:
-            chosen_on = problem.main_effects()
             sample = choose_sample(chosen_on, k, self.method, self.seed, problem.model)
-            rows, counts = table.rows_of(sample), chosen_on.counts
+            rows = table.rows_of(sample)
             sample = _on_design_of(table, sample)
         else:
             sample, rows = choose_rows(table, k, self.method, self.seed, problem.model)
-            counts = table.counts
+        counts = chosen_on.counts
         every_row = f"k is at least the {counts.usable:,} usable rows, so every row is used."
-        notes = [every_row] if k >= counts.usable else []
-        return Selection(sample, k, self.seed, counts, notes, problem, rows)
+        note = every_row if k >= counts.usable else self.method.note(chosen_on, k)
+        return Selection(sample, k, self.seed, counts, [note] if note else [], problem, rows)
 
 
 def _on_design_of(table: Table, sample: Sample) -> Sample:

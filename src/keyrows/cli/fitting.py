@@ -48,7 +48,7 @@ def fit(
         str, Option(help="robust, or a textbook formula: classical, HC1, HC3 or cluster.")
     ] = "robust",
     adjust_intercept: Annotated[
-        bool, Option(help="After ssda, iboss or optimal, pass through the means of all rows.")
+        bool, Option(help="After extreme rows are taken, pass through the means of all rows.")
     ] = True,
     check: Annotated[bool, Option(help="After those methods, test the fit on other rows.")] = True,
     **options: Any,

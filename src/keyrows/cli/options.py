@@ -8,8 +8,8 @@ from typer import Argument, Option
 from keyrows.errors import OptionError
 
 METHOD_NAMES = (
-    "spread, influence, ssda, iboss, iboss-independent, optimal, uniform, lev, slev, bfslev, "
-    "osmac or rbis"
+    "spread, influence, ssda, iboss, iboss-independent, optimal, levss, oss, uniform, lev, slev, "
+    "bfslev, osmac or rbis"
 )
 
 Data = Annotated[

@@ -5,8 +5,10 @@ from keyrows.methods.base import Method
 from keyrows.methods.iboss import IBOSS, RBIS
 from keyrows.methods.influence import Influence
 from keyrows.methods.leverage import BFSLev, Lev, SLev
+from keyrows.methods.levss import LevSS
 from keyrows.methods.optimal import Optimal
 from keyrows.methods.osmac import OSMAC
+from keyrows.methods.oss import OSS
 from keyrows.methods.spread import Spread
 from keyrows.methods.ssda import SSDA
 from keyrows.methods.uniform import Uniform
@@ -15,11 +17,13 @@ __all__ = [
     "IBOSS",
     "METHODS",
     "OSMAC",
+    "OSS",
     "RBIS",
     "SSDA",
     "BFSLev",
     "Influence",
     "Lev",
+    "LevSS",
     "Method",
     "Optimal",
     "SLev",
@@ -40,6 +44,8 @@ METHODS: dict[str, Method] = {
     "rbis": RBIS(),
     "influence": Influence(),
     "osmac": OSMAC(),
+    "levss": LevSS(),
+    "oss": OSS(),
 }
 
 

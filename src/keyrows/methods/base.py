@@ -37,6 +37,10 @@ class Method(ABC):
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
         """At most k usable rows. The table may turn out to have fewer than k."""
 
+    def note(self, table: Table, k: int) -> str | None:
+        """A sentence for the summary, if there is something to say of how the rows were chosen."""
+        return None
+
 
 class ModelMethod(Method):
     """A probability sample that looks at the residuals of the model that is to be fitted."""

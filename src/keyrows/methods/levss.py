@@ -1,0 +1,17 @@
+"""The rows of largest leverage."""
+
+from dataclasses import dataclass
+
+from keyrows.hashing import stream
+from keyrows.methods.base import Chosen, Method
+from keyrows.methods.scores import Leverage
+from keyrows.table.table import Table
+
+
+@dataclass(frozen=True)
+class LevSS(Method):
+    """The k rows of largest leverage h = w xᵀ(XᵀWX)⁻¹x. Unlike in `Lev`, chance has no part."""
+
+    def choose(self, table: Table, k: int, seed: int) -> Chosen:
+        leverage = Leverage(table.origin.x, table.basis.whitener)
+        return Chosen(table.top(leverage, k, stream(seed, "ties")).rows)
