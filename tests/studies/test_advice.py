@@ -1,6 +1,9 @@
+import re
+
 import pandas as pd
 import pytest
 
+import keyrows as kr
 from keyrows.methods import METHODS
 from keyrows.studies.advice import advise
 
@@ -19,6 +22,8 @@ def advice(precision=0.01, exact_seconds=1.0, exact_error=0.0, lost=(), separate
     table = pd.DataFrame(rows, columns=["method", "k", "seconds", "excess_error"]).assign(
         excess_error_se=0.001,
         failed_check=0.0,
+        one_cluster=0.0,
+        rows=lambda t: t.k - 9 * (t.method == "slev"),
         separated=lambda t: 0.5 * t.method.isin(separated),
         lost_rank=lambda t: 0.5 * t.method.isin(lost),
     )
@@ -60,9 +65,10 @@ def test_a_method_whose_samples_are_separated_is_passed_over():
     [
         ({"precision": 0.045}, "is 500, with spread"),
         ({"precision": 0.03}, "is 1,000, with spread"),
-        ({"precision": 0.003}, "spread needs about 6,700 rows"),
-        ({"precision": 0.003, "exact_error": 0.0015}, "spread needs about 13,000 rows"),
-        ({"precision": 1e-5}, "nearly all the rows"),
+        ({"precision": 0.003}, "spread needs about 6,400 rows"),
+        ({"precision": 0.003, "exact_error": 0.0015}, "spread needs about 12,000 rows"),
+        ({"precision": 0.003, "lost": ["spread"]}, "slev needs about 7,000 rows"),
+        ({"precision": 1e-6}, "nearly all the rows"),
         ({"precision": 0.003, "exact_error": 0.004}, "even the exact fit has 0.4%"),
         ({"lost": ["spread", "slev", "uniform"]}, "Try a larger one"),
     ],
@@ -77,3 +83,17 @@ def test_the_smallest_k(options, words):
 )
 def test_whether_the_exact_fit_is_cheaper(seconds, words):
     assert words in advice(exact_seconds=seconds)[2]
+
+
+@pytest.mark.parametrize("simulated", [False, True])
+def test_the_advised_k_reaches_the_precision_on_a_small_table(simulated):
+    """Half the rows are needed. By 1/k alone, the advice would be to take all of them."""
+    simulation = kr.Simulation(3000, 20)
+    data = (simulation,) if simulated else simulation.arrays()
+    precision = 21 / 1500 - (0 if simulated else 21 / 3000)
+    options = {"methods": [], "repeats": 30, "precision": precision, "efficiency": False}
+    said = re.search(r"needs about ([\d,]+) rows", kr.compare(*data, k=500, **options).advice)
+    k = int(said[1].replace(",", ""))
+    assert 1300 <= k <= 1800
+    reached = kr.compare(*data, k=k, seed=100, **options).table.excess_error[0]
+    assert reached == pytest.approx(precision, rel=0.25)

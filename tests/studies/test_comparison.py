@@ -9,8 +9,9 @@ import statsmodels.api as sm
 import keyrows as kr
 from keyrows.methods import METHODS, Spread
 from keyrows.methods.optimal import Relaxation
-from keyrows.studies import trials
-from keyrows.studies.comparison import table_of
+from keyrows.sources.delimited import source as delimited
+from keyrows.studies import simulated_tables
+from keyrows.studies.simulated_tables import table_of
 
 UNTIMED = ["method", "k", "excess_error", "slope_error", "coverage", "efficiency", "rows"]
 
@@ -126,6 +127,38 @@ def test_a_file_read_in_blocks_gives_the_same_scores(frame, tmp_path, small_bloc
         result.write(path)
 
 
+@pytest.mark.parametrize("name", ["table.csv", "table.csv.gz"])
+@pytest.mark.parametrize("options", [{}, {"weights": np.arange(1, 3001)}, {"quantile": 0.5}])
+def test_a_text_file_is_parsed_once(frame, tmp_path, monkeypatch, name, options):
+    frame.assign(g=np.resize(list("pqr"), 3000)).to_csv(path := tmp_path / name, index=False)
+    parses, load = [], delimited.load
+    monkeypatch.setattr(delimited, "load", lambda *given: parses.append(1) or load(*given))
+    result = kr.compare(path, "y ~ a + g", [60, 90], methods="iboss", repeats=2, **options)
+    assert (len(parses), len(result.runs)) == (1, 10)
+    assert "parsed once" in result.summary()
+    kr.compare(path, "y ~ a", 60, methods=[], repeats=1)
+    assert len(parses) == 2  # nothing is kept from one call to the next
+
+
+@pytest.mark.parametrize("options", [{}, {"cov_type": "cluster"}, {"family": "gamma"}])
+def test_a_sample_in_a_single_cluster_is_scored_without_intervals(frame, options):
+    table = frame.assign(y=np.exp(frame.y / 10), firm=np.maximum(np.arange(3000) - 2900, 0))
+    given = {"k": 25, "methods": [], "repeats": 8}
+    result = kr.compare(table, "y ~ a", clusters="firm", **given, **options)
+    plain = kr.compare(table, "y ~ a", **given, family=options.get("family"))
+    np.testing.assert_allclose(result.runs.excess_error, plain.runs.excess_error, atol=1e-9)
+    runs = result.runs.query("method == 'uniform'")
+    for run in runs.itertuples():
+        rows = kr.select(table, 25, formula="~ a", method="uniform", seed=run.seed).rows
+        assert run.one_cluster == (table.firm[rows].nunique() == 1)
+    assert runs.coverage[runs.one_cluster].isna().all()
+    assert 0 < runs.one_cluster.mean() < 1
+    assert "samples of uniform lay in a single cluster" in result.advice
+    assert "one cluster" in result.summary()
+    with pytest.raises(kr.DataError, match="at least two clusters"):
+        kr.compare(table.assign(firm=1), "y ~ a", clusters="firm", **given)
+
+
 def test_a_simulation_is_drawn_afresh_and_scored_against_the_truth():
     simulation = kr.Simulation(2000, 3, coefficients=[2, -1], false_variables=1, noise=2)
     runs = kr.compare(simulation, k=50, methods=[], repeats=2, seed=7).runs
@@ -144,7 +177,7 @@ def test_a_simulation_too_large_to_hold_goes_through_a_file(monkeypatch):
     simulation = kr.Simulation(1500, 3, interactions=[(0, 1), (2, 2)])
     options = {"k": 60, "methods": "ssda", "repeats": 2}
     held = kr.compare(simulation, **options)
-    monkeypatch.setattr(trials, "IN_MEMORY_CELLS", 0)
+    monkeypatch.setattr(simulated_tables, "IN_MEMORY_CELLS", 0)
     spilled = kr.compare(simulation, "y ~ . + x1:x0 + I(x2**2)", **options)
     pd.testing.assert_frame_equal(spilled.table[UNTIMED], held.table[UNTIMED], rtol=0.01)
     assert spilled.table.slope_error.iloc[-1] < 0.2

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 import keyrows as kr
-from keyrows.studies.comparison import table_of
-from keyrows.studies.published import slides, thesis, thesis_runs, variable_choice
+from keyrows.studies.published import reproduction, slides, thesis, thesis_runs, variable_choice
 from keyrows.studies.published.reproduction import carry_out, reproduce
 from keyrows.studies.published.study import Exhibit, Experiment, Study
+from keyrows.studies.simulated_tables import table_of
 
 
 def test_the_slides_fill_a_folder(tmp_path, monkeypatch):
@@ -36,7 +36,7 @@ def test_the_thesis_has_every_figure_and_table(full):
 
 
 def test_every_exhibit_of_the_thesis_can_be_made(monkeypatch):
-    monkeypatch.setattr(thesis, "QUICK", thesis.Size((1200,), 1, 1, (1200,), 500, (10,), 1))
+    monkeypatch.setattr(thesis, "QUICK", thesis.Size((1200,), 1, 1, (1200,), 500, (10,)))
     study, runs = thesis.study(False, 0), {}
     for experiment in study.experiments:
         setting = experiment.settings[0]
@@ -48,6 +48,28 @@ def test_every_exhibit_of_the_thesis_can_be_made(monkeypatch):
             assert all(axes.lines for axes in exhibit.draw(table).axes), exhibit.name
 
 
+def test_repeats_replaces_every_count_of_tables(tmp_path, monkeypatch):
+    monkeypatch.setattr(reproduction, "carry_out", lambda study, _, command: (study, command))
+    for name in ("thesis", "slides"):
+        study, command = reproduce(name, tmp_path, full=True, repeats=20)
+        counts = {own.name: own.measure.keywords.get("repeats") for own in study.experiments}
+        for experiment, count in counts.items():
+            expected = {"variables": 2, "picture": None}.get(experiment.split("-")[0], 20)
+            assert count == expected, experiment
+        assert command.endswith("--repeats 20")  # so that it resumes no run of another size
+    with pytest.raises(kr.OptionError, match="at least 1"):
+        reproduce("slides", tmp_path, repeats=0)
+
+
+def test_a_wrong_formula_and_the_true_one_are_scored_as_compare_scores_them():
+    runs = thesis_runs.omitted_variable(1500, "t2", repeats=1, seed=2).set_index("method")
+    options = {"k": 1000, "methods": "ssda", "repeats": 1, "seed": 2, "efficiency": False}
+    for formula, ending in (("y ~ . - x0", ""), ("y ~ .", ", true variables")):
+        expected = kr.compare(kr.Simulation(1500, 50, "t2"), formula, **options).runs
+        for run in expected[expected.method != "uniform"].itertuples():
+            assert runs.prediction_error[run.method + ending] == pytest.approx(run.prediction_error)
+
+
 def test_the_determinant_ratio():
     runs = thesis_runs.determinants(1500, "normal", 0.5, repeats=1, seed=3).set_index("method")
     x = table_of(kr.Simulation(1500, 50), 3).arrays()[0]
@@ -56,7 +78,7 @@ def test_the_determinant_ratio():
     own, whole = (np.linalg.slogdet(z.T @ z)[1] for z in (chosen, design))
     assert runs.log_det_ratio.ssda == pytest.approx(own - whole)
     bound = 51 * np.log(1000) - 50 * np.log(4) + np.log((x.max(0) - x.min(0)) ** 2).sum()
-    assert thesis_runs.range_bound(table_of(kr.Simulation(1500, 50), 3)) == pytest.approx(bound)
+    assert thesis_runs.range_bound(x) == pytest.approx(bound)
 
 
 def test_without_scikit_learn_only_the_lasso_is_missing(monkeypatch):

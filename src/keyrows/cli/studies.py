@@ -173,7 +173,12 @@ def reproduce(
         str, Argument(metavar="STUDY", help="thesis (Zheng 2017) or slides (Liu 2020).")
     ],
     output: Annotated[str, Option("-o", "--output", metavar="FOLDER", help="Made if need be.")],
-    full: Annotated[bool, Option("--full", help="The published size, which takes hours.")] = False,
+    full: Annotated[
+        bool, Option("--full", help="Use the published table sizes and 100 repeats. Takes hours.")
+    ] = False,
+    repeats: Annotated[
+        int | None, Option(help="How many tables to draw for each point of a figure.")
+    ] = None,
     seed: o.Seed = 0,
     as_json: o.Json = False,
     overwrite: o.Overwrite = False,  # it reads no data, so its files may always be replaced
@@ -184,5 +189,5 @@ def reproduce(
     """
     from keyrows.studies.published import reproduction
 
-    report = reproduction.reproduce(study, output, full, seed)
+    report = reproduction.reproduce(study, output, full, seed, repeats)
     print(json.dumps({"report": str(report)}) if as_json else report)

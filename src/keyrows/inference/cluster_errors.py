@@ -16,6 +16,10 @@ _INFLUENTIAL = 0.05  # a lower leverage changes a cluster's score by under 3%
 _DOMINANT = 0.3  # a leverage that is too high to be left uncorrected
 
 
+class OneClusterError(DataError):
+    """All of the fitted rows are in one cluster, so clustered errors cannot be estimated."""
+
+
 def cluster_middle(
     table: Table, scores: Scores, contrasts: Floats | None
 ) -> tuple[Middle, list[Floats], dict[str, int]]:
@@ -35,7 +39,9 @@ def cluster_middle(
     totals = table.scan(sums)
     counts = {name: own.numbering.count for name, own in zip(columns, totals, strict=False)}
     if lone := [name for name, count in counts.items() if count < 2]:
-        raise DataError(f"Clustered errors need at least two clusters, and {lone[0]} has one.")
+        raise OneClusterError(
+            f"Clustered errors need at least two clusters, and {lone[0]} has one."
+        )
 
     first, *others = (
         _corrected(table, sums, grouping, own) if grouping.detailed else _plain(table, scores, own)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -128,6 +128,7 @@ class Source(ABC):
     files: Sequence[File] = ()  # those known to be behind it, as they were when it was opened
     knows_all_files = True
     changes_in_place = False  # whether its owner can edit it without any file showing that
+    parsed: dict[Hashable, Reading] | None = None  # if set, text is parsed once and kept here
 
     @property
     def inputs(self) -> Inputs:

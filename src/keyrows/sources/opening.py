@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,29 @@ from keyrows.sources.locations import mapped_files
 from keyrows.sources.text_format import TextFormat
 
 
+@dataclass
+class SharedFiles:
+    """Files that many calls read in the same way. They are opened, and text is parsed, once."""
+
+    paths: Any
+    source: Source | None = None
+
+    def open(self, text: TextFormat | None, wanted: Collection[str]) -> Source:
+        if self.source is None:
+            self.source = open_source(self.paths, text, wanted)
+            self.source.parsed = {}
+        return self.source
+
+
 def open_source(data: Any, text: TextFormat | None = None, wanted: Collection[str] = ()) -> Source:
     """`wanted` are columns that a formula names, by which a text file's header is found."""
     if not isinstance(text, TextFormat | None):
         raise OptionError(f'text must be like kr.TextFormat(separator=";"), not {text!r}.')
     if isinstance(data, Source):
         return data
-    if _is_path(data) or (isinstance(data, list | tuple) and data and all(map(_is_path, data))):
+    if isinstance(data, SharedFiles):
+        return data.open(text, wanted)
+    if names_files(data):
         from keyrows.sources.files import open_files
 
         return open_files(data, text or TextFormat(), wanted)
@@ -110,5 +127,7 @@ def _beside(source: Source, name: str, values: Any) -> Any:
     return values
 
 
-def _is_path(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike)
+def names_files(data: Any) -> bool:
+    """Whether it is a path, a pattern or a list of them."""
+    paths = data if isinstance(data, list | tuple) and data else [data]
+    return all(isinstance(path, str | os.PathLike) for path in paths)

@@ -7,13 +7,27 @@ import numpy as np
 import pandas as pd
 
 from keyrows.methods import Method
+from keyrows.studies.trials import EXACT, REFUSALS
 
-EXACT = "exact"
+# For each reason why `fit` refuses rows: what sound samples do, and what to say of the others.
+_SOUND = {
+    "lost_rank": "keep rank",
+    "separated": "avoid separation",
+    "one_cluster": "span several clusters",
+}
+_REFUSED = {
+    "lost_rank": "Rank was lost by {}: some samples cannot estimate every term. fit refuses such "
+    "rows; here they are scored by the minimum-norm fit.",
+    "separated": "Some samples of {} were separated. fit refuses such rows; here they are scored "
+    "by a fit with a small ridge.",
+    "one_cluster": "Some samples of {} lay in a single cluster. fit refuses such rows, since they "
+    "give no standard errors; here their coefficients are scored as usual.",
+}
 
 
 def advise(table: pd.DataFrame, methods: dict[str, Method], precision: float) -> list[str]:
     exact = table[table.method == EXACT].iloc[0]
-    sampled = table.assign(failed=table.lost_rank + table.separated)[table.k < exact.k]
+    sampled = table.assign(failed=table[list(REFUSALS)].sum(axis=1))[table.k < exact.k]
     if sampled.empty:
         return [f"Every k is at least the {exact.k:,} usable rows, so every fit is the exact one."]
     if sampled.excess_error.isna().all():
@@ -30,16 +44,9 @@ def advise(table: pd.DataFrame, methods: dict[str, Method], precision: float) ->
     ]
     if largest.method.isin(informed).any():
         sentences.append(_without_responses(largest, informed))
-    if lost := _names(sampled[sampled.lost_rank > 0]):
-        sentences.append(
-            f"Rank was lost by {lost}. fit refuses such rows; here they are scored by the "
-            "minimum-norm fit."
-        )
-    if separated := _names(sampled[sampled.separated > 0]):
-        sentences.append(
-            f"Some samples of {separated} were separated. fit refuses such "
-            "rows; here they are scored by a fit with a small ridge."
-        )
+    for reason, sentence in _REFUSED.items():
+        if refused := _names(sampled[sampled[reason] > 0]):
+            sentences.append(sentence.format(refused))
     if failed := _names(sampled[sampled.failed_check > 0.5]):
         sentences.append(
             f"The fit check failed for {failed}: the model is not true at the extremes."
@@ -63,8 +70,7 @@ def duration(seconds: float) -> str:
 def _best(ranked: pd.DataFrame) -> str:
     best, others = ranked.iloc[0], ranked.iloc[1:]
     passed_over = others[others.excess_error < best.excess_error]
-    soundness = "keep rank" if passed_over.lost_rank.any() else "avoid separation"
-    among = f" of those that {soundness} most often" if len(passed_over) else ""
+    among = f" of those that {_soundness(passed_over.max())} most often" if len(passed_over) else ""
     sentence = (
         f"At k = {best.k:,}, the best method{among} is {best.method}, with an excess error of "
         f"{percent(best.excess_error)}"
@@ -88,19 +94,30 @@ def _smallest_k(fair: pd.DataFrame, best_random: Any, exact: Any, precision: flo
     if exact.excess_error >= precision:
         return f"No k reaches {goal}: even the exact fit has {percent(exact.excess_error)}."
     if best_random.failed:
-        soundness = "keeps rank" if best_random.lost_rank else "avoids separation"
-        return f"No k tried reaches {goal} and {soundness}. Try a larger one."
+        soundness = _soundness(best_random)
+        return f"No k tried reaches {goal} with samples that {soundness}. Try a larger one."
     if not math.isfinite(best_random.excess_error):
         return f"No k tried reaches {goal}, and some predictions overflow. Try a larger one."
-    # A probability sample's error, beyond that of the exact fit, falls roughly as 1/k.
-    ratio = (best_random.excess_error - exact.excess_error) / (precision - exact.excess_error)
-    needed = best_random.k * ratio
+    needed = _rows_needed(best_random, exact, precision)
     step = 10 ** max(int(math.log10(needed)) - 1, 0)
-    amount = f"about {math.ceil(needed / step) * step:,}" if needed < exact.k else "nearly all the"
-    return (
-        f"No k tried reaches {goal}. If the error falls as 1/k, {best_random.method} needs "
-        f"{amount} rows."
-    )
+    needed = math.ceil(round(needed / step, 6)) * step
+    amount = f"about {needed:,}" if needed < exact.k else "nearly all the"
+    return f"No k tried reaches {goal}. By extrapolation, {best_random.method} needs {amount} rows."
+
+
+def _rows_needed(tried: Any, exact: Any, precision: float) -> float:
+    """The k at which a random sample's excess error falls to `precision`.
+
+    Its error beyond the exact fit's is proportional to 1/k - 1/n, as the variance of a sample's
+    mean is. With replacement, which shows as fewer than k distinct rows, the term 1/n is absent.
+    """
+    finite = 0.0 if tried.rows < tried.k else 1 / exact.k
+    share = (precision - exact.excess_error) / (tried.excess_error - exact.excess_error)
+    return float(1 / (finite + share * (1 / tried.k - finite)))
+
+
+def _soundness(shares: Any) -> str:
+    return next(words for reason, words in _SOUND.items() if shares[reason])
 
 
 def _without_responses(ranked: pd.DataFrame, informed: list[str]) -> str:

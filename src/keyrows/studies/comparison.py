@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from keyrows import models, progress
+from keyrows.api.naming import check_terms
 from keyrows.api.options import DataOptions
 from keyrows.arguments import whole_number
 from keyrows.engines.blas import serial_blas
@@ -22,12 +23,14 @@ from keyrows.models.base import Model
 from keyrows.models.glm import GLM
 from keyrows.models.least_squares import LeastSquares
 from keyrows.models.quantile import Quantile
+from keyrows.sources.opening import SharedFiles, names_files
 from keyrows.sources.text_format import TextFormat
-from keyrows.studies.advice import EXACT
 from keyrows.studies.comparison_result import RUN_COLUMNS, Comparison
+from keyrows.studies.fit_call import FitCall
 from keyrows.studies.responses import GAUSSIAN
+from keyrows.studies.simulated_tables import drawn, table_of
 from keyrows.studies.simulation import Simulation
-from keyrows.studies.trials import FitCall, Run, Trial, seed_of, simulated
+from keyrows.studies.trials import EXACT, Run, Trial
 
 __all__ = ["Comparison", "compare"]
 
@@ -99,42 +102,45 @@ def compare(
         warnings.simplefilter("ignore", KeyrowsWarning)  # the table and the notes say it once
         for own_seed, trial in _trials(call, simulation, seeds, efficiency):
             if own_seed == first:
-                for method in entrants.values():
-                    trial.call.on_sample(method, sizes[0], first)  # so that no time is a cold one
+                trial.warm_up(entrants.values(), sizes[0], first)
             for size in sizes:
                 for label, method in entrants.items():
-                    run = trial.on_sample(method, size, own_seed)
-                    runs.append({"method": label, "k": size, "seed": own_seed, **run})
+                    runs.append(trial.on_sample(label, method, size, own_seed))
                     advance(1)
-            run = trial.exact()
-            runs.append({"method": EXACT, "k": run["rows"], "seed": own_seed, **run})
-            fitted, notes, inputs = (
-                trial.exact_fit.formula,
-                trial.notes,
-                trial.problem.source.inputs,
-            )
+            runs.append(trial.exact(own_seed))
+            facts: dict[str, Any] = {
+                "formula": trial.exact_fit.formula,
+                "notes": trial.notes,
+                "inputs": trial.problem.source.inputs,
+                "has_truth": trial.has_truth,
+            }
             del trial  # or two simulated tables would be held at once
-    frame = pd.DataFrame(runs, columns=RUN_COLUMNS)
-    return Comparison(frame, fitted, entrants, float(precision), simulation, notes, inputs, model)
-
-
-def table_of(simulation: Simulation, seed: int) -> Simulation:
-    """The table that `compare` draws for the runs of this seed."""
-    return replace(simulation, seed=seed_of(simulation.seed, seed))
+    return Comparison(
+        runs=pd.DataFrame(runs, columns=RUN_COLUMNS),
+        methods=entrants,
+        precision=float(precision),
+        simulation=simulation,
+        model=model,
+        **facts,
+    )
 
 
 def _trials(
     call: FitCall, simulation: Simulation | None, seeds: range, efficiency: bool
 ) -> Iterator[tuple[int, Trial]]:
+    """Each seed with its table: always the same one, unless it is simulated."""
     if simulation is None:
-        trial = Trial(call, seeds[0], efficiency)
+        check_terms(call.data, call.formula, needs_response=True)
+        files = SharedFiles(call.data) if names_files(call.data) else None
+        trial = Trial(replace(call, data=files) if files else call, seeds[0], efficiency)
+        if files and files.source and files.source.parsed and call.options.client is None:
+            trial.notes.append("The text was parsed once, and the times leave that out.")
         yield from ((seed, trial) for seed in seeds)
         return
     for seed in seeds:
-        truth = table_of(simulation, seed)
-        with simulated(truth, call) as drawn:
-            yield seed, Trial(drawn, seed, efficiency, truth)
-        del drawn
+        with drawn(own := table_of(simulation, seed)) as data:
+            yield seed, Trial(replace(call, data=data), seed, efficiency, own)
+        del data
 
 
 def _model(family: Any, quantile: float | None, simulation: Simulation | None) -> Model:

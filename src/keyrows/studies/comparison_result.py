@@ -24,15 +24,16 @@ from keyrows.models.quantile import Quantile
 from keyrows.plain import plain
 from keyrows.sources.inputs import NO_INPUTS, Inputs
 from keyrows.storage.worksheet_guard import write_results
-from keyrows.studies.advice import EXACT, advise, percent
+from keyrows.studies.advice import advise, percent
 from keyrows.studies.simulation import Simulation
+from keyrows.studies.trials import EXACT, REFUSALS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ERRORS = ["excess_error", "prediction_error", "slope_error", "intercept_error"]
 _MEASURES = ["seconds", *_ERRORS, "coverage", "efficiency", "log_det"]
-_COUNTS = ["rows", "lost_rank", "separated", "failed_check"]
+_COUNTS = ["rows", *REFUSALS, "failed_check"]
 RUN_COLUMNS = ["method", "k", "seed", *_MEASURES, *_COUNTS]
 
 
@@ -50,6 +51,8 @@ class Comparison:
     inputs: Inputs = NO_INPUTS
     """The files that were read, which no output may replace."""
     model: Model = LEAST_SQUARES
+    has_truth: bool = False
+    """Whether errors are measured from a simulation's true model, and not from the exact fit."""
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -67,7 +70,7 @@ class Comparison:
         facts = {
             "Formula": textwrap.shorten(self.formula, 180, placeholder=" ..."),
             "Rows": f"{rows}, {simulation.distribution}, new each repeat" if simulation else rows,
-            "Errors": f"from the {'true model' if simulation else 'exact fit'}; "
+            "Errors": f"from the {'true model' if self.has_truth else 'exact fit'}; "
             f"means of {self.runs.seed.nunique():,} run(s) ± their standard errors",
         }
         if self.model != LEAST_SQUARES:
@@ -76,9 +79,10 @@ class Comparison:
         header = ["", "k", "ms", "excess error", "slope error", "coverage", "D-eff.", "lost rank"]
         ranked = table.assign(last=table.method == EXACT).sort_values(["last", "k", "excess_error"])
         cells = [_cells(row) for row in ranked.itertuples()]
-        if isinstance(self.model, GLM):
-            header.append("separated")
-            for own, share in zip(cells, ranked.separated, strict=True):
+        optional = {"separated": isinstance(self.model, GLM), "one_cluster": any(table.one_cluster)}
+        for name in (name for name, shown in optional.items() if shown):
+            header.append(name.replace("_", " "))
+            for own, share in zip(cells, ranked[name], strict=True):
                 own.append(_share(share))
         return Report(facts, header, cells, [*self.notes, *self.advice.splitlines()])
 
@@ -89,6 +93,7 @@ class Comparison:
             "family": None if self._quantile else self.model.name,
             "quantile": self._quantile,
             "simulation": self.simulation and asdict(self.simulation),
+            "errors_from": "true model" if self.has_truth else "exact fit",
             "repeats": self.runs.seed.nunique(),
             "precision": self.precision,
             "table": self.table.to_dict("records"),

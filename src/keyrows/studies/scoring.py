@@ -5,22 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 
 import numpy as np
-import pandas as pd
 from scipy.linalg import solve_triangular
-from scipy.special import ndtri
 
 from keyrows.api.fit_result import Fit
 from keyrows.arrays import Floats
 from keyrows.layout import INTERCEPT, SLOPES
-from keyrows.models.base import Model
 from keyrows.models.least_squares import LEAST_SQUARES, without_offset
-from keyrows.models.quantile import Quantile
 from keyrows.plane import Plane
-from keyrows.reductions.likelihood import linear_predictor
-from keyrows.reductions.rows import Rows
-from keyrows.studies.losses import Gaps, normal_quantile_loss, row_gaps
-from keyrows.studies.responses import RESPONSES
-from keyrows.studies.simulation import Simulation
+from keyrows.studies.losses import Gaps
 from keyrows.table.table import Table
 
 _NO_RESIDUAL = 1e-14  # of the sum of squares: what is left is rounding
@@ -100,42 +92,3 @@ class _ExactLeastSquares(Target):
         gap = solve_triangular(basis.whitener[basis.kept], difference[basis.kept])
         error = gap @ gap / self.table.moments.weight
         return error, error
-
-
-class TrueModel(Target):
-    """Errors are averaged over `fresh` rows of true linear predictor `eta`.
-
-    Each loss is its expectation over the row's response, so only the predictors are drawn.
-    """
-
-    def __init__(
-        self, table: Table, model: Model, simulation: Simulation, fresh: Rows, eta: Floats
-    ) -> None:
-        super().__init__(table)
-        self._model, self._fresh, self._eta = model, fresh.block(), eta
-        self._noise = noise = simulation.noise or 0.0
-        self._shift = 0.0  # of the target above the mean
-        if isinstance(model, Quantile):
-            self._shift = noise * float(ndtri(model.quantile))
-            self.loss = normal_quantile_loss(model.quantile, noise, np.array([self._shift]))
-        elif model == LEAST_SQUARES:
-            self.loss = noise**2
-        else:
-            self.loss = RESPONSES[simulation.family].deviance(eta, noise)
-        named = pd.Series(simulation.true_coefficients).rename(canonical)
-        named["Intercept"] += self._shift
-        names = ["Intercept", *map(canonical, table.design.names)]
-        self.params = named.reindex(names, fill_value=0.0).to_numpy()
-
-    def gaps(self, plane: Plane) -> tuple[float, float]:
-        model, eta, fitted = self._model, self._eta, linear_predictor(self._fresh, plane)
-        # A GLM's excess loss is linear in the response, so the mean can stand in for it.
-        excess, squared_gap = row_gaps(model, model.mean(eta), eta + self._shift, fitted).mean(1)
-        if isinstance(model, Quantile):
-            excess = normal_quantile_loss(model.quantile, self._noise, fitted - eta) - self.loss
-        return excess, squared_gap
-
-
-def canonical(term: str) -> str:
-    """One name for a:b and b:a."""
-    return ":".join(sorted(term.split(":")))

@@ -34,6 +34,15 @@ class DelimitedSource(Source):
         self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None
     ) -> Reading:
         expect = dict(expect or {})
+        if self.parsed is None:
+            return self._parse(columns, workers, expect)
+        if (request := (tuple(columns), frozenset(expect.items()))) not in self.parsed:
+            self.parsed[request] = self._parse(columns, workers, expect)
+        return self.parsed[request]
+
+    def _parse(
+        self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect]
+    ) -> Reading:
         for layout in self._layouts:
             require_columns(layout.file, layout.names, columns)
         uses = {Expect.TEXT: Use.TEXT, Expect.NOTED: Use.TEXT, Expect.LABEL: Use.LABELS}

@@ -22,14 +22,23 @@ from keyrows.studies.published.study import Exhibit, Experiment, Study
 STUDIES = {"thesis": thesis.study, "slides": slides.study}
 
 
-def reproduce(name: str, folder: str | os.PathLike[str], full: bool = False, seed: int = 0) -> Path:
+def reproduce(
+    name: str,
+    folder: str | os.PathLike[str],
+    full: bool = False,
+    seed: int = 0,
+    repeats: int | None = None,
+) -> Path:
     """Write the figures and CSV files of "thesis" or "slides", and return its report's path."""
     if name not in STUDIES:
         raise OptionError(f"There is no study {name!r}. {suggestion(str(name), STUDIES)}")
     require("matplotlib.figure", "plot")  # now, and not after hours of work
     seed = whole_number("seed", seed, 0)
     command = f"keyrows reproduce {name}{' --full' * full} --seed {seed}"
-    return carry_out(STUDIES[name](full, seed), Path(folder).expanduser(), command)
+    if repeats is not None:
+        repeats = whole_number("repeats", repeats)
+        command += f" --repeats {repeats}"
+    return carry_out(STUDIES[name](full, seed, repeats), Path(folder).expanduser(), command)
 
 
 def carry_out(study: Study, folder: Path, command: str) -> Path:

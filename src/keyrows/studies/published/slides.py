@@ -1,6 +1,6 @@
 """Liu (2020): the picture of the algorithms, the initial simulation, and simulations 1 to 4."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -40,8 +40,10 @@ FULL = Size(
 )
 
 
-def study(full: bool, seed: int) -> Study:
+def study(full: bool, seed: int, repeats: int | None = None) -> Study:
     size = FULL if full else QUICK
+    if repeats:
+        size = replace(size, repeats=repeats)
     n, p, race = size.n, max(size.widths), partial(_runs, repeats=size.repeats, seed=seed)
     picture = Experiment("picture", partial(_pictured_rows, seed), {})
     initial = Experiment(

@@ -1,6 +1,6 @@
 """Zheng (2017): Figures 2.1 to 2.13, Tables 2.1 and 2.2, and Tables 3.1 to 3.3."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from keyrows.studies.published import thesis_runs as runs
@@ -20,7 +20,11 @@ class Size:
     timed_rows: tuple[int, ...]
     screened_rows: int
     false_variables: tuple[int, ...]
-    screening_repeats: int
+
+    @property
+    def screening_repeats(self) -> int:
+        """A tenth as many, since each takes a cross-validated lasso on all rows."""
+        return max(1, self.repeats // 10)
 
 
 QUICK = Size(
@@ -30,7 +34,6 @@ QUICK = Size(
     timed_rows=(5000, 50_000),
     screened_rows=10_000,
     false_variables=(100, 500),
-    screening_repeats=1,
 )
 FULL = Size(
     rows=(5000, 10_000, 100_000, 1_000_000),
@@ -39,12 +42,13 @@ FULL = Size(
     timed_rows=(5000, 50_000, 500_000),
     screened_rows=100_000,
     false_variables=(100, 500, 1000),
-    screening_repeats=10,
 )
 
 
-def study(full: bool, seed: int) -> Study:
+def study(full: bool, seed: int, repeats: int | None = None) -> Study:
     size = FULL if full else QUICK
+    if repeats:
+        size = replace(size, repeats=repeats, robustness_repeats=repeats)
     remarks = [
         "Unless a caption says otherwise: 50 predictors of correlation 0.5, coefficients of 1, "
         "errors of variance 9, and k = 1,000. Uniform sampling is added to the thesis's methods.",
