@@ -10,14 +10,15 @@ import pandas as pd
 from keyrows.api import plots
 from keyrows.api.selecting import select
 from keyrows.api.selection import Selection
-from keyrows.methods import BFSLev
+from keyrows.methods import METHODS, BFSLev
 from keyrows.studies.published.study import Exhibit, Experiment, Study, figure
 from keyrows.studies.published.timing import TIMING_REMARK, timed_runs
 from keyrows.studies.simulation import Simulation
 
 _SLOPES = (1, 1, 1, 1, 1, 0.5, 0.5, 0.5, 0.5, 0)
 _PROMISING = {name: name for name in ("iboss-independent", "rbis", "iboss", "spread")}
-_ALL = _PROMISING | {"slev": "slev", "bfslev": "bfslev", "bfslev, dense": BFSLev(dense=True)}
+_ALL = {name: own for name, own in METHODS.items() if name != "osmac"}  # which is for GLMs
+_ALL["bfslev, dense"] = BFSLev(dense=True)
 _PICTURED = ("uniform", "slev", "iboss-independent", "rbis")
 _SHOWN = ("seconds", "slope_error", "rows", "lost_rank")
 
@@ -76,7 +77,8 @@ def study(full: bool, seed: int, repeats: int | None = None) -> Study:
         exhibits.append(figure(f"Simulation {number}", caption, experiment, _SHOWN, "k"))
     remarks = [
         "As in the slides, p counts the intercept and the errors have variance 0.25. Their r is k "
-        "here, and their IBOSS is iboss-independent. iboss and spread are added.",
+        "here, and their IBOSS is iboss-independent. The initial simulation has every method of "
+        "keyrows for least squares, and the others add iboss and spread.",
         "The slides' text gives no covariance, exact slopes or grid of sizes. Here the correlation "
         "is 0.5^|i − j|, and of every ten slopes five are 1, four are 0.5 and one is 0.",
         f"A point is the mean of {size.repeats} tables, or for time their median. A bar is one "
