@@ -44,6 +44,39 @@ def test_compare_on_a_simulation(run):
     assert "the best method is" in shown
 
 
+def test_both_commands_take_every_option_of_a_simulation(run, tmp_path):
+    (tmp_path / "sigma.csv").write_text("4,-1\n-1,1\n")
+    flags = (
+        "-n 900 -p 2 --covariance-file sigma.csv --error-distribution t4 --heteroscedasticity 2 "
+        "--curvature 0.5 --outliers 0.1 --outliers-in predictors --outlier-size 3 --noise 1"
+    )
+    simulation = kr.Simulation(
+        900,
+        2,
+        covariance=[[4, -1], [-1, 1]],
+        error_distribution="t4",
+        heteroscedasticity=2,
+        curvature=0.5,
+        outliers=0.1,
+        outliers_in="predictors",
+        outlier_size=3,
+        noise=1,
+    )
+    assert json.loads(run(f"simulate {flags} -o t.parquet --json"))["formula"] == simulation.formula
+    np.testing.assert_array_equal(
+        pd.read_parquet("t.parquet"), np.column_stack(simulation.arrays())
+    )
+    shown = json.loads(run(f"compare {flags} -k 50 --method ssda --repeats 1 --json"))
+    assert kr.Simulation(**shown["simulation"]) == simulation
+
+    for command in ("simulate", "compare"):
+        with pytest.raises(kr.FileError, match="one of the inputs"):
+            run(f"{command} {flags} -o sigma.csv")
+    (tmp_path / "sigma.csv").write_text("a,b\n4,-1\n-1,1\n")
+    with pytest.raises(kr.FileError, match="no header"):
+        run(f"simulate {flags} -o u.csv")
+
+
 def test_the_flags_of_the_model(run):
     truth = json.loads(run("simulate -n 2000 -p 2 --family poisson -o t.parquet --json"))
     simulation = kr.Simulation(2000, 2, family="poisson")
@@ -75,6 +108,9 @@ def test_the_flags_of_the_model(run):
         ("simulate -n 9 -p 2 -o t.csv --interaction 0:1:1", "pairs of column numbers"),
         ("simulate -n 9 -p 2 -o t.csv --family binomial --noise 1", "Leave noise out"),
         ("simulate -n 9 -p 2 -o t.csv --family poisson --intercept 50", "too far out"),
+        ("compare t.csv -f 'y ~ .' --outliers 0.1", "--outliers describes a simulation"),
+        ("simulate -n 9 -p 2 -o t.csv --covariance-file absent.csv", "Cannot read absent.csv"),
+        ("simulate -n 9 -p 2 -o t.csv --covariance-file a --covariance independent", "not both"),
         ("reproduce paper -o out", "There is no study"),
     ],
 )

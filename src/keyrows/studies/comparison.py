@@ -64,7 +64,8 @@ def compare(
 
     Args:
         data: Whatever `fit` takes, and then errors are measured from the exact fit. Or a
-            `Simulation`: each repeat draws a new table, and errors are measured from the truth.
+            `Simulation`: each repeat draws a new table, and errors are measured from the true
+            model, if the formula can express it.
         formula: Or the values of the response. A simulation's default is all its terms.
         k: One number of rows, or several.
         family, quantile: The model, as for `fit`. A simulation's default is its own family.
@@ -171,8 +172,7 @@ def _formula_for(simulation: Simulation, call: FitCall) -> str:
     if options.clusters is not None:
         raise OptionError("A simulation draws independent rows, and takes no clusters.")
     if call.formula is None:
-        products = list(simulation.true_coefficients)[1 + simulation.p :]
-        return " + ".join(["y ~ .", *products])
+        return " + ".join(["y ~ .", *simulation.terms.product_names])
     if not isinstance(call.formula, str):
         raise FormulaError(
             "A simulation draws its own response. Give a formula or nothing, and k=."

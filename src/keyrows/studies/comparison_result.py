@@ -73,6 +73,8 @@ class Comparison:
             "Errors": f"from the {'true model' if self.has_truth else 'exact fit'}; "
             f"means of {self.runs.seed.nunique():,} run(s) ± their standard errors",
         }
+        if simulation and (complications := _complications(simulation)):
+            facts["Simulation"] = ", ".join(complications)
         if self.model != LEAST_SQUARES:
             name = f"quantile {self._quantile:g}" if self._quantile else self.model.name
             facts["Model"] = f"{name}; the excess error is the excess {self._loss}"
@@ -136,6 +138,18 @@ def averaged(runs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     errors["seconds"] *= math.sqrt(math.pi / 2)  # a median's, if times were normal
     order = [name + ending for name in _MEASURES for ending in ("", "_se")]
     return means.join(errors.add_suffix("_se"))[[*order, *_COUNTS]].reset_index()
+
+
+def _complications(simulation: Simulation) -> list[str]:
+    """The ways in which it departs from a linear model with normal errors of one variance."""
+    place = simulation.outliers_in or "response"
+    in_use = {
+        f"{simulation.error_distribution} errors": simulation.error_distribution != "normal",
+        f"heteroscedasticity {simulation.heteroscedasticity:g}": simulation.heteroscedasticity,
+        f"curvature {simulation.curvature:g}": simulation.curvature,
+        f"{percent(simulation.outliers)} outliers in the {place}": simulation.outliers,
+    }
+    return [words for words, used in in_use.items() if used]
 
 
 def _cells(row: Any) -> list[str]:

@@ -1,9 +1,8 @@
-"""The loss of one plane beyond that of another, under each model."""
+"""How much more loss one set of predictions has than another, under each model."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
 
 from keyrows.arrays import Array, Floats
 from keyrows.models.base import Model
@@ -55,15 +54,3 @@ class Gaps(Summed):
         etas = (linear_predictor(block, plane)[usable] for plane in (self.target, self.fitted))
         gaps = row_gaps(self.model, block.response[usable], *etas)
         return state + (gaps.sum(axis=1) if weights is None else gaps @ weights[usable])
-
-
-def normal_quantile_loss(quantile: float, noise: float, heights: Floats) -> float:
-    """The mean expected loss of predictions at these heights above a normal response's mean.
-
-    For the height σu, that is σ (φ(u) + u (Φ(u) - τ)).
-    """
-    if not noise:
-        return float(np.mean(heights * ((heights > 0) - quantile)))
-    u = heights / noise
-    density = np.exp(-(u**2) / 2) / np.sqrt(2 * np.pi)
-    return noise * float(np.mean(density + u * (ndtr(u) - quantile)))

@@ -6,22 +6,27 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from keyrows.arrays import Floats
 from keyrows.errors import OptionError
-from keyrows.studies.predictors import Predictors
+from keyrows.studies.noise import Noise
+from keyrows.studies.outliers import Outliers
+from keyrows.studies.predictors import Matrix, Predictors
 from keyrows.studies.responses import GAUSSIAN, RESPONSES, family_name
 from keyrows.studies.simulation_checks import (
+    check_error_options,
     check_finite,
     check_whole,
+    checked_matrix,
     checked_noise,
     checked_pairs,
     checked_slopes,
 )
 from keyrows.studies.simulation_defaults import default_intercept, default_slope, pilot_rows
+from keyrows.studies.true_terms import TrueTerms
 
 # Each block has its own random stream, so changing these changes every simulated table.
 _BLOCK_CELLS = 1 << 22
@@ -34,7 +39,7 @@ _FAMILY_DEFAULT: Any = None  # replaced with a number as soon as the family is k
 class Simulation:
     """n rows of a response whose linear predictor is η = intercept + Σⱼ βⱼxⱼ + γ Σ xᵢxⱼ.
 
-    Each row of predictors is made from z ~ N(0, Σ), where Σ has ones on its diagonal.
+    Each row of predictors is made from z ~ N(0, Σ).
 
     Parameters
     ----------
@@ -51,7 +56,9 @@ class Simulation:
         The standard deviation under "gaussian", 3 by default, and the coefficient of variation
         under "gamma", 0.5 by default. The other families take none.
     covariance, correlation
-        Σᵢⱼ is 0 for "independent", ρ for "equicorrelated" and ρ^|i − j| for "autoregressive".
+        Σ itself, as a p × p matrix, or the name of a Σ with ones on its diagonal. Its other
+        entries are 0 for "independent", ρ for "equicorrelated" and ρ^|i − j| for
+        "autoregressive". The correlation ρ is 0.5 by default.
     mean
         A shift that is added to every predictor after it is drawn.
     coefficients, intercept
@@ -63,6 +70,18 @@ class Simulation:
     interactions, interaction_coefficient
         Pairs of column numbers, and the slope γ of their products. The pair (j, j) is a square.
         γ is 1 by default, or the other terms' slope if `coefficients` is left to its default.
+    error_distribution
+        That of ε: "normal", or Student's t such as "t3", of which `noise` is then the scale.
+    heteroscedasticity
+        h multiplies each row's error by 1 + h·r, where r is the root mean square of its predictors
+        before `mean` is added. So rows far from the centre are noisier.
+    curvature
+        c replaces each βⱼxⱼ in η with βⱼ·arcsinh(c·xⱼ)/c. That is almost straight while |xⱼ| is
+        below 1/c, and grows like a logarithm beyond.
+    outliers, outliers_in, outlier_size
+        The share of rows that are recorded wrongly. In the "response", the default, y moves up or
+        down by `outlier_size` × `noise`. In the "predictors", one of them is multiplied by
+        `outlier_size`, and y stays as it was. The size is 10 by default.
     """
 
     n: int
@@ -70,8 +89,8 @@ class Simulation:
     distribution: str = "normal"
     seed: int = 0
     _: KW_ONLY
-    covariance: str = "equicorrelated"
-    correlation: float = 0.5
+    covariance: str | Sequence[Sequence[float]] | Floats = "equicorrelated"
+    correlation: float | None = None
     mean: float = 0.0
     coefficients: float | Sequence[float] | Floats = _FAMILY_DEFAULT
     intercept: float = _FAMILY_DEFAULT
@@ -80,24 +99,33 @@ class Simulation:
     interactions: Sequence[tuple[int, int]] = ()
     interaction_coefficient: float | None = None
     family: str = GAUSSIAN
+    error_distribution: str = "normal"
+    heteroscedasticity: float = 0.0
+    curvature: float = 0.0
+    outliers: float = 0.0
+    outliers_in: str | None = None
+    outlier_size: float | None = None
 
     def __post_init__(self) -> None:
         check_whole("n", self.n, 1)
         check_whole("p", self.p, 1)
         check_whole("seed", self.seed, 0)
         check_whole("false_variables", self.false_variables, 0, self.p)
-        check_finite("correlation", self.correlation)
         check_finite("mean", self.mean)
-        for name in ("intercept", "noise", "interaction_coefficient"):
+        for name in ("heteroscedasticity", "curvature", "outliers"):
+            check_finite(name, getattr(self, name), signed=False)
+        optional = ("correlation", "intercept", "noise", "interaction_coefficient", "outlier_size")
+        for name in optional:
             if (value := getattr(self, name)) is not None:
                 check_finite(name, value)
-        self._predictors()
         # Tuples, so that a simulation can be compared and hashed, and cannot change.
         self._set("interactions", checked_pairs(self.interactions, self.p))
         self._set("family", family_name(self.family))
         self._set("noise", checked_noise(self.noise, self.family))
         if self.interaction_coefficient is not None and not self.interactions:
             raise OptionError("interaction_coefficient needs interactions. Give both or neither.")
+        self._settle_covariance()
+        self._check_errors()
         self._settle_coefficients()
 
     @property
@@ -108,10 +136,7 @@ class Simulation:
     @property
     def true_coefficients(self) -> dict[str, float]:
         """The coefficient of each term by its name in a fit, with zero for a false variable."""
-        slopes = dict(zip(self.columns, self._slopes.tolist(), strict=True))
-        names = [f"I(x{i} ** 2)" if i == j else f"x{i}:x{j}" for i, j in self.interactions]
-        products = dict.fromkeys(names, self._product_slope)
-        return {"Intercept": float(self.intercept), **slopes, **products}
+        return {"Intercept": float(self.intercept), **self.terms.coefficients}
 
     @property
     def true_terms(self) -> list[str]:
@@ -124,9 +149,19 @@ class Simulation:
         """The true model."""
         return f"y ~ {' + '.join(self.true_terms) or 1}"
 
+    @cached_property
+    def terms(self) -> TrueTerms:
+        """η without its intercept, as a function of the predictors."""
+        return self._terms_with(self.coefficients, self.interaction_coefficient)
+
+    @cached_property
+    def errors(self) -> Noise:
+        """The errors of a "gaussian" response."""
+        return Noise(self.noise or 0.0, self.error_distribution, self.heteroscedasticity, self.mean)
+
     def linear_predictor(self, x: Floats) -> Floats:
         """The true η of these rows of predictors."""
-        return self._signal(x, self._slopes, self._product_slope) + self.intercept
+        return self.terms(x) + self.intercept
 
     def arrays(self) -> tuple[Floats, Floats]:
         """The whole table: the C-ordered n × p predictors, and the response."""
@@ -155,51 +190,61 @@ class Simulation:
         tables = (pa.table([*np.ascontiguousarray(x.T), y], names) for x, y in self.blocks())
         write_results(Path(path), tables, NO_INPUTS, overwrite, use_dictionary=False)
 
+    @cached_property
     def _predictors(self) -> Predictors:
-        return Predictors(self.p, self.distribution, self.covariance, self.correlation)
+        covariance = cast("str | Matrix", self.covariance)
+        return Predictors(self.p, self.distribution, covariance, self.correlation or 0.0)
+
+    @cached_property
+    def _outliers(self) -> Outliers | None:
+        options: dict[str, Any] = {"size": self.outlier_size, "place": self.outliers_in}
+        given = {name: value for name, value in options.items() if value is not None}
+        if given and not self.outliers:
+            raise OptionError("outliers_in and outlier_size need outliers, a share such as 0.01.")
+        return Outliers(self.outliers, self.errors.scale, **given) if self.outliers else None
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
 
+    def _settle_covariance(self) -> None:
+        if isinstance(self.covariance, str):
+            self._set("correlation", 0.5 if self.correlation is None else self.correlation)
+        elif self.correlation is None:
+            self._set("covariance", checked_matrix(self.covariance, self.p))
+        else:
+            raise OptionError("A covariance matrix fixes the correlations. Leave correlation out.")
+
+    def _check_errors(self) -> None:
+        in_use = {
+            "error_distribution": self.errors.distribution != "normal",
+            "heteroscedasticity": self.heteroscedasticity,
+            "outliers": self._outliers and self._outliers.place == "response",
+        }
+        check_error_options([name for name in in_use if in_use[name]], self.family, self.noise)
+
     def _settle_coefficients(self) -> None:
         """Put the family's defaults in place of those that were not given."""
-        response, predictors, slope = RESPONSES.get(self.family), self._predictors(), 1.0
+        response, predictors, slope = RESPONSES.get(self.family), self._predictors, 1.0
         pilot = cache(lambda: pilot_rows(predictors) + self.mean)
         if response and self.coefficients is None:
-            sums = self._signal(pilot(), self._placed(1.0), 1.0)
+            sums = self._terms_with(1.0, 1.0)(pilot())
             slope = default_slope(response, predictors, sums, self.n, bool(self.interactions))
             if self.interactions and self.interaction_coefficient is None:
                 self._set("interaction_coefficient", slope)
         slopes = slope if self.coefficients is None else self.coefficients
         self._set("coefficients", checked_slopes(slopes, self.p - self.false_variables))
-        if response and self.intercept is None:
-            signal = self._signal(pilot(), self._slopes, self._product_slope)
-            self._set("intercept", default_intercept(response, signal))
-        elif self.intercept is None:
-            self._set("intercept", 1.0)
+        if self.intercept is None:
+            level = default_intercept(response, self.terms(pilot())) if response else 1.0
+            self._set("intercept", level)
 
-    @cached_property
-    def _slopes(self) -> Floats:
-        return self._placed(self.coefficients)
-
-    @property
-    def _product_slope(self) -> float:
-        return 1.0 if self.interaction_coefficient is None else float(self.interaction_coefficient)
-
-    def _placed(self, coefficients: Any) -> Floats:
-        """A slope for each column, from those of the true variables."""
+    def _terms_with(self, coefficients: Any, product_slope: float | None) -> TrueTerms:
+        """`coefficients` are those of the true variables alone."""
         count = self.p - self.false_variables
-        last = self.p - 1 if self.covariance == "autoregressive" else count - 1
+        last = self.p - 1 if self._predictors.covariance == "autoregressive" else count - 1
         slopes = np.zeros(self.p)
         slopes[np.linspace(0, last, count).round().astype(int)] = coefficients
-        return slopes
-
-    def _signal(self, x: Floats, slopes: Floats, product_slope: float) -> Floats:
-        # Not BLAS, whose last bits depend on its number of threads.
-        signal: Floats = np.einsum("ij,j->i", x, slopes)
-        for i, j in self.interactions:
-            signal += product_slope * x[:, i] * x[:, j]
-        return signal
+        product_slope = 1.0 if product_slope is None else float(product_slope)
+        return TrueTerms(slopes, self.interactions, product_slope, self.curvature)
 
     def _spans(self) -> Iterator[slice]:
         step = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // self.p))
@@ -207,14 +252,15 @@ class Simulation:
 
     def _fill(self, x: Floats, y: Floats, first_row: int) -> None:
         rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[first_row]))
-        self._predictors().fill(x, rng)
+        self._predictors.fill(x, rng)
         if self.mean:
             x += self.mean
-        signal, noise = self._signal(x, self._slopes, self._product_slope), self.noise or 0.0
         if self.family == GAUSSIAN:
-            np.add(signal, rng.normal(self.intercept, noise, len(y)), out=y)
+            np.add(self.terms(x), self.errors.draw(self.intercept, x, rng), out=y)
         else:
-            y[:] = RESPONSES[self.family].draw(signal + self.intercept, noise, rng)
+            y[:] = RESPONSES[self.family].draw(self.linear_predictor(x), self.noise or 0.0, rng)
+        if self._outliers:  # last, so that the other rows are those of the table without them
+            self._outliers.spoil(x, y, rng)
 
 
 def simulate(
@@ -223,7 +269,8 @@ def simulate(
     """Draw n × p predictors X and the response y = 1 + Σⱼ xⱼ + 3ε, where ε is standard normal.
 
     `distribution` is "normal", "lognormal", "uniform", "mixture", or a t such as "t2". The
-    predictors have correlation 0.5. The options of `Simulation` change all of this: `family`
-    draws a "binomial", "poisson" or "gamma" response.
+    predictors have correlation 0.5. The options of `Simulation` change all of this. They can
+    draw a "binomial", "poisson" or "gamma" response, take a covariance matrix, and add unequal
+    variances, heavy-tailed errors, outliers and curvature.
     """
     return Simulation(n, p, distribution, seed, **options).arrays()

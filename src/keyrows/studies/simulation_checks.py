@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from keyrows.errors import OptionError
+from keyrows.studies.predictors import Matrix
 from keyrows.studies.responses import GAUSSIAN, RESPONSES
 
 _GAUSSIAN_NOISE = 3.0
+_ROUNDING = 1e-8
 
 
 def check_whole(name: str, value: Any, lowest: int, highest: float = math.inf) -> None:
@@ -18,9 +20,11 @@ def check_whole(name: str, value: Any, lowest: int, highest: float = math.inf) -
         raise OptionError(f"{name} must be a whole number {span}, not {value!r}.")
 
 
-def check_finite(name: str, value: Any) -> None:
+def check_finite(name: str, value: Any, *, signed: bool = True) -> None:
     if not isinstance(value, Real) or not math.isfinite(value):
         raise OptionError(f"{name} must be a finite number, not {value!r}.")
+    if not signed and value < 0:
+        raise OptionError(f"{name} cannot be negative, and it is {value}.")
 
 
 def checked_noise(noise: float | None, family: str) -> float | None:
@@ -57,3 +61,39 @@ def checked_pairs(pairs: Any, p: int) -> tuple[tuple[int, int], ...]:
         for column in pair:
             check_whole("A column in interactions", column, 0, p - 1)
     return tuple(dict.fromkeys((int(min(pair)), int(max(pair))) for pair in listed))
+
+
+def checked_matrix(covariance: Any, p: int) -> Matrix:
+    """A symmetric, positive semidefinite p × p matrix, with positive variances."""
+    try:
+        matrix = np.asarray(covariance, float)
+    except (TypeError, ValueError):
+        raise OptionError("covariance must be a name, or a matrix of numbers.") from None
+    if matrix.shape != (p, p):
+        raise OptionError(
+            f"covariance must be a name or a {p} × {p} matrix, but its shape is {matrix.shape}."
+        )
+    if not np.isfinite(matrix).all() or (matrix.diagonal() <= 0).any():
+        raise OptionError("The covariance matrix must be finite, with a positive diagonal.")
+    sds = np.sqrt(matrix.diagonal())
+    correlations = matrix / np.outer(sds, sds)
+    if np.abs(correlations - correlations.T).max() > _ROUNDING:
+        raise OptionError("The covariance matrix must be symmetric.")
+    if (least := np.linalg.eigvalsh(correlations)[0]) < -_ROUNDING:
+        raise OptionError(
+            "The covariance matrix must be positive semidefinite, but its correlations have the "
+            f"eigenvalue {least:.3g}."
+        )
+    return tuple(map(tuple, matrix.tolist()))
+
+
+def check_error_options(given: list[str], family: str, noise: float | None) -> None:
+    """Refuse options that shape additive errors, where the response has no such errors."""
+    if given and family != GAUSSIAN:
+        other = ', or give outliers_in="predictors"' * (given[0] == "outliers")
+        raise OptionError(
+            f"{given[0]} needs errors that are added to the mean, and a {family} response has "
+            f"none. Leave it out{other}."
+        )
+    if given and not noise:
+        raise OptionError(f"{given[0]} has no effect with noise=0. Leave out one of the two.")

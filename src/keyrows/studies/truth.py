@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from keyrows.arrays import Floats
 from keyrows.errors import FormulaError, listing
@@ -15,7 +14,7 @@ from keyrows.plane import Plane
 from keyrows.reductions.likelihood import linear_predictor
 from keyrows.reductions.rows import Rows
 from keyrows.studies.fit_call import FitCall
-from keyrows.studies.losses import normal_quantile_loss, row_gaps
+from keyrows.studies.losses import row_gaps
 from keyrows.studies.responses import RESPONSES
 from keyrows.studies.scoring import Target
 from keyrows.studies.simulated_tables import frame_of, seed_of
@@ -28,59 +27,77 @@ _TEST_ROWS = 5000  # as in Zheng (2017)
 def true_target(
     simulation: Simulation, call: FitCall, table: Table
 ) -> tuple[Target | None, list[str]]:
-    """The true model of a simulated table, and any notes on it."""
+    """The true model of a simulated table, or None if it has none; and notes for the reader."""
     response = table.design.formula.response
     if response is None or response.node != "y":
         raise FormulaError("A simulation's true model is of y, so the formula must be too.")
     truth, notes = simulation.true_coefficients, []
-    fitted = set(map(canonical, ["Intercept"] * table.intercept + table.design.names))
-    if absent := [term for term in truth if truth[term] and canonical(term) not in fitted]:
+    fitted = set(map(_canonical, ["Intercept"] * table.intercept + table.design.names))
+    absent = [term for term in truth if truth[term] and _canonical(term) not in fitted]
+    if reason := _why_no_truth(simulation, call.model, bool(absent)):
+        return None, [f"{reason} Errors are measured from the exact fit, as on a real table."]
+    if absent:
         notes.append(
             f"The formula lacks the true term(s) {listing(absent)}. The errors include any "
             "bias from that, and a term that is not in the true model has a true slope of 0."
         )
-    frame = frame_of(replace(simulation, n=_TEST_ROWS, seed=seed_of(simulation.seed, "fresh")))
+    if simulation.outliers:
+        notes.append("The true model is that without outliers, and it is tested on clean rows.")
+    clean = replace(simulation, outliers=0.0, outliers_in=None, outlier_size=None)
+    frame = frame_of(replace(clean, n=_TEST_ROWS, seed=seed_of(simulation.seed, "fresh")))
     partitions = replace(call, data=frame).problem().reading.partitions
     coded = Table.open(table.design, partitions, table.engine.in_process)
     rows = coded.take(np.arange(_TEST_ROWS)).usable()
-    eta = simulation.linear_predictor(frame[simulation.columns].to_numpy())
-    return TrueModel(table, call.model, simulation, rows, eta[rows.index]), notes
+    x = frame[simulation.columns].to_numpy()[rows.index]
+    return _TrueModel(table, call.model, simulation, rows, x), notes
 
 
-class TrueModel(Target):
-    """Errors are averaged over `fresh` rows of true linear predictor `eta`.
+def _why_no_truth(simulation: Simulation, model: Model, lacks_terms: bool) -> str | None:
+    if simulation.curvature and lacks_terms:
+        return "The true mean is curved, so the formula has no true coefficients."
+    is_quantile = isinstance(model, Quantile)
+    if isinstance(model, Quantile) and model.quantile != 0.5 and simulation.heteroscedasticity:
+        return "With unequal variances, no quantile but the median is linear in the predictors."
+    if simulation.errors.degrees_of_freedom <= (1 if is_quantile else 2):
+        name = simulation.error_distribution
+        return f"With {name} errors, even the true model has an infinite expected loss."
+    return None
 
-    Each loss is its expectation over the row's response, so only the predictors are drawn.
+
+class _TrueModel(Target):
+    """Errors are averaged over new rows, which have the design `rows` and the predictors `x`.
+
+    Each loss is its expectation over the row's response, so the responses play no part.
     """
 
     def __init__(
-        self, table: Table, model: Model, simulation: Simulation, fresh: Rows, eta: Floats
+        self, table: Table, model: Model, simulation: Simulation, rows: Rows, x: Floats
     ) -> None:
         super().__init__(table)
-        self._model, self._fresh, self._eta = model, fresh.block(), eta
-        self._noise = noise = simulation.noise or 0.0
-        self._shift = 0.0  # of the target above the mean
+        self._model, self._block, self._x = model, rows.block(), x
+        self._eta, self._errors = simulation.linear_predictor(x), simulation.errors
+        self._shift = 0.0  # of the true quantile above the true mean
         if isinstance(model, Quantile):
-            self._shift = noise * float(ndtri(model.quantile))
-            self.loss = normal_quantile_loss(model.quantile, noise, np.array([self._shift]))
+            self._shift = self._errors.quantile(model.quantile)
+            self.loss = self._errors.quantile_loss(model.quantile, x, np.full(len(x), self._shift))
         elif model == LEAST_SQUARES:
-            self.loss = noise**2
+            self.loss = self._errors.mean_square(x)
         else:
-            self.loss = RESPONSES[simulation.family].deviance(eta, noise)
-        named = pd.Series(simulation.true_coefficients).rename(canonical)
+            self.loss = RESPONSES[simulation.family].deviance(self._eta, simulation.noise or 0.0)
+        named = pd.Series(simulation.true_coefficients).rename(_canonical)
         named["Intercept"] += self._shift
-        names = ["Intercept", *map(canonical, table.design.names)]
+        names = ["Intercept", *map(_canonical, table.design.names)]
         self.params = named.reindex(names, fill_value=0.0).to_numpy()
 
     def gaps(self, plane: Plane) -> tuple[float, float]:
-        model, eta, fitted = self._model, self._eta, linear_predictor(self._fresh, plane)
+        model, eta, fitted = self._model, self._eta, linear_predictor(self._block, plane)
         # A GLM's excess loss is linear in the response, so the mean can stand in for it.
         excess, squared_gap = row_gaps(model, model.mean(eta), eta + self._shift, fitted).mean(1)
         if isinstance(model, Quantile):
-            excess = normal_quantile_loss(model.quantile, self._noise, fitted - eta) - self.loss
+            excess = self._errors.quantile_loss(model.quantile, self._x, fitted - eta) - self.loss
         return excess, squared_gap
 
 
-def canonical(term: str) -> str:
+def _canonical(term: str) -> str:
     """One name for a:b and b:a."""
     return ":".join(sorted(term.split(":")))
