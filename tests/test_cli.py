@@ -141,3 +141,12 @@ def test_fit_writes_a_table_and_tests_at_any_level(run, tmp_path):
     assert result["tests"]["a = 2"]["pvalue"] == pytest.approx(expected.wald_test("a = 2").pvalue)
     assert result["coefficients"]["a"]["lower"] == pytest.approx(expected.conf_int(0.1)[0]["a"])
     assert "alpha must lie" in run("fit", data, "-f", "y ~ a", "--alpha", 5, status=2).err
+
+
+def test_where_filters_a_fit_and_not_a_prediction(run):
+    where = "color in ['D', 'E'] and carat < 2"
+    fit = run("fit", DIAMONDS, "-f", FORMULA, "--where", where, "--json", "--save", "model.json")
+    expected = kr.fit(pd.read_parquet(DIAMONDS).query(where), FORMULA)
+    estimates = [own["estimate"] for own in json.loads(fit.out)["coefficients"].values()]
+    assert_allclose(estimates, expected.params)
+    assert "--where" in run("predict", "model.json", DIAMONDS, "--where", where, status=2).err

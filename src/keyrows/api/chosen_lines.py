@@ -17,7 +17,7 @@ from keyrows.sources.arrow_types import to_frame
 from keyrows.storage.worksheet import Measured
 from keyrows.storage.worksheet_guard import checksum
 from keyrows.storage.worksheet_lines import NO_ROW
-from keyrows.storage.worksheet_marks import DRAW, METHOD, ROW, WEIGHT
+from keyrows.storage.worksheet_marks import DRAW, METHOD, ROW, WEIGHT, Among
 from keyrows.storage.worksheet_writing import Marks, earlier_columns, with_columns
 from keyrows.table.sample import Sample
 
@@ -34,7 +34,8 @@ class ChosenLines:
 
     def frame(self) -> pd.DataFrame:
         """A row that was drawn twice has two lines, which share its weight."""
-        rows, (source, engine) = self.sample.rows, (self.problem.source, self.problem.engine)
+        rows = self.problem.in_source(self.sample.rows)
+        source, engine = self.problem.source, self.problem.engine
         marks = self._marks(rows)
         if marks.weights is not None and (drawn := self.sample.weights) is not None:
             _, row = np.unique(rows, return_inverse=True)
@@ -50,7 +51,7 @@ class ChosenLines:
         return frame
 
     def worksheet(self, seed: int) -> pa.Table:
-        rows, source = self.design_rows.index, self.problem.source
+        rows, source = self.problem.in_source(self.design_rows.index), self.problem.source
         rows = np.union1d(rows, self.earlier.rows) if self.earlier else rows
         picked, marks = source.pick(rows, self.problem.engine), self._marks(rows)
         picked = self._without_marks(picked)
@@ -82,18 +83,22 @@ class ChosenLines:
 
     def _marks(self, rows: Ints) -> Marks:
         problem, design_rows = self.problem, self.design_rows
-        at = pd.Index(design_rows.index).get_indexer(rows)
+        at = pd.Index(problem.in_source(design_rows.index)).get_indexer(rows)
 
         def by_line(own: Floats | None, absent: float) -> Floats | None:
             return None if own is None else np.append(own, absent)[at]
 
         weights = by_line(design_rows.product_of(REPRESENTING), 0.0)
         sampling = by_line(design_rows.values.get(Role.SAMPLING), 1.0)
-        size = problem.table.size
+        size, where = problem.source_size, problem.where
+        among = Among.of(where.rows.digest, where.text) if where else None
         # A sample of a sample stands for the rows of the first table.
         if problem.sheet and (lines := problem.sheet.lines):
             if ((before := lines.sampling[rows]) != 1).any():
                 sampling = before
             if (lines.rows[rows] != NO_ROW).all():
                 rows, size = lines.rows[rows], lines.draw.table_size if lines.draw else 0
-        return Marks(rows, size, self.sample.method, weights, sampling, problem.response_columns)
+            if lines.draw and (first := lines.draw.among):
+                among = first.within(among) if among else first
+        method = self.sample.method
+        return Marks(rows, size, method, weights, sampling, problem.response_columns, among)

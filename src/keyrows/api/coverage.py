@@ -9,6 +9,7 @@ from keyrows.api.problem import Problem
 from keyrows.design import values
 from keyrows.design.design import Design
 from keyrows.design.expressions import Call, is_call
+from keyrows.design.filtering import read_where
 from keyrows.design.terms import Factor
 from keyrows.errors import DataError
 from keyrows.sources.base import Column, Expect
@@ -38,7 +39,7 @@ def whole_factors(problem: Problem, picked: pa.Table) -> tuple[str, ...]:
         and (values.is_label(column.type) or pa.types.is_integer(column.type))
         and _count_levels(column) <= min(_MOST_LEVELS, len(column) / 2)
     ][:_MOST_COLUMNS]
-    if others and len(others) * problem.table.size <= _MOST_CELLS:
+    if others and len(others) * problem.source_size <= _MOST_CELLS:
         needed |= _levels_in_table(problem, others)
     whole = [n for n in needed if n not in columns or _count_levels(columns[n]) >= needed[n]]
     before = problem.sheet.draw if problem.sheet else None
@@ -47,7 +48,10 @@ def whole_factors(problem: Problem, picked: pa.Table) -> tuple[str, ...]:
 
 def _levels_in_table(problem: Problem, names: list[str]) -> dict[str, int]:
     try:
-        reading = problem.source.read(names, problem.engine, dict.fromkeys(names, Expect.NOTED))
+        expect = dict.fromkeys(names, Expect.NOTED)
+        reading, _ = read_where(
+            problem.source, names, expect, problem.where, {}, None, problem.engine
+        )
         columns = whole_columns(reading, problem.engine)
     except DataError:  # a column that the formula does not use need not be sound
         return {}

@@ -48,8 +48,8 @@ class Extremes:
         if solution.model != LEAST_SQUARES:
             return estimate, self._check_model(table, selection, solution, estimate, notes)
         whole = without_offset(table)
-        chosen = selection.design_rows if whole is table else whole.take(selection.rows)
-        others = other_rows(whole, self.candidates, selection.rows)
+        chosen = selection.design_rows if whole is table else whole.take(selection.sample.rows)
+        others = other_rows(whole, self.candidates, selection.sample.rows)
         # The check asks whether the model holds as the method assumes, with equal variances.
         plain = estimate
         if estimate.cov_type != "classical" and not (table.design.clusters or _sampled(table)):
@@ -85,7 +85,7 @@ class Extremes:
                 f"is at the extremes that {selection.method} takes."
             )
             return None
-        others = other_rows(table, self.candidates, selection.rows)
+        others = other_rows(table, self.candidates, selection.sample.rows)
         verdict = check_glm(table, solution.model, estimate, selection.design_rows, others)
         if verdict and verdict.failed:
             notes.doubt(

@@ -49,6 +49,7 @@ def fit(
     refine: bool = False,
     screen: bool = False,
     main_effects: bool = False,
+    where: Any = None,
     weights: Any = None,
     sampling_weights: Any = None,
     frequency_weights: Any = None,
@@ -81,6 +82,8 @@ def fit(
         refine: Go on from a sample to the coefficients of all rows, at O(np) a pass.
         screen: First choose the variables, as `keyrows.screen` does.
         main_effects: Choose rows without regard to interactions and powers.
+        where: Use only the rows that meet a condition, such as "year >= 2020 and state == 'OH'".
+            It may also be a true or false value for each row.
         weights: Precision weights, in inverse proportion to the variance: a column or values.
         sampling_weights: How many rows of a population each row stands for.
         frequency_weights: How many identical rows each row stands for.
@@ -112,6 +115,7 @@ def fit(
             "starts from a sample."
         )
     options = DataOptions(
+        where=where,
         weights=weights,
         sampling_weights=sampling_weights,
         frequency_weights=frequency_weights,

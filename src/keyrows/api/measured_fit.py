@@ -112,10 +112,12 @@ def fit_measured(
 
 
 def _on_measurements(notes: Notes, opened: OpenStudy, asked: StudyOptions) -> None:
-    study, sheets = opened.study, opened.earlier
-    assert sheets is not None
+    study, sheets = opened.study, opened.passing
+    assert sheets is not None and opened.earlier is not None
     used, answered = len(study.require_measured()), int(sheets.answered.sum())
     notes.append(f"The responses are those of the {used:,} measured rows.")
+    if outside := len(opened.earlier) - len(sheets):
+        notes.append(f"{outside:,} other rows in measured do not meet the condition in where.")
     if own := opened.responses_in_table:
         notes.append(f"The table's own values of {listing(own)} are not used.")
     if study.has_proxy:

@@ -11,6 +11,7 @@ from typing import Any
 from keyrows import limits
 from keyrows.api.options import DataOptions
 from keyrows.design.coding import too_wide
+from keyrows.design.condition import Condition, parse_condition, require_columns
 from keyrows.design.parsing import parse, require_column
 from keyrows.design.terms import Formula, quoted
 from keyrows.engines.base import Engine
@@ -40,6 +41,7 @@ class Named:
     clusters: tuple[str, ...]
     response_columns: tuple[str, ...]
     sheet: Worksheet | None
+    condition: Condition | None
 
 
 def name_columns(
@@ -57,10 +59,13 @@ def name_columns(
     reserved = {ROW, *named}  # what `.` leaves out
     if parsed:
         named += parsed.predictors + (parsed.response_columns if needs_response else [])
-    source = open_source(data, options.text, named)
+    condition = parse_condition(options.where) if isinstance(options.where, str) else None
+    source = open_source(data, options.text, named + (condition.columns if condition else []))
     known = set(source.names)
     for name in named:
         require_column(name, known, source.names)
+    if condition:
+        require_columns(condition, source.names)
     if terms is None and source.named:
         raise FormulaError(
             "A table with named columns needs a formula, so that rows are not chosen on the "
@@ -97,13 +102,15 @@ def name_columns(
         role: column(own, _WEIGHT_ARGUMENTS[role]) for role, own in given.items() if own is not None
     }
     clusters = tuple(column(own, _own_name(own) or "clusters") for own in given_clusters)
+    if options.where is not None and condition is None:
+        condition = Condition.of_column(column(_flags(options.where), "where"))
     source = attach(source, extras)
     if sheet:
         sheet = sheet.checked(source, formula, clusters, engine)
         weights = with_weight(sheet, source, weights, engine)
         measured = response_columns if needs_response else ()
         sheet, source, weights = merging_repeats(sheet, source, weights, measured, engine)
-    return Named(source, formula, weights, clusters, response_columns, sheet)
+    return Named(source, formula, weights, clusters, response_columns, sheet, condition)
 
 
 def check_terms(data: Any, terms: Any, needs_response: bool) -> None:
@@ -116,6 +123,16 @@ def check_terms(data: Any, terms: Any, needs_response: bool) -> None:
         raise FormulaError('Give a formula with a response, like "y ~ .", or the response itself.')
     if not needs_response and not isinstance(terms, str | None):
         raise FormulaError(f'A formula must be text, like "~ a + b", not {type(terms).__name__}.')
+
+
+def _flags(where: Any) -> Any:
+    texts = isinstance(where, list | tuple) and any(isinstance(own, str) for own in where[:1])
+    if texts or not hasattr(type(where), "__len__"):
+        raise OptionError(
+            'where must be one condition as text, such as "year >= 2020 and x > 0", or a true or '
+            f"false value for each row, not {type(where).__name__}."
+        )
+    return where
 
 
 def _own_name(values: Any) -> str | None:

@@ -7,6 +7,7 @@ from keyrows.api.problem import Problem
 from keyrows.arrays import Mask
 from keyrows.design.design import Design
 from keyrows.design.expressions import columns_of
+from keyrows.design.filtering import Filter
 from keyrows.design.lookup import LevelLookup
 from keyrows.errors import listing, warn
 from keyrows.inference.check import Check
@@ -94,6 +95,8 @@ class Notes(list[str]):
             self.append(LONE_WEIGHT)
         elif method and method.random and not REPRESENTING & problem.weights.keys():
             raise lost_weights(name)
+        if sheet.draw and (among := sheet.draw.among):
+            self.append(f"They were chosen with {among.argument}, and stand for such rows alone.")
         if sheet.merged:
             self.append(
                 f"{sheet.merged:,} lines repeat a row that was drawn more than once. They are "
@@ -110,7 +113,7 @@ class Notes(list[str]):
         blank = counts.dropped.get(missing(columns_of(response.node)), 0)
         if sheet.lines or name:
             gone = sheet.deleted - sheet.empty
-            self.on_nonresponse(max(blank + gone, 0), counts.read + gone)
+            self.on_nonresponse(max(blank + gone, 0), counts.passing.read + gone)
         if sheet.draw:
             self._on_absent_levels(problem.table.design, sheet)
 
@@ -137,12 +140,17 @@ class Notes(list[str]):
 
     def on_rows(self, table: Table) -> None:
         """Say if most rows were dropped, and what is doubtful about the levels of factors."""
-        counts = table.counts
+        counts = table.counts.passing
+        self.on_filter(table.where)
         if counts.usable < counts.read / 2:
             self.doubt(
                 f"Only {counts.usable:,} of {counts.read:,} rows can be used: {counts.reasons}."
             )
         self.on_levels(table.design)
+
+    def on_filter(self, where: Filter | None) -> None:
+        for doubt in where.doubts if where else ():
+            self.doubt(doubt)
 
     def on_levels(self, design: Design) -> None:
         for state in design.states.values():

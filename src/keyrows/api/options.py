@@ -19,6 +19,7 @@ from keyrows.sources.text_format import TextFormat
 class DataOptions:
     """As the user gave them. `fit` says what each means."""
 
+    where: Any = None
     weights: Any = None
     sampling_weights: Any = None
     frequency_weights: Any = None

@@ -47,6 +47,7 @@ def plan(
     family: str | Model = "gaussian",
     method: str | Method = "spread",
     seed: int = 0,
+    where: Any = None,
     weights: Any = None,
     sampling_weights: Any = None,
     frequency_weights: Any = None,
@@ -71,6 +72,7 @@ def plan(
     if chosen_by.uses_response or model.name == "quantile":
         raise OptionError("plan is for the mean of a response that is not known. Use compare.")
     options = DataOptions(
+        where=where,
         weights=weights,
         sampling_weights=sampling_weights,
         frequency_weights=frequency_weights,
@@ -84,6 +86,7 @@ def plan(
     ks, wanted = _sizes(k, study), _wanted_errors(precision, study)
     sd = _checked_sd(sd, study, notes)
     curve = trace_curve(study, chosen_by, ks, wanted**2, sd, seed)
+    notes.extend([str(study.long.where)] if study.long.where else [])
     notes.on_rows(study.long)
     if ks[-1] > curve.k[-1]:
         notes.append(f"Only {curve.k[-1]:,} rows are left, so a larger k measures just those.")

@@ -14,9 +14,11 @@ import numpy as np
 
 from keyrows.api.naming import check_terms, name_columns
 from keyrows.api.options import DataOptions
-from keyrows.arrays import Mask
+from keyrows.arrays import Ints, Mask
+from keyrows.design.condition import Condition
 from keyrows.design.design import Design
 from keyrows.design.expectations import expectations, with_dates
+from keyrows.design.filtering import Filter, read_where
 from keyrows.design.learning import learn, typed
 from keyrows.design.response import response_labels, with_event
 from keyrows.design.terms import Formula
@@ -47,6 +49,7 @@ class Problem:
         str, ...
     ] = ()  # also where the table lacks them, or has no use for them
     sheet: Worksheet | None = None  # if the data is one
+    condition: Condition | None = None
 
     @classmethod
     def open(
@@ -74,15 +77,45 @@ class Problem:
         formula = typed(self._with_numeric_response(engine), reading)
         design = learn(Design(formula, {}, self.weights, self.clusters), reading, engine)
         _require_distinct(["Intercept"] * formula.intercept + design.names)
-        return Table.open(design, reading.partitions, engine)
+        return Table.open(design, reading.partitions, engine, self.where)
+
+    @property
+    def reading(self) -> Reading:
+        """Of the rows that meet the condition, numbered afresh."""
+        return self._opened[0]
+
+    @property
+    def where(self) -> Filter | None:
+        """Which rows of the source meet the condition, if there is one."""
+        return self._opened[1]
+
+    @property
+    def source_size(self) -> int:
+        return self.where.rows.table_size if self.where else self.reading.size
+
+    def in_source(self, rows: Ints) -> Ints:
+        """The numbers in the source of these rows of the table."""
+        return self.where.rows.rows(rows) if self.where else rows
 
     @cached_property
-    def reading(self) -> Reading:
-        columns = Design(self.formula, {}, self.weights, self.clusters).columns
-        expect = expectations(self.formula, self.clusters)
+    def _opened(self) -> tuple[Reading, Filter | None]:
+        return self._read(self.formula)
+
+    def _read(self, formula: Formula, where: Filter | None = None) -> tuple[Reading, Filter | None]:
+        """The condition is tested on the same reading, unless its filter is given."""
+        columns = Design(formula, {}, self.weights, self.clusters).columns
+        expect = expectations(formula, self.clusters)
         expect |= dict.fromkeys(self.weights.values(), Expect.NUMBER)
-        reading = self.source.read(columns, self.engine, expect)
-        return with_dates(reading, self.formula, self.text, self.engine)
+        reading, where = read_where(
+            self.source,
+            columns,
+            expect,
+            where or self.condition,
+            self.weights,
+            self.text,
+            self.engine,
+        )
+        return with_dates(reading, formula, self.text, self.engine), where
 
     def _with_numeric_response(self, engine: Engine) -> Formula:
         formula = self.formula
@@ -141,7 +174,7 @@ class Problem:
         if not design.columns:
             return True
         try:
-            reading = replace(self, formula=design.formula, weights={}, clusters=()).reading
+            reading, _ = replace(self, weights={}, clusters=())._read(design.formula, self.where)
             if reading.size != self.table.size:
                 return False
             now = Table.open(design, reading.partitions, self.engine.in_process).take(scored.index)
@@ -156,7 +189,7 @@ class Problem:
         """The table without its interactions and powers, with the same levels."""
         design = self.table.design
         design = replace(design, formula=design.formula.main_effects())
-        return Table.open(design, self.reading.partitions, self.table.engine)
+        return Table.open(design, self.reading.partitions, self.table.engine, self.where)
 
 
 def _require_distinct(names: list[str]) -> None:

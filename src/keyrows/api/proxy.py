@@ -9,6 +9,7 @@ from typing import Any
 from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
 from keyrows.design.design import Design
+from keyrows.design.filtering import Filter
 from keyrows.design.learning import learn, typed
 from keyrows.design.parsing import parse
 from keyrows.design.terms import Formula
@@ -26,14 +27,14 @@ class WithProxy(Problem):
     proxy: Formula = field(kw_only=True)
 
     @cached_property
-    def reading(self) -> Reading:
-        both = self.formula.with_terms(self.formula.terms + self.proxy.terms)
-        return Problem(**_parts(self, both)).reading
+    def _opened(self) -> tuple[Reading, Filter | None]:
+        return self._read(self.formula.with_terms(self.formula.terms + self.proxy.terms))
 
     def beside(self, table: Table) -> Table:
         """A table of this problem's, with the proxy's columns added."""
         proxy = learn(Design(typed(self.proxy, self.reading)), self.reading, table.engine)
-        return Table.open(LongDesign.of(table.design, proxy), self.reading.partitions, table.engine)
+        design = LongDesign.of(table.design, proxy)
+        return Table.open(design, self.reading.partitions, table.engine, self.where)
 
 
 def _parts(problem: Problem, formula: Formula) -> dict[str, Any]:

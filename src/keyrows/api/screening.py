@@ -115,6 +115,7 @@ def screen(
     keep: str | Sequence[str] = (),
     confirm: bool = True,
     seed: int = 0,
+    where: Any = None,
     weights: Any = None,
     sampling_weights: Any = None,
     frequency_weights: Any = None,
@@ -136,6 +137,7 @@ def screen(
     The other arguments are those of `fit`.
     """
     options = DataOptions(
+        where=where,
         weights=weights,
         sampling_weights=sampling_weights,
         frequency_weights=frequency_weights,
@@ -187,12 +189,13 @@ def find_terms(
     needed = confirmation.confirm(table, voted, forced) if confirm else voted
     kept = formula.with_main_effects(needed)
 
-    notes = Notes()
+    notes = Notes([str(problem.where)] if problem.where else [])
     if parts := list(compress(names, kept & ~needed)):
         notes.append(f"Kept as part of an interaction that is kept: {listing(parts)}.")
     if ballot.met_unusable_rows:
         notes.on_rows(table)
     else:  # counting the rows could cost a pass
+        notes.on_filter(problem.where)
         notes.on_levels(table.design)
     if ballot.unconverged:
         notes.doubt(f"{ballot.unconverged} of the {ballot.subsamples} lassos did not converge.")

@@ -37,6 +37,7 @@ def select(
     method: str | Method = "spread",
     seed: int = 0,
     main_effects: bool = False,
+    where: Any = None,
     weights: Any = None,
     sampling_weights: Any = None,
     frequency_weights: Any = None,
@@ -61,6 +62,7 @@ def select(
     model = models.resolve(family, quantile)
     choice = Choice.of(k, method, seed, main_effects, model)
     options = DataOptions(
+        where=where,
         weights=weights,
         sampling_weights=sampling_weights,
         frequency_weights=frequency_weights,
@@ -107,6 +109,11 @@ def _select_round(opened: OpenStudy, choice: Choice) -> Selection:
     if blank := len(rows) - len(counted):
         notes.append(
             f"{blank:,} earlier rows have no response. They stay on the sheet as they are."
+        )
+    if outside := len(opened.earlier or ()) - len(opened.passing or ()):
+        notes.append(
+            f"{outside:,} earlier rows do not meet the condition in where. They stay on the sheet "
+            "with a weight of zero."
         )
     if terms := study.lost_columns(study.long.of(counted)):
         notes.doubt(lost_rank(sample, terms))

@@ -34,6 +34,7 @@ class Selection:
     """Chosen rows. It refers to the data, which must stay unchanged while it is in use."""
 
     sample: Sample
+    """As the method made it. Under `where`, it counts only the rows that pass, unlike `rows`."""
     k: int
     seed: int
     counts: RowCounts
@@ -51,7 +52,7 @@ class Selection:
     @property
     def rows(self) -> Ints:
         """Positions in the data, from 0, ascending. A row that was drawn twice is there twice."""
-        return self.sample.rows
+        return self.problem.in_source(self.sample.rows)
 
     @property
     def new_rows(self) -> Ints:
@@ -75,17 +76,19 @@ class Selection:
 
     def summary(self) -> str:
         counts = self.counts
-        dropped = [f"Dropped: {counts.reasons}."] if counts.dropped else []
+        dropped = [f"Dropped: {counts.passing.reasons}."] if counts.passing.dropped else []
         new = len(self.new_rows)
         beside = f", beside {len(self) - new:,} measured earlier" if self.earlier else ""
         head = f"{self.method} chose {new:,} of {counts.read:,} rows{beside}."
-        return " ".join([head, *dropped, *self.notes])
+        where = [str(self.problem.where)] if self.problem.where else []
+        return " ".join([head, *where, *dropped, *self.notes])
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "method": self.method,
             "k": self.k,
             "seed": self.seed,
+            "where": self.counts.where or None,
             "counts": {"read": self.counts.read, "dropped": self.counts.dropped, "used": len(self)},
             "notes": list(self.notes),
             "rows": self.rows.tolist(),
@@ -124,7 +127,7 @@ class Selection:
     def efficiency(self) -> float:
         """A proven lower bound on D-efficiency: (det XₛᵀXₛ / that of the best k rows)^(1/q)."""
         with self.problem.unchanged(self.design_rows):
-            return efficiency(self.problem.table, self.rows, self.k, self.seed)
+            return efficiency(self.problem.table, self.sample.rows, self.k, self.seed)
 
     def plot(self, x: str | None = None, y: str | None = None) -> Figure:
         """The chosen rows over a random sample of the rest, in two design columns."""

@@ -13,6 +13,7 @@ from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
 from keyrows.api.proxy import WithProxy, open_with_proxy
 from keyrows.arrays import Ints
+from keyrows.design.condition import parse_condition
 from keyrows.design.design import Design
 from keyrows.design.expressions import Call
 from keyrows.design.parsing import parse
@@ -27,6 +28,7 @@ from keyrows.sources.base import Batch
 from keyrows.sources.inputs import Inputs
 from keyrows.sources.opening import attach
 from keyrows.storage.worksheet import Measured, read_measured
+from keyrows.storage.worksheet_marks import Among
 from keyrows.table.table import Table
 
 
@@ -65,6 +67,7 @@ class OpenStudy:
     study: Study
     problem: Problem  # of the model's own terms, with no response
     earlier: Measured | None
+    passing: Measured | None  # those of them that meet the condition, numbered as the table's rows
 
     @classmethod
     def of(
@@ -90,20 +93,23 @@ class OpenStudy:
         design, partitions = table.design, problem.reading.partitions
         if isinstance(problem, WithProxy):
             table = problem.beside(table)
-        sheets, earlier = None, Earlier()
+        sheets, passing, earlier = None, None, Earlier()
         if asked.measured is not None:
             sheets = _read(asked.measured, problem)
-            design, earlier = _with_responses(design, table, sheets, formula, model)
+            passing = sheets.within(problem.where.rows) if problem.where else sheets
+            design, earlier = _with_responses(design, table, passing, formula, model)
             table = table.expecting(earlier.rows)
         focus = places_of(design, asked.focus, "focus")
-        return cls(Study(design, table, partitions, model, focus, earlier), problem, sheets)
+        return cls(
+            Study(design, table, partitions, model, focus, earlier), problem, sheets, passing
+        )
 
     def require_same_table(self) -> None:
         """Raise if the measurements are of another table's rows.
 
         After a scan, the earlier rows are at hand, and a sheet that agrees with them costs no pass.
         """
-        if self.earlier and not _gives_the_rows(self.earlier, self.study):
+        if self.earlier and not (self.passing and _gives_the_rows(self.passing, self.study)):
             self.earlier.compare_with_table()
 
     @property
@@ -154,7 +160,7 @@ def _read(measured: Any, problem: Problem) -> Measured:
         measured,
         problem.response_columns,
         problem.source,
-        problem.table.size,
+        problem.source_size,
         problem.engine,
         predictors=problem.formula.columns,
         text=problem.text,
@@ -165,7 +171,26 @@ def _read(measured: Any, problem: Problem) -> Measured:
         raise OptionError(
             "The rows in measured were chosen with sampling_weights. Give the same ones here."
         )
+    for among in sheets.among:
+        if not _covers(among, problem):
+            raise OptionError(
+                f"The rows in measured were chosen with {among.argument}, so their weights stand "
+                "for such rows alone. Give the same condition here, or a narrower one."
+            )
     return sheets
+
+
+def _covers(among: Among, problem: Problem) -> bool:
+    """Whether every row that is in use now could have been drawn."""
+    where = problem.where
+    if where and where.rows.digest == among.digest:
+        return True
+    condition = parse_condition(among.condition) if among.condition else None
+    if not condition or not set(condition.columns) <= set(problem.source.names):
+        return False
+    then = replace(problem, condition=condition).where
+    assert then is not None
+    return where.rows <= then.rows if where else len(then.rows) == problem.source_size
 
 
 def _with_responses(

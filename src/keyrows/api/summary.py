@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -34,11 +35,12 @@ def _facts(fit: Estimates) -> dict[str, str]:
     formula, counts, goodness = fit.formula, fit.counts, fit.goodness
     if len(formula) > _SHORT_FORMULA:
         formula = f"{formula[:_SHORT_FORMULA].rpartition(' + ')[0]} + ..."
-    dropped = f", {counts.read - counts.usable:,} dropped ({counts.reasons})" * bool(counts.dropped)
+    dropped = "".join(f", {phrase}" for phrase in counts.losses)
     repeated = f", which count as {fit.nobs:,}" * (fit.nobs != goodness.rows)
     tested, check = not math.isnan(fit.f_pvalue), fit.check
     facts = {
         "Formula": formula,
+        "Where": shorten(counts.where, _SHORT_FORMULA, placeholder=" ..."),
         "Model": _model(fit),
         "Method": fit.method,
         "Rows": f"{counts.read:,} read{dropped}, {goodness.rows:,} used{repeated}",
@@ -87,6 +89,7 @@ def as_plain_data(fit: Estimates, alpha: float) -> dict[str, Any]:
     counts, name = fit.counts, fit.model.name
     result = {
         "formula": fit.formula,
+        "where": counts.where or None,
         "family": None if name == "quantile" else name,
         "quantile": getattr(fit.model, "quantile", None),
         "method": fit.method,

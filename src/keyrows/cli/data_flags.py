@@ -19,6 +19,9 @@ def _flag(kind: Any, text: str, metavar: str | None = None, default: Any = None)
 
 
 _COLUMNS = {
+    "where": _flag(
+        str | None, "Use only the rows that meet this, such as \"state == 'OH'\".", "CONDITION"
+    ),
     "weights": _flag(str | None, "Precision weights: one over the variance.", "COLUMN"),
     "sampling_weights": _flag(
         str | None, "How many rows of a population each row stands for.", "COLUMN"

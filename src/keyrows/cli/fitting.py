@@ -93,7 +93,9 @@ def fit(
         print("", *(f"Test of {name!r}: {own}" for name, own in tests.items()), sep="\n")
 
 
-@with_data_flags(without=("sampling_weights", "frequency_weights", "clusters", "scheduler"))
+@with_data_flags(
+    without=("where", "sampling_weights", "frequency_weights", "clusters", "scheduler")
+)
 def predict(
     model: Annotated[str, Argument(metavar="MODEL", help="A file from `keyrows fit --save`.")],
     data: o.Data,

@@ -83,6 +83,7 @@ _EQUIVALENTS = {
     "standardize": "scale(x, ddof=0)",
     "ifelse": "where(test, a, b)",
     "ln": "log(x)",
+    **dict.fromkeys(("is.na", "isnull", "isnan"), "isna(x), which is for where alone"),
 }
 
 

@@ -25,7 +25,7 @@ from keyrows.sources.base import Batch, HeldPartition, Reading
 
 _ROWS = 1 << 17  # at a time, so that an ID column is refused after a bounded amount of work
 # With these weights, a transform is that of the table which the rows stand for.
-_COUNTING = {Role.FREQUENCY, Role.SELECTION}
+COUNTING = {Role.FREQUENCY, Role.SELECTION}
 
 
 def typed(formula: Formula, reading: Reading) -> Formula:
@@ -69,7 +69,7 @@ def learn(design: Design, reading: Reading, engine: Engine) -> Design:
         ready = [call for call in pending if not any(n in pending for n in walk(call.arguments[0]))]
         learners = {call: _learner(call, pending[call], formula, reading) for call in ready}
         learning = _Learning(learners, replace(design, states=dict(states)))
-        summaries = engine.scan(learning, reading.partitions, _pieces, len(reading.types))
+        summaries = engine.scan(learning, reading.partitions, in_pieces, len(reading.types))
         for call, learner in learners.items():
             label = pending.pop(call).label
             if call not in summaries:
@@ -92,7 +92,7 @@ def _learner(call: Call, factor: Factor, formula: Formula, reading: Reading) -> 
     return transform_of(call)
 
 
-def _pieces(batch: Batch, start: int) -> Iterator[HeldPartition]:
+def in_pieces(batch: Batch, start: int) -> Iterator[HeldPartition]:
     whole = HeldPartition(start, batch)
     return (whole.slice(first, first + _ROWS) for first in range(0, batch.size, _ROWS))
 
@@ -110,7 +110,7 @@ class _Learning(Reduction[dict[Call, Any]]):
         evaluator = Evaluator(block.batch, self.design.states)
         usable = self.design.complete_rows(evaluator)
         found, counts = {}, np.ones(1)
-        for role in _COUNTING & self.design.weights.keys():
+        for role in COUNTING & self.design.weights.keys():
             counts = counts * evaluator.numbers(self.design.weights[role])
         # A weight that is at fault counts as one here, and the census will report it.
         counts = np.broadcast_to(np.where((counts > 0) & (counts < np.inf), counts, 1), block.size)

@@ -78,7 +78,7 @@ def labels(column: Column) -> tuple[Array, list[Any]]:
     if not _types.is_dictionary(column.type):
         stored = column.storage if isinstance(column, pa.ExtensionArray) else column  # as of UUIDs
         column = stored.dictionary_encode()
-    codes, values = _codes(column), _as_labels(column.dictionary)
+    codes, values = codes_of(column), _as_labels(column.dictionary)
     # An empty string is how a missing label comes back from most tools.
     if "" in values or column.dictionary.is_null(nan_is_null=True).true_count:
         void = [value is None or value != value or value == "" for value in values]
@@ -86,7 +86,7 @@ def labels(column: Column) -> tuple[Array, list[Any]]:
     return codes, values
 
 
-def _codes(column: pa.DictionaryArray) -> Array:
+def codes_of(column: pa.DictionaryArray) -> Array:
     indices = column.indices
     return (indices.cast(pa.int64()).fill_null(-1) if indices.null_count else indices).to_numpy()
 
@@ -149,7 +149,7 @@ def identities(column: Column) -> Ints:
     A whole number from 0 up is its own code. Any other label gets a negative hash of its text.
     """
     if isinstance(column, pa.DictionaryArray):
-        return np.append(identities(column.dictionary), NO_GROUP)[_codes(column)]
+        return np.append(identities(column.dictionary), NO_GROUP)[codes_of(column)]
     kind = type_of(column)
     if _types.is_integer(kind) or (kind == pa.float64() and not is_float32(column)):
         # Whole numbers may come as floats from one file and as integers from the next.
@@ -173,6 +173,11 @@ def identities(column: Column) -> Ints:
     return np.append(found, NO_GROUP)[codes]
 
 
+def without_offsets(times: pa.Array) -> pa.Array:
+    """ISO text as the local clock shows it."""
+    return pc.replace_substring_regex(times, _OFFSET, r"\1")
+
+
 def date_part(part: str, name: str, column: Column) -> Floats:
     """The days since 1970 in UTC, or the local year, month or weekday, of dates or ISO text."""
     column = pa.array(column) if isinstance(column, np.ndarray) else column
@@ -180,7 +185,7 @@ def date_part(part: str, name: str, column: Column) -> Floats:
         codes, values = labels(column)
         text = pa.array(values).cast(pa.string())
         if part != "days":
-            text = pc.replace_substring_regex(text, _OFFSET, r"\1")
+            text = without_offsets(text)
         parsed = pd.to_datetime(
             text.to_numpy(zero_copy_only=False), format="ISO8601", utc=True, errors="coerce"
         )

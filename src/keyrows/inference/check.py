@@ -48,7 +48,7 @@ def other_rows(table: Table, candidates: Ints, used: Ints) -> Rows | None:
     others = candidates[~contains(used, candidates)]
     if not len(others):
         return None
-    return table.take(others).usable() if table.counts.dropped else table.take(others)
+    return table.take(others).usable() if table.counts.passing.dropped else table.take(others)
 
 
 def check_fit(table: Table, estimate: Estimate, used: Rows, others: Rows | None) -> Check | None:

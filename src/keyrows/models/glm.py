@@ -113,7 +113,7 @@ class GLM(Model):
         """A finite plane with no slopes, and the least loss of such planes."""
         if responses.faults:
             name = table.design.value_factors[Role.RESPONSE].label
-            where = in_rows(responses.faults, int(responses.first_fault))
+            where = in_rows(responses.faults, int(responses.first_fault), table.where)
             raise DataError(
                 f"The {self.name} family needs a response that is {self.allowed}, "
                 f"but {name} is not {where}."

@@ -54,7 +54,10 @@ class MatrixBatch(Batch):
         return MatrixBatch(self.matrix[start:stop])
 
     def take(self, positions: Ints) -> Batch:
-        return MatrixBatch(self.matrix[positions])
+        matrix = self.matrix  # `take` is quicker, but first copies all that is not contiguous
+        return MatrixBatch(
+            matrix.take(positions, 0) if matrix.flags.c_contiguous else matrix[positions]
+        )
 
     def to_arrow(self) -> pa.Table:
         native = self.matrix.astype(arrow_dtype(self.matrix.dtype), copy=False)

@@ -22,6 +22,7 @@ from keyrows.sources.base import (
     Reading,
     Source,
     Workers,
+    narrowed,
 )
 from keyrows.sources.frames import (
     from_arrow,
@@ -63,6 +64,10 @@ class _Beside:
         for batch in self.main.batches():
             yield JoinedBatch(batch, self.extra.slice(done, done + batch.size))
             done += batch.size
+
+    def only(self, columns: Sequence[str]) -> _Beside:
+        own = [name for name in columns if name not in self.extra.columns]
+        return _Beside(narrowed(self.main, own), self.extra) if own else self
 
 
 class AttachedSource(Source):

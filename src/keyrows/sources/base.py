@@ -70,7 +70,12 @@ class Batch:
         return Batch({name: c[start:stop] for name, c in self.columns.items()}, stop - start)
 
     def take(self, positions: Ints) -> Batch:
-        return Batch({name: c.take(positions) for name, c in self.columns.items()}, len(positions))
+        # NumPy's own `take` would first copy the whole of a column that is not contiguous.
+        columns = {
+            name: column[positions] if isinstance(column, np.ndarray) else column.take(positions)
+            for name, column in self.columns.items()
+        }
+        return Batch(columns, len(positions))
 
     def to_arrow(self) -> pa.Table:
         return pa.table(dict(self.columns))
@@ -105,6 +110,9 @@ class HeldPartition:
 
     def slice(self, start: int, stop: int) -> HeldPartition:
         return HeldPartition(self.start + start, self.batch.slice(start, stop))
+
+    def only(self, columns: Sequence[str]) -> HeldPartition:
+        return HeldPartition(self.start, self.batch.only(columns))
 
 
 @dataclass(frozen=True)
@@ -165,6 +173,11 @@ class Source(ABC):
     def frame(self, rows: Ints, picked: pa.Table) -> pd.DataFrame:
         """The rows that `pick` gave, as a data frame that is indexed by position."""
         return to_frame(typed(picked)).set_axis(rows)
+
+
+def narrowed(partition: Any, columns: Sequence[str]) -> Partition:
+    """The partition with at least these columns, and no others if that saves work."""
+    return partition.only(columns) if hasattr(partition, "only") else partition
 
 
 def _first_batch(partition: Partition) -> Batch:

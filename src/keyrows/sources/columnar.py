@@ -68,6 +68,10 @@ class GroupsPartition:
                 columns |= {f.name: standard_column(columns[f.name], f) for f in self.converted}
                 yield Batch({name: columns[name] for name in self.columns}, batch.num_rows)
 
+    def only(self, columns: Sequence[str]) -> GroupsPartition:
+        converted = [field for field in self.converted if field.name in columns]
+        return replace(self, columns=columns, converted=converted)
+
 
 @dataclass(frozen=True)
 class _Contents:

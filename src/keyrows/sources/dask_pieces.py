@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from keyrows.errors import DataError
+from keyrows.extras import require
 from keyrows.sources.arrays import MatrixBatch, as_matrix
 from keyrows.sources.attached import as_column
 from keyrows.sources.base import Batch, Workers
@@ -33,6 +34,10 @@ class DaskPartition:
 
     def batches(self) -> Iterator[Batch]:
         return self.task.compute().batches()
+
+    def then(self, start: int, size: int, change: Callable[[Any], Any]) -> DaskPartition:
+        """The partition that a function makes of this one, wherever this one is computed."""
+        return DaskPartition(start, size, require("dask", "dask").delayed(change)(self.task))
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from keyrows.sources.base import (
     Reading,
     Source,
     Workers,
+    narrowed,
     pick_rows,
     unordered,
     within,
@@ -27,7 +28,7 @@ from keyrows.sources.forks import require_polars_threads
 from keyrows.sources.identity import same_rows, spaced_rows
 from keyrows.sources.locations import changed, local_files
 from keyrows.sources.polars_plan import Plan
-from keyrows.sources.spill import Spill, narrowed
+from keyrows.sources.spill import Spill
 
 _COMPARED_ROWS = 4096
 

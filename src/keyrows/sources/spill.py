@@ -114,10 +114,5 @@ class _Spilled:
         for batch in map(Batch.from_arrow, pa.ipc.open_stream(self.store.read(self.extent))):
             yield batch if self.columns is None else batch.only(self.columns)
 
-
-def narrowed(partition: Partition, columns: Sequence[str]) -> Partition:
-    """One of a `Spill`'s partitions, with only these columns."""
-    if isinstance(partition, HeldPartition):
-        return HeldPartition(partition.start, partition.batch.only(columns))
-    assert isinstance(partition, _Spilled)
-    return replace(partition, columns=columns)
+    def only(self, columns: Sequence[str]) -> _Spilled:
+        return replace(self, columns=columns)

@@ -74,7 +74,7 @@ def to_document(fitted: FittedModel) -> dict[str, Any]:
             constant=plain(goodness.constant),
         ),
         method=fitted.method,
-        rows=schema.StoredRows(fitted.counts.read, fitted.counts.dropped),
+        rows=schema.StoredRows(fitted.counts.read, fitted.counts.dropped, fitted.counts.where),
         check=schema.StoredCheck(plain(check.excess), plain(check.pvalue)) if check else None,
         notes=fitted.notes,
     )
@@ -112,7 +112,7 @@ def from_document(document: dict[str, Any]) -> FittedModel:
             constant=None if figures.constant is None else np.array(figures.constant, float),
         ),
         method=stored.method,
-        counts=RowCounts(stored.rows.read, stored.rows.dropped),
+        counts=RowCounts(stored.rows.read, stored.rows.dropped, stored.rows.where),
         notes=stored.notes,
         array_width=stored.array_width,
         check=Check(_number(check.excess), _number(check.pvalue)) if check else None,

@@ -102,6 +102,7 @@ class StoredEstimate(Struct):
 class StoredRows(Struct):
     read: Count
     dropped: dict[str, Count]
+    where: str = ""  # only a record: it is never read as a condition
 
 
 class StoredCheck(Struct):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import or_
 from typing import Any
@@ -16,10 +16,11 @@ from keyrows.arrays import Floats, Ints, Mask
 from keyrows.errors import DataError, OptionError
 from keyrows.sources.base import Source, Workers
 from keyrows.sources.inputs import Inputs
+from keyrows.sources.row_set import RowSet
 from keyrows.sources.text_format import TextFormat
 from keyrows.sources.whole import stacked
 from keyrows.storage.worksheet_filled import Filled, Pool
-from keyrows.storage.worksheet_marks import ROW, WEIGHT
+from keyrows.storage.worksheet_marks import ROW, WEIGHT, Among
 from keyrows.storage.worksheet_matching import differing
 
 
@@ -43,6 +44,8 @@ class Measured:
     """The length of the table as the sheets give it, which has been checked. None if none does."""
     drawn: int
     """How many rows were drawn. It exceeds `len(rows)` by the lines that were deleted."""
+    among: Sequence[Among]
+    """What each draw that has weights was drawn from, if that was not the whole table."""
     beside: Mapping[str, pa.Array]
     """All other columns of the sheets, such as remarks, for the next sheet to carry on."""
     compare_with_table: Callable[[], None]
@@ -58,6 +61,20 @@ class Measured:
         """Which rows have their whole response."""
         blank = [np.asarray(column.is_null()) for column in self.responses.columns]
         return ~reduce(or_, blank, np.zeros(len(self), bool))
+
+    def within(self, passing: RowSet) -> Measured:
+        """Just the rows that meet a condition, numbered by their places among all that do."""
+        at = np.flatnonzero(passing.holds(self.rows))
+        whole, own = self.weights, self.selection_weights
+        return replace(
+            self,
+            rows=passing.ranks(self.rows[at]),
+            responses=self.responses.take(at),
+            weights=None if whole is None else whole[at],
+            selection_weights=None if own is None else own[at],
+            drawn=self.drawn - (len(self) - len(at)),
+            beside={name: column.take(at) for name, column in self.beside.items()},
+        )
 
 
 def read_measured(
@@ -108,6 +125,7 @@ def read_measured(
         method=largest.method,
         table_size=size if any(sheet.lines.draw for sheet in sheets) else None,
         drawn=len(rows) + sum(draw.lines - int(draw.holds.sum()) for draw in draws),
+        among=[draw.among for draw in weighted if draw.among],
         beside=columns,
         compare_with_table=partial(pool.require_rows, sheets, rows, predictors, response),
         inputs=reduce(or_, [sheet.inputs for sheet in sheets]),
@@ -139,6 +157,7 @@ class _Drawn:
     lines: int
     holds: Mask  # over all measured rows, as is each of the weights
     weights: Floats | None  # two rows: with the sampling weights, and without
+    among: Among | None
 
 
 def _draws(sheets: Sequence[Filled], place: Ints, count: int) -> list[_Drawn]:
@@ -148,7 +167,10 @@ def _draws(sheets: Sequence[Filled], place: Ints, count: int) -> list[_Drawn]:
     for number, (sheet, places) in enumerate(zip(sheets, np.split(place, ends), strict=False)):
         for origin, lines, weights in sheet.by_origin():
             key = origin.draw.id if origin.draw else (number, origin.method)
-            drawn = draws.setdefault(key, _Drawn(origin.method, 0, np.zeros(count, bool), None))
+            among = origin.draw.among if origin.draw else None
+            drawn = draws.setdefault(
+                key, _Drawn(origin.method, 0, np.zeros(count, bool), None, among)
+            )
             at = places[lines]
             drawn.holds[at] = True
             drawn.lines = max(origin.draw.lines if origin.draw else 0, int(drawn.holds.sum()))

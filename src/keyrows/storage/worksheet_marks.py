@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 ROW, METHOD, WEIGHT, DRAW = MARKS = ("_row", "_method", "_weight", "_draw")
 OWN = " + "  # in `_draw`, between what all lines share and what is one line's own
+_LONGEST_CONDITION = 300
 _HEAD = re.compile(r"(\d+) of (\d+) id=(\w+)((?: \S+)*)")
 
 
@@ -16,6 +18,25 @@ def find_marks(names: Collection[str]) -> dict[str, str]:
     """What each mark that is there is called. R puts an X before all of them."""
     from_r = {mark: f"X{mark}" for mark in MARKS if f"X{mark}" in names}
     return (from_r if len(from_r) > 1 else {}) | {mark: mark for mark in MARKS if mark in names}
+
+
+class Among(NamedTuple):
+    """The rows that a sample was drawn from, if they were those that met a condition."""
+
+    digest: str  # of their numbers
+    condition: str = ""  # empty if it was given as values, or is too long to repeat in every line
+
+    @classmethod
+    def of(cls, digest: str, condition: str) -> Among:
+        return cls(digest, condition if len(condition) <= _LONGEST_CONDITION else "")
+
+    def within(self, other: Among) -> Among:
+        both = f"({self.condition}) and ({other.condition})"
+        return Among.of(other.digest, both if self.condition and other.condition else "")
+
+    @property
+    def argument(self) -> str:
+        return f"where={self.condition!r}" if self.condition else "a condition in where"
 
 
 @dataclass(frozen=True)
@@ -32,11 +53,13 @@ class Draw:
     # The columns that are factors, though their cells may not show it. "text" and "factor" say
     # whether the labels are text or numbers, and the levels are listed if they have an order.
     factors: Mapping[str, tuple[str, tuple[str, ...]]] = field(default_factory=dict)
+    among: Among | None = None
 
     def __str__(self) -> str:
         words = [f"{self.lines} of {self.table_size} id={self.id}"]
         words += ["weighted"] * self.weighted + [f"repeats={self.repeats}"] * bool(self.repeats)
         words += [word("sum", [self.checksum])] * bool(self.checksum)
+        words += [word("where", self.among)] if self.among else []
         words += [word("whole", self.whole)] * bool(self.whole)
         words += [word(kind, [name, *order]) for name, (kind, order) in self.factors.items()]
         return " ".join(words)
@@ -58,6 +81,7 @@ class Draw:
             checksum=last.get("sum", ("",))[0],
             whole=last.get("whole", ()),
             factors={own[0]: (key, own[1:]) for key, own in found if key in ("text", "factor")},
+            among=Among(*last["where"][:2]) if "where" in last else None,
         )
 
 

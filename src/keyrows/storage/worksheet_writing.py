@@ -16,7 +16,7 @@ from keyrows.sources.cell_text import typed
 from keyrows.sources.whole import columns_of_table, stacked
 from keyrows.storage.worksheet import Measured
 from keyrows.storage.worksheet_factors import factor_notes
-from keyrows.storage.worksheet_marks import DRAW, METHOD, OWN, ROW, WEIGHT, Draw
+from keyrows.storage.worksheet_marks import DRAW, METHOD, OWN, ROW, WEIGHT, Among, Draw
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Marks:
     weights: Floats | None  # which include the sampling weights
     sampling: Floats | None
     response: Sequence[str]
+    among: Among | None
 
     def columns(
         self, picked: pa.Table, whole: tuple[str, ...], checksum: str
@@ -52,6 +53,7 @@ class Marks:
                 checksum=checksum,
                 whole=whole,
                 factors=factors,
+                among=self.among,
             )
         )
         marks = {ROW: pa.array(self.rows), METHOD: pa.repeat(self.method, len(self.rows))}

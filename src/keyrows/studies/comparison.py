@@ -51,6 +51,7 @@ def compare(
     precision: float = 0.01,
     efficiency: bool = True,
     main_effects: bool = False,
+    where: Any = None,
     weights: Any = None,
     sampling_weights: Any = None,
     frequency_weights: Any = None,
@@ -85,6 +86,7 @@ def compare(
     if not isinstance(precision, Real) or not 0 < precision < math.inf:
         raise OptionError(f"precision must be a positive share, such as 0.01, not {precision!r}.")
     options = DataOptions(
+        where=where,
         weights=weights,
         sampling_weights=sampling_weights,
         frequency_weights=frequency_weights,

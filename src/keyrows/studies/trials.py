@@ -39,6 +39,7 @@ class Trial:
         self._table = table = self.problem.table
         self._information = Information(table, self.exact_fit, seed, efficiency)
         truth, notes = true_target(simulation, call, table) if simulation else (None, [])
+        notes += [str(table.where)] if table.where else []
         self.has_truth, self.notes = truth is not None, [*self.exact_fit.notes, *notes]
         self._target = truth or exact_target(table, self.exact_fit)
 

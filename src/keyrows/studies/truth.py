@@ -45,10 +45,10 @@ def true_target(
         notes.append("The true model is that without outliers, and it is tested on clean rows.")
     clean = replace(simulation, outliers=0.0, outliers_in=None, outlier_size=None)
     frame = frame_of(replace(clean, n=_TEST_ROWS, seed=seed_of(simulation.seed, "fresh")))
-    partitions = replace(call, data=frame).problem().reading.partitions
-    coded = Table.open(table.design, partitions, table.engine.in_process)
-    rows = coded.take(np.arange(_TEST_ROWS)).usable()
-    x = frame[simulation.columns].to_numpy()[rows.index]
+    fresh = replace(call, data=frame).problem()
+    coded = Table.open(table.design, fresh.reading.partitions, table.engine.in_process)
+    rows = coded.take(np.arange(coded.size)).usable()
+    x = frame[simulation.columns].to_numpy()[fresh.in_source(rows.index)]
     return _TrueModel(table, call.model, simulation, rows, x), notes
 
 

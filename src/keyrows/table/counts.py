@@ -1,5 +1,7 @@
 """Puts the census into words: how many rows were dropped and why, and which are at fault."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +10,7 @@ import numpy as np
 
 from keyrows.design.design import Design
 from keyrows.design.expressions import columns_of
+from keyrows.design.filtering import Filter
 from keyrows.errors import DataError
 from keyrows.reductions.census import Totals
 from keyrows.reductions.roles import Role
@@ -15,6 +18,7 @@ from keyrows.reductions.sweep import Sums
 from keyrows.reductions.unusable import LARGEST, Cause, Unusable
 
 ZERO_WEIGHT = "zero weight"
+EXCLUDED, UNDECIDED = "excluded by where", "missing a value in where"
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class RowCounts:
 
     read: int
     dropped: dict[str, int]
+    where: str = ""  # the condition, if one was given as text
 
     @property
     def usable(self) -> int:
@@ -32,17 +37,39 @@ class RowCounts:
     def reasons(self) -> str:
         return ", ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
 
+    @property
+    def passing(self) -> RowCounts:
+        """The counts among the rows that meet the condition."""
+        dropped = dict(self.dropped)
+        outside = dropped.pop(EXCLUDED, 0) + dropped.pop(UNDECIDED, 0)
+        return RowCounts(self.read - outside, dropped)
 
-def count_rows(design: Design, totals: Totals, size: int) -> RowCounts:
-    """The counts, unless some row is at fault or none is usable."""
+    @property
+    def losses(self) -> list[str]:
+        """Phrases for the rows that the condition excluded, and for those that were dropped."""
+        dropped = dict(self.dropped)
+        phrases = [f"{dropped.pop(EXCLUDED):,} {EXCLUDED}"] if EXCLUDED in dropped else []
+        reasons = RowCounts(self.read, dropped).reasons
+        return phrases + [f"{sum(dropped.values()):,} dropped ({reasons})"] * bool(dropped)
+
+
+def count_rows(design: Design, totals: Totals, size: int, where: Filter | None) -> RowCounts:
+    """The counts, unless some row is at fault or none is usable. `size` rows pass the filter."""
     if totals.unusable.faults:
-        raise fault(design, totals.unusable)
+        raise fault(design, totals.unusable, filter_=where)
     dropped: Counter[str] = Counter()
     for (cause, place), count in totals.unusable.dropped.items():
         dropped[ZERO_WEIGHT if cause is Cause.ZERO else missing(_inputs(design, place))] += count
-    counts = RowCounts(size, dict(sorted(dropped.items(), key=lambda own: (-own[1], own[0]))))
+    if where:
+        excluded = where.rows.table_size - size - where.undecided
+        dropped += Counter({EXCLUDED: excluded, UNDECIDED: where.undecided})
+    counts = RowCounts(
+        read=where.rows.table_size if where else size,
+        dropped=dict(sorted(dropped.items(), key=lambda own: (-own[1], own[0]))),
+        where=where.text if where else "",
+    )
     if not totals.sums.count:
-        raise DataError(f"None of the {size:,} rows can be used: {counts.reasons}.")
+        raise DataError(f"None of the {counts.read:,} rows can be used: {counts.reasons}.")
     _require_in_range(design, totals.sums)
     return counts
 
@@ -62,17 +89,22 @@ def missing(columns: Sequence[str]) -> str:
     return f"missing {' or '.join(columns)}"
 
 
-def in_rows(count: int | None, first: int) -> str:
+def in_rows(count: int | None, first: int, where: Filter | None = None) -> str:
     """Where a fault lies. The count is None if only some rows were looked at."""
+    if where:
+        first = int(where.rows.rows(np.array([first]))[0])
     if count is None:
         return f"in row {first} (counting from 0)"
     return f"in {count:,} row{'s' * (count > 1)}; the first is row {first} (counting from 0)"
 
 
-def fault(design: Design, unusable: Unusable, all_rows: bool = True) -> DataError:
+def fault(
+    design: Design, unusable: Unusable, all_rows: bool = True, filter_: Filter | None = None
+) -> DataError:
     """The error for the first row at fault."""
     reason = min(unusable.first_fault, key=unusable.first_fault.__getitem__)
-    where = in_rows(unusable.faults[reason] if all_rows else None, unusable.first_fault[reason])
+    count = unusable.faults[reason] if all_rows else None
+    where = in_rows(count, unusable.first_fault[reason], filter_)
     inputs = " or ".join(_inputs(design, reason.place))
     if reason == (Cause.NEGATIVE, Role.FREQUENCY):
         return DataError(

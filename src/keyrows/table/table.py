@@ -12,6 +12,7 @@ import numpy as np
 
 from keyrows.arrays import Floats, Ints, contains, distinct
 from keyrows.design.design import Design
+from keyrows.design.filtering import Filter
 from keyrows.engines.base import Engine
 from keyrows.linalg import Basis, decompose
 from keyrows.reductions.base import Reduction, State, Together
@@ -37,20 +38,26 @@ class Table:
 
     Its first scan, whatever that is for, also validates the rows and takes their moments. Rows
     that a scan brings back can be taken without another pass.
+
+    Under a filter, `where`, the rows that pass are all that it has, and it numbers them afresh.
     """
 
-    def __init__(self, reader: Reader, counts: RowCounts | None = None) -> None:
+    def __init__(
+        self, reader: Reader, counts: RowCounts | None = None, where: Filter | None = None
+    ) -> None:
         self.design, self.engine, self.size = reader.design, reader.engine, reader.size
         self.width, self.intercept = reader.width, reader.design.formula.intercept
         self.resident, self.random_access = reader.resident, reader.random_access
-        self._reader, self._counts = reader, counts
+        self._reader, self._counts, self.where = reader, counts, where
         self._moments: Moments | None = None
         self._expected: list[Ints] = []
         self._remembered: list[Rows] = []
 
     @classmethod
-    def open(cls, design: Design, partitions: Sequence[Any], engine: Engine) -> Table:
-        return cls(Reader.open(design, partitions, engine))
+    def open(
+        cls, design: Design, partitions: Sequence[Any], engine: Engine, where: Filter | None = None
+    ) -> Table:
+        return cls(Reader.open(design, partitions, engine), where=where)
 
     def map(self, change: Change) -> Table:
         """The table with every block changed, as by giving it a model's working weights.
@@ -58,7 +65,7 @@ class Table:
         The change must be picklable, must work row by row without regard to row numbers, and must
         leave the same rows usable. The counts of rows stay those of this table.
         """
-        return Table(self._reader.map(change), self.counts)
+        return Table(self._reader.map(change), self.counts, self.where)
 
     def subset(self, sample: Sample) -> Table:
         """A sample as a small table."""
@@ -85,10 +92,10 @@ class Table:
         together = Together(reduction, *map(Gather, self._expected))
         if self._moments is None:
             states, totals = self._reader.run(Census(together, self.center))
-            self._counts = self._counts or count_rows(self.design, totals, self.size)
+            self._counts = self._counts or count_rows(self.design, totals, self.size, self.where)
             self._moments = Moments.of(totals, self.center)
         else:
-            states = self._reader.run(together, all_usable=not self.counts.dropped)
+            states = self._reader.run(together, all_usable=self.counts.usable == self.size)
         if not self.random_access:
             fetched = [Rows.join(pieces).sorted() for pieces in together.carried(states) if pieces]
             self._remembered = [*fetched, *self._remembered][:_REMEMBERED_SETS]
