@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -150,3 +151,68 @@ def test_where_filters_a_fit_and_not_a_prediction(run):
     estimates = [own["estimate"] for own in json.loads(fit.out)["coefficients"].values()]
     assert_allclose(estimates, expected.params)
     assert "--where" in run("predict", "model.json", DIAMONDS, "--where", where, status=2).err
+
+
+OWN_METHODS = """
+import numpy as np
+from keyrows.methods import Method
+
+print("imported")
+size = 3
+
+def stride(X, k, seed):
+    print("called")
+    import own_neighbour
+    return seed + own_neighbour.STEP * np.arange(k)
+
+def broken(X, k, seed):
+    return np.linalg.inv(X)
+
+class First(Method):
+    def choose(self, table, k, seed):
+        return range(k)
+"""
+
+
+@pytest.fixture
+def own_methods(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [own for own in sys.path if own])
+    (tmp_path / "own.py").write_text(OWN_METHODS)
+    (tmp_path / "own_neighbour.py").write_text("STEP = 5")
+    (tmp_path / "own_typo.py").write_text("import numpy\nimport nunpy")
+    sample().to_csv(tmp_path / "t.csv", index=False)
+    yield ["t.csv", "-f", "y ~ a + b", "-k", 50, "--method"]
+    for name in ("own", "own_neighbour"):
+        sys.modules.pop(name, None)
+
+
+@pytest.mark.parametrize("place", ["own", "./own.py"])
+def test_a_method_of_one_s_own(run, own_methods, place):
+    done = run("select", *own_methods, f"{place}:stride", "--seed", 2)
+    sheet = pd.read_csv(io.StringIO(done.out))
+    assert sorted(sheet["_row"]) == list(range(2, 252, 5))
+    assert set(sheet["_method"]) == {"stride"}
+    assert {"imported", "called"} <= set(done.err.splitlines())
+    printed = json.loads(run("fit", *own_methods, f"{place}:First", "--json").out)
+    assert (printed["method"], printed["rows"]["used"]) == ("first", 50)
+    both = f"{place}:stride,ssda"
+    printed = json.loads(run("compare", *own_methods, both, "--repeats", 1, "--json").out)
+    assert [own["method"] for own in printed["table"]] == ["stride", "ssda", "uniform", "exact"]
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        ("own:broken", r"own:broken raised LinAlgError: .*own\.py, line 14\)"),
+        ("own:strid", r"own\.py has no function 'strid'\. Did you mean 'stride'"),
+        ("own:size", "not a function"),
+        ("own:", "as module:function"),
+        ("own_absent:f", "No module named 'own_absent'$"),
+        ("own_absent.py:f", "no file 'own_absent.py'"),
+        ("own_typo:f", r"No module named 'nunpy' \(.*own_typo\.py, line 2\)"),
+    ],
+)
+def test_a_faulty_method_gets_one_message(run, own_methods, method, message):
+    done = run("fit", *own_methods, method, status=2)
+    assert re.search(message, done.err.splitlines()[-1])
+    assert not done.out

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import keyrows as kr
 from keyrows import cli, methods
 
 ROOT = Path(__file__).parents[1]
@@ -47,3 +48,10 @@ def test_every_method_is_documented_and_in_the_help():
     for name in methods.METHODS:
         assert f"`{name}`" in manual
         assert name in re.split(r", | or ", cli.options.METHOD_NAMES)
+
+
+def test_all_that_a_method_sees_is_documented():
+    manual = (ROOT / "docs" / "your-method.md").read_text("utf-8")
+    table = kr.select([[1.0], [2.0], [4.0]], 2).problem.table
+    for name in [*dir(table), *dir(methods.Method)]:
+        assert name.startswith("_") or re.search(rf"`(Table\.)?{name}[`(]", manual), name

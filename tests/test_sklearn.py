@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.linear_model import (
     GammaRegressor,
     LinearRegression,
@@ -169,3 +170,13 @@ def test_a_sample_that_is_separated_by_chance_gives_way_to_all_rows():
         model = SubdataClassifier(10, method="uniform").fit(X, y)
     assert model.rows_ is None
     assert_allclose(model.coef_, LogisticRegression(C=np.inf, **TIGHT).fit(X, y).coef_, rtol=1e-6)
+
+
+@pytest.mark.parametrize("estimator", [SubdataRegressor, SubdataClassifier])
+def test_a_function_as_the_method(estimator):
+    X, y = kr.simulate(2000, 3, family="binomial")
+    model = estimator(method=lambda X, k, seed: (seed + 2 * np.arange(k), len(X) / k), k=300)
+    fitted = clone(model).set_params(random_state=7).fit(X, y)
+    rows = 7 + 2 * np.arange(300)
+    np.testing.assert_array_equal(fitted.rows_, rows)
+    np.testing.assert_allclose(fitted.coef_, estimator(k=None).fit(X[rows], y[rows]).coef_, 1e-6)

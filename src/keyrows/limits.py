@@ -10,5 +10,6 @@ FORMULA_POWERS = 5_000
 POLYNOMIAL_DEGREE = 30
 SPLINE_COLUMNS = 200
 EXPANSION_STEPS = 3_000_000  # factors handled while a formula is multiplied out
+FUNCTION_CELLS = 500_000_000  # of the design, which a function as a method gets as one array
 HEADER_BYTES = 1 << 20  # from the start of a text file to the end of its header
 RECORD_BYTES = 64 << 20  # one row of a text file

@@ -1,5 +1,6 @@
 import os
 import pickle
+import threading
 
 import dask.array as da
 import dask.dataframe as dd
@@ -123,3 +124,14 @@ def test_states_do_not_grow_with_the_rows(monkeypatch, method):
         X, y = kr.simulate(n, 8)
         kr.fit(da.from_array(X, chunks=(n // 2, 8)), y, method and 100, method=method)
     assert max(sizes[1]) < 1.1 * max(sizes[0])
+
+
+def test_a_function_runs_here_and_is_never_sent_to_the_workers(client, frame):
+    unpicklable = threading.Lock()
+
+    def mine(X, k, seed):
+        with unpicklable:
+            return np.argsort(X[:, 0])[:: len(X) // k + 1]
+
+    fit = kr.fit(dd.from_pandas(frame, npartitions=5), "y ~ .", 300, method=mine, client=client)
+    assert_same(fit, kr.fit(frame, "y ~ .", 300, method=mine))

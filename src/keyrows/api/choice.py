@@ -9,8 +9,8 @@ from keyrows.api.problem import Problem
 from keyrows.api.selection import Selection
 from keyrows.arguments import whole_number
 from keyrows.errors import OptionError
-from keyrows.methods import Method, resolve
-from keyrows.methods.choosing import choose_rows, choose_sample
+from keyrows.methods import Method, MethodLike, resolve
+from keyrows.methods.choosing import choose_rows
 from keyrows.models.base import Model
 from keyrows.models.least_squares import LEAST_SQUARES
 from keyrows.table.sample import Sample
@@ -28,7 +28,7 @@ class Choice:
 
     @classmethod
     def of(
-        cls, k: Any, method: str | Method | None, seed: Any, main_effects: bool, model: Model
+        cls, k: Any, method: MethodLike | None, seed: Any, main_effects: bool, model: Model
     ) -> Choice:
         seed = whole_number("seed", seed, None)
         if method is None and model != LEAST_SQUARES:
@@ -41,16 +41,10 @@ class Choice:
         if k < q and k < table.size:
             raise OptionError(f"k = {k:,} is too small: the model has {q:,} coefficients.")
         chosen_on = problem.main_effects() if self.main_effects else table
+        sample, rows, notes = choose_rows(chosen_on, k, self.method, self.seed, problem.model)
         if self.main_effects:
-            sample = choose_sample(chosen_on, k, self.method, self.seed, problem.model)
-            rows = table.rows_of(sample)
-            sample = _on_design_of(table, sample)
-        else:
-            sample, rows = choose_rows(table, k, self.method, self.seed, problem.model)
-        counts = chosen_on.counts
-        every_row = f"k is at least the {counts.usable:,} usable rows, so every row is used."
-        note = every_row if k >= counts.usable else self.method.note(chosen_on, k)
-        return Selection(sample, k, self.seed, counts, [note] if note else [], problem, rows)
+            sample, rows = _on_design_of(table, sample), table.rows_of(sample)
+        return Selection(sample, k, self.seed, chosen_on.counts, notes, problem, rows)
 
 
 def _on_design_of(table: Table, sample: Sample) -> Sample:

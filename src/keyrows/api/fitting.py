@@ -9,7 +9,7 @@ from keyrows.api.choice import Choice
 from keyrows.api.extremes import Extremes
 from keyrows.api.fit_result import Fit
 from keyrows.api.measured_fit import fit_measured, require_fit_arguments
-from keyrows.api.notes import BIASED, Notes, lost_rank
+from keyrows.api.notes import Notes, biased, lost_rank
 from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
 from keyrows.api.screening import find_terms
@@ -21,7 +21,7 @@ from keyrows.engines.blas import serial_blas
 from keyrows.errors import OptionError, RankError
 from keyrows.inference.covariance import ROBUST, checked_cov_type, with_errors
 from keyrows.inference.goodness import Goodness
-from keyrows.methods import Method, Spread
+from keyrows.methods import Method, MethodLike, Spread
 from keyrows.methods.pool import draw_pool
 from keyrows.methods.rank import lost_terms
 from keyrows.models import refinement
@@ -44,7 +44,7 @@ def fit(
     measured: Any = None,
     proxy: str | list[str] | None = None,
     focus: str | list[str] | None = None,
-    method: str | Method | None = None,
+    method: MethodLike | None = None,
     seed: int = 0,
     refine: bool = False,
     screen: bool = False,
@@ -76,8 +76,9 @@ def fit(
         proxy: With `measured`: terms that predict the response and are known for every row, as
             the right side of a formula. They add precision, and do not change what is estimated.
         focus: It belongs to `select`, and is refused here.
-        method: A name or an object from `keyrows.methods`. The default is "spread" for least
-            squares, and "influence" for other models.
+        method: A name or an object from `keyrows.methods`, or your own function f(X, k, seed)
+            that returns rows or (rows, weights). The default is "spread" for least squares, and
+            "influence" for other models.
         seed: Fixes every random choice, and the order among tied rows.
         refine: Go on from a sample to the coefficients of all rows, at O(np) a pass.
         screen: First choose the variables, as `keyrows.screen` does.
@@ -165,7 +166,7 @@ def fit(
         name, selection = ("refine", selection) if refined else (name, None)
     elif selection and fitted is not table:
         name = selection.method
-        if extremes:
+        if extremes and selection.weights is None:
             estimate, verdict = extremes.finish(table, fitted, selection, solution, estimate, notes)
     notes.on_rows(table)
     notes.on_estimate(estimate, solution.basis, table.design)
@@ -194,8 +195,8 @@ def _chosen_table(table: Table, selection: Selection, method: Method, notes: Not
     chosen = table.of(selection.design_rows)
     if terms := lost_terms(table, chosen):
         raise RankError(lost_rank(selection.sample, terms))
-    if method.biased:
-        notes.doubt(BIASED)
+    if method.biased and selection.weights is None:
+        notes.doubt(biased(selection.method))
     return chosen
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from keyrows.api import plots
 from keyrows.api.fit_result import Fit
-from keyrows.api.notes import BIASED, Notes
+from keyrows.api.notes import Notes, biased
 from keyrows.api.options import DataOptions
 from keyrows.api.study import OpenStudy, StudyOptions
 from keyrows.design.parsing import parse
@@ -132,7 +132,7 @@ def _on_measurements(notes: Notes, opened: OpenStudy, asked: StudyOptions) -> No
             "holds, or if they are a simple random sample."
         )
     if method and method.biased:
-        notes.doubt(BIASED)
+        notes.doubt(biased(method.name))
     if used < answered:
         notes.doubt(f"{answered - used:,} measured rows cannot be used: the table drops them.")
     notes.on_nonresponse(sheets.drawn - answered, sheets.drawn)

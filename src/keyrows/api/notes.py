@@ -23,8 +23,6 @@ from keyrows.table.counts import RowCounts, missing
 from keyrows.table.sample import Sample
 from keyrows.table.table import Table
 
-BIASED = "rbis chose these rows by their responses, so the estimates and their errors are biased."
-
 
 class Notes(list[str]):
     """Sentences for the summary. A doubt is also a warning."""
@@ -103,8 +101,8 @@ class Notes(list[str]):
                 "dropped, and their weight is added to its first line."
             )
         if method and method.biased:
-            self.doubt(BIASED)
-        elif method and not method.random:
+            self.doubt(biased(method.name))
+        elif (method and not method.random) or (name and not method and sheet.is_unweighted):
             self.append(
                 f"These rows were chosen by {name}. The fit could not be checked on other rows, "
                 "so it is only as good as the linear model is at the extremes."
@@ -156,6 +154,13 @@ class Notes(list[str]):
         for state in design.states.values():
             for doubt in state.get("doubts", ()):
                 self.doubt(doubt)
+
+
+def biased(method: str) -> str:
+    return (
+        f"{method} chose these rows by their responses, so the estimates and their errors are "
+        "biased."
+    )
 
 
 def lost_rank(sample: Sample, terms: list[str]) -> str:

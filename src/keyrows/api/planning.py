@@ -21,7 +21,7 @@ from keyrows.errors import OptionError, listing
 from keyrows.measuring.pilot import Pilot
 from keyrows.measuring.planning import trace_curve
 from keyrows.measuring.study import Study
-from keyrows.methods import Method, resolve
+from keyrows.methods import MethodLike, name_of, resolve
 from keyrows.models.base import Model
 from keyrows.sources.text_format import TextFormat
 
@@ -45,7 +45,7 @@ def plan(
     proxy: str | list[str] | None = None,
     focus: str | list[str] | None = None,
     family: str | Model = "gaussian",
-    method: str | Method = "spread",
+    method: MethodLike = "spread",
     seed: int = 0,
     where: Any = None,
     weights: Any = None,
@@ -111,7 +111,7 @@ def plan(
         needed=needed.astype({"k": "Int64"}).set_index("term"),
         formula=str(study.design.formula),
         family=model.name,
-        method=chosen_by.name,
+        method=name_of(chosen_by),
         sd=sd,
         rows=study.long.counts.usable,
         measured=curve.measured,

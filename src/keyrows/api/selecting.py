@@ -15,7 +15,7 @@ from keyrows.api.study import OpenStudy, StudyOptions
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import OptionError, listing
 from keyrows.measuring.rounds import next_rows
-from keyrows.methods import Method
+from keyrows.methods import MethodLike
 from keyrows.methods.rank import lost_terms
 from keyrows.models.base import Model
 from keyrows.reductions.roles import Role
@@ -34,7 +34,7 @@ def select(
     measured: Any = None,
     proxy: str | list[str] | None = None,
     focus: str | list[str] | None = None,
-    method: str | Method = "spread",
+    method: MethodLike = "spread",
     seed: int = 0,
     main_effects: bool = False,
     where: Any = None,

@@ -79,7 +79,9 @@ class Selection:
         dropped = [f"Dropped: {counts.passing.reasons}."] if counts.passing.dropped else []
         new = len(self.new_rows)
         beside = f", beside {len(self) - new:,} measured earlier" if self.earlier else ""
-        head = f"{self.method} chose {new:,} of {counts.read:,} rows{beside}."
+        used = len(self.design_rows)
+        repeats = f", of which {used:,} are distinct" if used < len(self) else ""
+        head = f"{self.method} chose {new:,} of {counts.read:,} rows{repeats}{beside}."
         where = [str(self.problem.where)] if self.problem.where else []
         return " ".join([head, *where, *dropped, *self.notes])
 

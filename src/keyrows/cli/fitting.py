@@ -9,6 +9,7 @@ import keyrows as kr
 from keyrows.cli import options as o
 from keyrows.cli.data_flags import with_data_flags
 from keyrows.cli.output import draw, show_json
+from keyrows.cli.own_methods import method_named
 
 
 @with_data_flags()
@@ -23,7 +24,7 @@ def fit(
     focus: Annotated[list[str] | None, Option(hidden=True)] = None,  # refused, with advice
     method: Annotated[
         str | None,
-        Option(help=f"{o.METHOD_NAMES}.  [default: spread for least squares, else influence]"),
+        Option(help=f"{o.METHOD_HELP}  [default: spread for least squares, else influence]"),
     ] = None,
     seed: o.Seed = 0,
     refine: Annotated[
@@ -63,7 +64,7 @@ def fit(
         data,
         formula,
         k,
-        method=method,
+        method=method_named(method),
         seed=seed,
         family=family,
         quantile=quantile,

@@ -9,6 +9,7 @@ import keyrows as kr
 from keyrows.cli import options as o
 from keyrows.cli.data_flags import with_data_flags
 from keyrows.cli.output import draw, say, show
+from keyrows.cli.own_methods import method_named
 from keyrows.errors import OptionError
 
 Predictors = Annotated[
@@ -27,7 +28,7 @@ def select(
     focus: o.Focus = None,
     family: o.Family = "gaussian",
     quantile: o.Quantile = None,
-    method: Annotated[str, Option(help=f"{o.METHOD_NAMES}.")] = "spread",
+    method: Annotated[str, Option(help=o.METHOD_HELP)] = "spread",
     seed: o.Seed = 0,
     output: o.Output = None,
     overwrite: o.Overwrite = False,
@@ -56,7 +57,7 @@ def select(
         focus=focus or None,
         family=family,
         quantile=quantile,
-        method=method,
+        method=method_named(method),
         seed=seed,
         main_effects=main_effects,
         **options,
@@ -116,7 +117,7 @@ def plan(
         proxy=proxy,
         focus=focus or None,
         family=family,
-        method=method,
+        method=method_named(method),
         seed=seed,
         **options,
     )

@@ -11,6 +11,7 @@ METHOD_NAMES = (
     "spread, influence, ssda, iboss, iboss-independent, optimal, levss, oss, uniform, lev, slev, "
     "bfslev, osmac or rbis"
 )
+METHOD_HELP = f"{METHOD_NAMES}; or your own, as module:function."
 
 Data = Annotated[
     list[str],

@@ -9,6 +9,7 @@ import keyrows as kr
 from keyrows.cli import options as o
 from keyrows.cli.data_flags import with_data_flags
 from keyrows.cli.output import draw, say, show
+from keyrows.cli.own_methods import methods_named
 from keyrows.cli.simulation_flags import files_in, simulation_of, with_simulation_flags
 from keyrows.errors import OptionError
 
@@ -32,7 +33,7 @@ def compare(
     quantile: o.Quantile = None,
     method: Annotated[
         list[str] | None,
-        Option(help=f"{o.METHOD_NAMES}. Repeatable.  [default: all that suit the model]"),
+        Option(help=f"{o.METHOD_HELP} Repeatable.  [default: all that suit the model]"),
     ] = None,
     repeats: Annotated[int, Option(help="Runs of each method at each k.")] = 10,
     seed: o.Seed = 0,
@@ -72,7 +73,7 @@ def compare(
         k or 1000,
         family=family,
         quantile=quantile,
-        methods=[name.strip() for names in method for name in names.split(",")] if method else None,
+        methods=methods_named(method),
         repeats=repeats,
         seed=seed,
         precision=precision,

@@ -15,7 +15,7 @@ from keyrows.measuring.pilot import Pilot
 from keyrows.measuring.sizes import Sizes
 from keyrows.measuring.study import Study
 from keyrows.methods import Method, Optimal
-from keyrows.methods.choosing import choose_sample
+from keyrows.methods.choosing import choose_rows
 from keyrows.methods.pool import Pool, draw_pool, pool_size
 from keyrows.methods.spread import Spread, second_phase
 from keyrows.models.glm import GLM
@@ -101,7 +101,7 @@ def next_rows(study: Study, method: Method, k: int, seed: int) -> Rows:
         return Round.of(study, method, k, seed).draw(k, seed)
     table, held = study.long, study.counted_on
     if held is None or study.chosen is None:
-        return table.rows_of(choose_sample(table, k, method, seed))
+        return choose_rows(table, k, method, seed).rows
     assert isinstance(method, Optimal)
     _require_rows_left(study)
     held = held.without(Role.SELECTION)

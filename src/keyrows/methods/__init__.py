@@ -1,7 +1,11 @@
-"""The ways to choose rows. Pass one by name, or as one of these objects to set its options."""
+"""The ways to choose rows. Pass one by name, or as one of these objects to set its options.
+
+A function f(X, k, seed), or a subclass of `Method`, is a method of your own.
+"""
 
 from keyrows.errors import OptionError, suggestion
-from keyrows.methods.base import Method
+from keyrows.methods.base import Chosen, Method
+from keyrows.methods.function import Chooser, Function
 from keyrows.methods.iboss import IBOSS, RBIS
 from keyrows.methods.influence import Influence
 from keyrows.methods.leverage import BFSLev, Lev, SLev
@@ -21,6 +25,7 @@ __all__ = [
     "RBIS",
     "SSDA",
     "BFSLev",
+    "Chosen",
     "Influence",
     "Lev",
     "LevSS",
@@ -48,11 +53,49 @@ METHODS: dict[str, Method] = {
     "oss": OSS(),
 }
 
+_KEPT_NAMES = {*METHODS, "exact", "refine", "measured"}  # each says how to treat a result
 
-def resolve(method: str | Method | None) -> Method:
+MethodLike = str | Method | Chooser
+
+
+def resolve(method: MethodLike | None, label: str | None = None) -> Method:
+    """The method that an argument stands for. A function takes the `label` as its name."""
     if isinstance(method, Method):
         return method
+    if isinstance(method, type) and issubclass(method, Method):
+        raise OptionError(f"Give the method as an object, with brackets: {method.__name__}().")
+    if callable(method):
+        return Function.of(method, label)
     name = "spread" if method is None else str(method)
     if name.lower() not in METHODS:
-        raise OptionError(f"There is no method {name!r}. {suggestion(name, METHODS)}")
+        advice = "Give the function itself." if ":" in name else suggestion(name, METHODS)
+        raise OptionError(f"There is no method {name!r}. {advice}")
     return METHODS[name.lower()]
+
+
+def is_built_in(method: Method) -> bool:
+    return any(type(method) is type(own) for own in METHODS.values())
+
+
+def name_of(method: Method) -> str:
+    """Its name in results and files, where another's method must not pass for one of ours.
+
+    The name starts with a letter, so that a spreadsheet takes it for text.
+    """
+    name = " ".join(str(method.name).split())
+    if is_built_in(method) or (name[:1].isalpha() and name not in _KEPT_NAMES):
+        return name
+    return f"own {name}".strip()
+
+
+def labelled(methods: list[Method]) -> dict[str, Method]:
+    """Each method once, under its name or else its options. Namesakes are numbered."""
+    found: dict[str, Method] = {}
+    for method in methods:
+        shows_options = type(method).__repr__ is not object.__repr__
+        by_name = method == METHODS.get(method.name) or isinstance(method, Function)
+        first = label = name_of(method) if by_name or not shows_options else repr(method)
+        number = 1
+        while found.setdefault(label, method) != method:
+            label = f"{first} {(number := number + 1)}"
+    return found

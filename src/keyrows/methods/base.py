@@ -11,12 +11,12 @@ from keyrows.table.table import Table
 
 
 class Chosen(NamedTuple):
-    rows: Ints  # ascending; a row that was drawn twice is there twice
-    weights: Floats | None = None
+    rows: Ints  # their numbers in the table; a row that was drawn twice is there twice
+    weights: Floats | None = None  # for each of them, one over its chance
 
 
 class Method(ABC):
-    random: ClassVar[bool] = False  # a probability sample: it has weights, and sandwich errors
+    random: ClassVar[bool] = False  # a probability sample, which must have weights
     uses_response: ClassVar[bool] = False
 
     @property
@@ -30,12 +30,19 @@ class Method(ABC):
 
     @property
     def takes_extremes(self) -> bool:
-        """Whether its fit is right only if the model holds at the rows that it takes."""
+        """Whether its fit is right only if the model holds at the rows that it takes.
+
+        Weights overrule this, if it turns out to return them.
+        """
         return not (self.random or self.uses_response)
 
     @abstractmethod
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
         """At most k usable rows. The table may turn out to have fewer than k."""
+
+    def most_rows(self, table: Table, k: int) -> int:
+        """How many rows it may return, for a method that rounds k up."""
+        return k
 
     def note(self, table: Table, k: int) -> str | None:
         """A sentence for the summary, if there is something to say of how the rows were chosen."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from keyrows.arrays import Floats, Ints
+from keyrows.errors import DataError
 from keyrows.hashing import stream
 from keyrows.methods.base import Chosen, Method
 from keyrows.reductions.block import Block
@@ -46,6 +47,9 @@ class IBOSS(Method):
             return Chosen(table.scan(_WeightedTails(quotas, ties, center)).numbers())
         return Chosen(_scan(table, quotas, ties).numbers())
 
+    def most_rows(self, table: Table, k: int) -> int:
+        return int(_equal_quotas(table, k).sum()) if self.independent else k
+
 
 @dataclass(frozen=True)
 class RBIS(Method):
@@ -58,7 +62,13 @@ class RBIS(Method):
 
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
         zeros = np.zeros(table.width)
-        return Chosen(_independent_tails(table, k, stream(seed, "ties"), zeros, ratios=True))
+        rows = _independent_tails(table, k, stream(seed, "ties"), zeros, ratios=True)
+        if not len(rows):
+            raise DataError("rbis found no row to take: every predictor is zero.")
+        return Chosen(rows)
+
+    def most_rows(self, table: Table, k: int) -> int:
+        return int(_equal_quotas(table, k).sum())
 
 
 def _scan(table: Table, quotas: Ints, ties: int) -> Taken:
@@ -77,8 +87,12 @@ def _scan(table: Table, quotas: Ints, ties: int) -> Taken:
     return table.scan(ExclusiveTails(quotas, ties))
 
 
+def _equal_quotas(table: Table, k: int) -> Ints:
+    return np.full(2 * table.width, -(-k // (2 * table.width)))
+
+
 def _independent_tails(table: Table, k: int, ties: int, center: Floats, ratios: bool) -> Ints:
-    quotas = np.full(2 * table.width, -(-k // (2 * table.width)))
+    quotas = _equal_quotas(table, k)
     owners = table.scan(IndependentTails(quotas, ties, Center(center, 0.0), ratios)).owners
     return np.unique(owners[owners >= 0])
 

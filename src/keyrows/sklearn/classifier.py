@@ -9,7 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from keyrows.arrays import Array, Floats, Mask
 from keyrows.errors import DataError
-from keyrows.methods import Method
+from keyrows.methods import MethodLike
 from keyrows.sklearn.arguments import validated
 from keyrows.sklearn.linear import SubdataEstimator
 
@@ -31,7 +31,7 @@ class SubdataClassifier(ClassifierMixin, SubdataEstimator):
         self,
         k: int | None = 1000,
         *,
-        method: str | Method | None = None,
+        method: MethodLike | None = None,
         fit_intercept: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,

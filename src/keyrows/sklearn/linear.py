@@ -15,7 +15,7 @@ from keyrows.api.prediction import Predictor, predict
 from keyrows.arrays import Array, Floats
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import DataError, RankError, warn
-from keyrows.methods import Method
+from keyrows.methods import MethodLike
 from keyrows.models.glm import GLM
 from keyrows.models.least_squares import LEAST_SQUARES
 from keyrows.plane import Plane
@@ -27,7 +27,7 @@ class SubdataEstimator(BaseEstimator):
     """A model with a linear predictor, fitted on k rows."""
 
     k: int | None
-    method: str | Method | None
+    method: MethodLike | None
     fit_intercept: bool
     random_state: Any
     n_jobs: int | None

@@ -5,7 +5,7 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 
 from keyrows.arrays import Floats
-from keyrows.methods import Method
+from keyrows.methods import MethodLike
 from keyrows.sklearn.arguments import validated
 from keyrows.sklearn.linear import SubdataEstimator
 
@@ -29,7 +29,7 @@ class SubdataRegressor(RegressorMixin, SubdataEstimator):
         *,
         family: str = "gaussian",
         quantile: float | None = None,
-        method: str | Method | None = None,
+        method: MethodLike | None = None,
         refine: bool = False,
         fit_intercept: bool = True,
         random_state: Any = 0,

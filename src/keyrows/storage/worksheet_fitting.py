@@ -62,6 +62,15 @@ class Worksheet:
     def draw(self) -> Draw | None:
         return self.lines.draw if self.lines else None
 
+    @property
+    def is_unweighted(self) -> bool:
+        """Whether it shows that its method gave no weights. The table's own may still be there."""
+        if not (lines := self.lines):
+            return False
+        given = ~np.isnan(lines.weights)
+        own = lines.sampling[given]
+        return not given.any() or bool((own != 1).any() and np.allclose(lines.weights[given], own))
+
     def has_all_levels(self, factor: str) -> bool:
         return factor in self.added or bool(self.draw and factor in self.draw.whole)
 

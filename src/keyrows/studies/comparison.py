@@ -18,7 +18,7 @@ from keyrows.api.options import DataOptions
 from keyrows.arguments import whole_number
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import FormulaError, KeyrowsWarning, OptionError
-from keyrows.methods import METHODS, OSMAC, RBIS, Method, Uniform, resolve
+from keyrows.methods import METHODS, OSMAC, RBIS, Method, MethodLike, Uniform, labelled, resolve
 from keyrows.models.base import Model
 from keyrows.models.glm import GLM
 from keyrows.models.least_squares import LeastSquares
@@ -34,7 +34,7 @@ from keyrows.studies.trials import EXACT, Run, Trial
 
 __all__ = ["Comparison", "compare"]
 
-Methods = str | Method | Iterable[str | Method] | Mapping[str, str | Method] | None
+Methods = MethodLike | Iterable[MethodLike] | Mapping[str, MethodLike] | None
 
 
 @serial_blas()
@@ -70,8 +70,8 @@ def compare(
         formula: Or the values of the response. A simulation's default is all its terms.
         k: One number of rows, or several.
         family, quantile: The model, as for `fit`. A simulation's default is its own family.
-        methods: Names or objects from `keyrows.methods`, or a dict of them by label. The default
-            is all that suit the model.
+        methods: Names or objects from `keyrows.methods`, or your own functions f(X, k, seed), or a
+            dict of any of these by label. The default is all that suit the model.
         repeats: Runs of each method at each k, with the seeds `seed`, `seed` + 1, and so on.
         precision: The excess error for which the advice finds a k. 0.01 is 1%.
         efficiency: False skips D-efficiency, which costs one run of "optimal" a table and k.
@@ -201,11 +201,10 @@ def _entrants(methods: Any, model: Model) -> dict[str, Method]:
     if methods is None:
         return {name: method for name, method in METHODS.items() if _suits(method, model)}
     if isinstance(methods, Mapping):
-        entrants = {str(label): resolve(method) for label, method in methods.items()}
+        entrants = {str(label): resolve(own, str(label)) for label, own in methods.items()}
         if EXACT in entrants or entrants.get("uniform", Uniform()) != Uniform():
             raise OptionError("The labels 'exact' and 'uniform' are kept for the two baselines.")
     else:
         given = methods if np.iterable(methods) and not isinstance(methods, str) else [methods]
-        resolved = [resolve(method) for method in given if method != EXACT]
-        entrants = {m.name if m == METHODS.get(m.name) else repr(m): m for m in resolved}
+        entrants = labelled([resolve(method) for method in given if method != EXACT])
     return entrants | {"uniform": Uniform()}

@@ -78,7 +78,17 @@ class Comparison:
         if self.model != LEAST_SQUARES:
             name = f"quantile {self._quantile:g}" if self._quantile else self.model.name
             facts["Model"] = f"{name}; the excess error is the excess {self._loss}"
-        header = ["", "k", "ms", "excess error", "slope error", "coverage", "D-eff.", "lost rank"]
+        header = [
+            "",
+            "k",
+            "rows used",
+            "ms",
+            "excess error",
+            "slope error",
+            "coverage",
+            "D-eff.",
+            "lost rank",
+        ]
         ranked = table.assign(last=table.method == EXACT).sort_values(["last", "k", "excess_error"])
         cells = [_cells(row) for row in ranked.itertuples()]
         optional = {"separated": isinstance(self.model, GLM), "one_cluster": any(table.one_cluster)}
@@ -166,6 +176,7 @@ def _cells(row: Any) -> list[str]:
     return [
         row.method,
         f"{row.k:,}",
+        f"{row.rows:,.0f}",
         f"{1000 * row.seconds:,.1f}",
         figure("excess_error", percent),
         figure("slope_error", "{:.3g}".format),

@@ -10,6 +10,7 @@ from keyrows.api.fit_result import Fit
 from keyrows.api.selection import Selection
 from keyrows.inference.cluster_errors import OneClusterError
 from keyrows.methods import Method
+from keyrows.methods.function import CalledOnce, Function
 from keyrows.methods.rank import lost_terms
 from keyrows.plane import Plane
 from keyrows.studies import fallback
@@ -68,6 +69,8 @@ class Trial:
         }
 
     def on_sample(self, label: str, method: Method, k: int, seed: int) -> Run:
+        if isinstance(method, Function):  # rows that `fit` refuses are asked for again below
+            method = CalledOnce(method.function, method.label)
         result, seconds = self._call.on_sample(method, k, seed)
         run: Run = {"method": label, "k": k, "seed": seed, "seconds": seconds}
         if isinstance(result, Fit):
@@ -82,6 +85,9 @@ class Trial:
             selection = choice.make(self.problem, self._table)
             refusal = self._reason_for(result, selection)
             plane = self._fallback(refusal, selection, method)
+        note = method.note(self._table, k)
+        if note and note in selection.notes and note not in self.notes:
+            self.notes.append(note)
         information = self._information.of(selection, full_rank=refusal != "lost_rank")
         return run | _flags(refusal) | self._target.errors(plane) | information
 
@@ -95,7 +101,8 @@ class Trial:
         """Coefficients to score, for rows that `fit` refuses."""
         table, model, rows = self._table, self._call.model, selection.design_rows
         if refusal == "lost_rank":
-            return fallback.minimum_norm(table, model, rows, method.takes_extremes)
+            took_extremes = method.takes_extremes and selection.weights is None
+            return fallback.minimum_norm(table, model, rows, took_extremes)
         if refusal == "separated":
             return fallback.shrunk(table.of(rows), model)
         return model.solve(table.of(rows)).plane  # one cluster spoils only the standard errors
