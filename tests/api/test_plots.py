@@ -1,11 +1,14 @@
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
+from matplotlib.image import imread
 
 import keyrows as kr
 from keyrows.api import plots
@@ -76,14 +79,98 @@ def test_votes_show_the_cut_and_what_the_confirmation_changed(frame):
     assert axes.lines[0].get_ydata()[0] == found.cut
 
 
-def test_a_comparison_against_time_and_k(frame):
-    result = kr.compare(frame, "y ~ a", k=[20, 40], methods={"_mine": "lev"}, repeats=2)
-    figure, own = result.plot("slope_error"), result.table.query("method == '_mine'")
-    for axes, x in zip(figure.axes, ("seconds", "k"), strict=True):
+def test_discrete_columns_are_jittered_and_a_row_keeps_its_place(frame):
+    table = frame.assign(grade=np.arange(len(frame)) % 5)[:3000]
+    picked = kr.select(table, 200, formula="~ flag + grade", method="iboss")
+    axes = picked.plot().axes[0]
+    behind, chosen = (np.asarray(dots.get_offsets()) for dots in axes.collections)
+    assert len(np.unique(behind, axis=0)) == 3000
+    np.testing.assert_array_equal(behind.round(), table[["grade", "flag"]])
+    np.testing.assert_array_equal(chosen, behind[picked.rows])
+    assert (axes.get_xlabel(), list(axes.get_yticks())) == ("grade (jittered)", [0, 1])
+    residuals = kr.fit(table, "y ~ flag").plot("residuals").axes[0].collections[0].get_offsets()
+    assert len(np.unique(residuals[:, 0])) == 3000
+
+
+@pytest.fixture(scope="module")
+def compared(frame):
+    return kr.compare(frame, "y ~ a", k=[20, 35, 1200], methods={"_mine": "lev"}, repeats=2)
+
+
+def legend_of(figure):
+    return [text.get_text() for text in figure.legends[0].texts]
+
+
+def test_a_comparison_is_drawn_against_time_only_if_asked(compared):
+    figure, own = compared.plot("slope_error", time=True), compared.table.query("method == '_mine'")
+    for axes, x in zip(figure.axes, ("k", "seconds"), strict=True):
         np.testing.assert_array_equal(axes.lines[0].get_xydata(), own[[x, "slope_error"]])
-    assert [text.get_text() for text in figure.legends[0].texts] == ["_mine", "uniform", "exact"]
+    assert legend_of(figure) == ["_mine", "uniform", "exact"]
+    (axes,) = compared.plot("intercept_error").axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["20", "35", "1,200"]
+    assert legend_of(axes.figure) == ["_mine", "uniform"]
     with pytest.raises(kr.OptionError, match="Did you mean 'coverage'"):
-        result.plot("coverge")
+        compared.plot("coverge")
+
+
+def test_one_k_gives_a_ranking(frame):
+    result = kr.compare(frame, "y ~ a + b", k=30, methods=["ssda", "lev"], repeats=2)
+    (axes,), ranked = result.plot().axes, result.table[:-1].sort_values("excess_error")
+    assert [label.get_text() for label in axes.get_yticklabels()] == list(ranked.method)
+    drawn = [line.get_xydata()[0] for line in axes.lines]
+    np.testing.assert_array_equal(drawn, np.column_stack([ranked.excess_error, range(3)]))
+
+
+@pytest.mark.parametrize("values", [(0.99, 1.0), (0.94, 0.96), (0.2, 0.3)])
+def test_coverage_has_its_line_and_a_range_that_shows_it(values):
+    table = pd.DataFrame({"method": "lev", "k": [10, 20], "coverage": values})
+    figure = plots.comparison(table, "coverage")
+    (axes,), lowest = figure.axes, min(0.9, *values)
+    assert list(axes.lines[-1].get_ydata()) == [0.95, 0.95]
+    assert lowest - 0.04 < axes.get_ylim()[0] < lowest < 1 < axes.get_ylim()[1] < 1.04
+    assert legend_of(figure) == ["lev", "nominal 95%"]
+
+
+def test_every_marker_is_distinct_and_in_the_legend_and_labels_are_plain():
+    names = [*kr.methods.METHODS, "exact"]
+    errors = np.geomspace(0.1, 500, len(names))
+    table = pd.DataFrame({"method": names, "k": 9, "seconds": 1.0, "excess_error": errors})
+    figure = plots.comparison(table.assign(lost_rank=errors > 200), "excess_error", time=True)
+    keys = [(own.get_marker(), own.get_color()) for own in figure.legends[0].legend_handles]
+    assert legend_of(figure) == [*names, "fit refused most samples"]
+    assert len({marker for marker, _ in keys[:-1]}) == len(names)
+    assert {(own.get_marker(), own.get_color()) for own in figure.axes[1].lines} == set(keys[:-1])
+    assert {"1,000%", "10,000%"} <= {own.get_text() for own in figure.axes[1].get_yticklabels()}
+
+
+@pytest.mark.filterwarnings("ignore:The measured rows have no weights")
+def test_every_plot_can_be_drawn_on_the_users_axes(frame, compared):
+    fit, measured = kr.fit(frame, "y ~ a + b", 100), frame[["y"]][:200].assign(_row=range(200))
+    plotters = [
+        fit.plot,
+        partial(fit.plot, "residuals"),
+        partial(kr.fit(frame.drop(columns="y"), "y ~ a", measured=measured).plot, "residuals"),
+        fit.selection.plot,
+        kr.screen(frame, "y ~ .", subsample_size=100).plot,
+        kr.plan(frame, "~ a + b", k=[50, 100], sd=1).plot,
+        compared.plot,
+        partial(plots.curves, [plots.Panel(compared.table, "k", "rows")]),
+    ]
+    for plot in plotters:
+        figure = Figure()
+        own, other = figure.subfigures(1, 2)[0].subplots(2)
+        assert plot(ax=own) is figure
+        assert own.has_data()
+        assert not (other.has_data() or figure.legends or figure.texts)
+        assert figure.axes == [own, other]
+        assert bool(own.get_legend()) == (plot != fit.plot)
+    pair = Figure().subplots(1, 2)
+    plots.chosen_rows([fit.selection] * 2, ax=pair)
+    assert all(axes.has_data() for axes in pair)
+    with pytest.raises(kr.OptionError, match="has 2 panel"):
+        compared.plot(time=True, ax=pair[0])
+    with pytest.raises(kr.OptionError, match="must be a Matplotlib Axes"):
+        fit.plot(ax=Figure())
 
 
 def test_names_stay_text(frame, tmp_path):
@@ -100,7 +187,8 @@ def test_names_stay_text(frame, tmp_path):
 def test_a_picture_is_written_whole_or_not_at_all(frame, tmp_path):
     figure, path = kr.fit(frame, "y ~ a").plot(), tmp_path / "plot.png"
     plots.save(figure, path)
-    assert path.read_bytes() == figure._repr_png_()
+    assert path.read_bytes().startswith(b"\x89PNG")
+    assert imread(path).shape[1] == 200 * figure.get_figwidth()
     with pytest.raises(kr.FileError, match="one of the inputs"):
         plots.save(plots.drawn_from(kr.fit(frame, "y ~ a").plot(), Inputs((str(path),))), path)
     before = path.read_bytes()
@@ -119,7 +207,7 @@ assert "matplotlib" not in sys.modules
 import matplotlib
 before = repr(dict.items(matplotlib.rcParams))
 table = pandas.DataFrame({"method": ["ssda"], "k": [9], "seconds": [1.0], "slope_error": [2.0]})
-plots.race(table, "slope_error")._repr_png_()
+plots.comparison(table, "slope_error")._repr_png_()
 print(repr(dict.items(matplotlib.rcParams)) == before, "matplotlib.pyplot" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

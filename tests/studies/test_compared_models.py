@@ -68,7 +68,7 @@ def test_the_excess_error_of_a_quantile_is_its_excess_loss():
     )
     assert result.runs.excess_error[0] == pytest.approx(sampled / least - 1)
     assert result.to_dict()["quantile"] == 0.8
-    assert result.plot().axes[0].get_ylabel() == "excess quantile loss"
+    assert result.plot().axes[0].get_xlabel() == "excess quantile loss"
 
 
 def test_labels_in_a_file_are_scored_as_zeros_and_ones(tmp_path, small_blocks):

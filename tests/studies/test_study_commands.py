@@ -30,7 +30,7 @@ def test_simulate_then_compare(run, tmp_path):
 
     shown = run(
         "compare t.parquet -f 'y ~ .' -k 40 -k 80 --method ssda,lev --repeats 2 --seed 3 --json "
-        "-o out.csv --plot out.png"
+        "-o out.csv --plot out.png --plot-time"
     )
     expected = kr.compare(table, "y ~ .", [40, 80], methods=["ssda", "lev"], repeats=2, seed=3)
     for result in (pd.DataFrame(json.loads(shown)["table"]), pd.read_csv("out.csv")):
@@ -111,6 +111,7 @@ def test_the_flags_of_the_model(run):
         ("compare t.csv -f 'y ~ .' --outliers 0.1", "--outliers describes a simulation"),
         ("simulate -n 9 -p 2 -o t.csv --covariance-file absent.csv", "Cannot read absent.csv"),
         ("simulate -n 9 -p 2 -o t.csv --covariance-file a --covariance independent", "not both"),
+        ("compare -n 100 -p 2 --plot-time", "needs --plot"),
         ("reproduce paper -o out", "There is no study"),
     ],
 )

@@ -26,6 +26,8 @@ from keyrows.storage.worksheet_guard import write_results
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from keyrows.api.plots.canvas import Ax
+
 _PLOTS = ("coefficients", "residuals")
 
 
@@ -100,20 +102,21 @@ class Fit(Tabulated):
         options = DataOptions(weights=weights, text=text, threads=threads)
         prediction.predict_to(predictor, path, data, keep, options, self._inputs, overwrite)
 
-    def plot(self, kind: str = "coefficients", alpha: float = 0.05) -> Figure:
+    def plot(self, kind: str = "coefficients", alpha: float = 0.05, *, ax: Ax = None) -> Figure:
         """The "coefficients" with their intervals, or the "residuals" against the fitted values."""
         if kind not in _PLOTS:
             raise OptionError(f"There is no plot {kind!r}. {suggestion(str(kind), _PLOTS)}")
         if kind == "coefficients":
             title = f"{self.method} fit on {self.nobs:,} rows"
             terms, intercept = self.coefficients(alpha), self.design.formula.intercept
-            figure = plots.coefficients(terms, intercept, alpha, title)
+            figure = plots.coefficients(terms, intercept, alpha, title, ax)
             return plots.drawn_from(figure, self._inputs)
         if self.problem is None:
             raise OptionError("A saved model holds no rows, so it has no residuals to draw.")
         used = self.selection.sample if self.selection and self.method != "refine" else None
         with self.problem.source.unchanged():
-            return plots.drawn_from(plots.residuals(self, self.problem.table, used), self._inputs)
+            figure = plots.residuals(self, self.problem.table, used, ax)
+        return plots.drawn_from(figure, self._inputs)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model as JSON, which holds no rows of data."""

@@ -22,6 +22,8 @@ from keyrows.table.table import Table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from keyrows.api.plots.canvas import Ax
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MeasuredFit(Fit):
@@ -30,12 +32,10 @@ class MeasuredFit(Fit):
     measured: Table = field(kw_only=True)
     inputs: Inputs = field(kw_only=True)
 
-    def plot(self, kind: str = "coefficients", alpha: float = 0.05) -> Figure:
+    def plot(self, kind: str = "coefficients", alpha: float = 0.05, *, ax: Ax = None) -> Figure:
         if kind != "residuals":
-            return super().plot(kind, alpha)
-        figure = plots.residuals(self, self.measured, None)
-        label = figure.legends[0].texts[0]
-        label.set_text(label.get_text().replace("rows", "measured rows"))
+            return super().plot(kind, alpha, ax=ax)
+        figure = plots.residuals(self, self.measured, None, ax, "measured rows")
         return plots.drawn_from(figure, self.inputs)
 
     @property

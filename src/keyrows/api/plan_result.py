@@ -12,7 +12,6 @@ import pandas as pd
 import pyarrow as pa
 
 from keyrows.api import plots
-from keyrows.api.plots.plans import expected_errors
 from keyrows.api.report import Report
 from keyrows.errors import listing
 from keyrows.plain import plain
@@ -21,6 +20,8 @@ from keyrows.storage.worksheet_guard import write_results
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from keyrows.api.plots.canvas import Ax
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,9 +95,9 @@ class Plan:
         table = pa.Table.from_pandas(self.table, preserve_index=False)
         write_results(path, [table], self.inputs, overwrite)
 
-    def plot(self) -> Figure:
+    def plot(self, *, ax: Ax = None) -> Figure:
         """A panel for each coefficient: its standard error against k, and any wanted precision."""
-        figure = expected_errors(self.table, self.needed, self.focus, self.measured)
+        figure = plots.expected_errors(self.table, self.needed, self.focus, self.measured, ax)
         return plots.drawn_from(figure, self.inputs)
 
     def __repr__(self) -> str:

@@ -30,6 +30,8 @@ from keyrows.sources.text_format import TextFormat
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from keyrows.api.plots.canvas import Ax
+
 _TRIAL_SUBSAMPLES = 10
 
 
@@ -98,9 +100,9 @@ class Screening:
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
-    def plot(self) -> Figure:
+    def plot(self, *, ax: Ax = None) -> Figure:
         """The votes, with the cut and what the confirmation changed."""
-        figure = plots.votes(self.votes, self.g, self.cut, self.by_votes, self.kept)
+        figure = plots.votes(self.votes, self.g, self.cut, self.by_votes, self.kept, ax)
         return plots.drawn_from(figure, self.inputs)
 
 

@@ -28,6 +28,8 @@ from keyrows.table.sample import Sample
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from keyrows.api.plots.canvas import Ax
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection:
@@ -131,6 +133,6 @@ class Selection:
         with self.problem.unchanged(self.design_rows):
             return efficiency(self.problem.table, self.sample.rows, self.k, self.seed)
 
-    def plot(self, x: str | None = None, y: str | None = None) -> Figure:
+    def plot(self, x: str | None = None, y: str | None = None, *, ax: Ax = None) -> Figure:
         """The chosen rows over a random sample of the rest, in two design columns."""
-        return plots.chosen_rows([self], x, y)
+        return plots.chosen_rows([self], x, y, ax=ax)

@@ -47,6 +47,9 @@ def compare(
     plot: Annotated[
         str | None, Option(metavar="FILE", help="Draw each method's excess error.")
     ] = None,
+    plot_time: Annotated[
+        bool, Option("--plot-time", help="Add a panel of error against time to the plot.")
+    ] = False,
     overwrite: o.Overwrite = False,
     efficiency: Annotated[bool, Option(help="Also measure each sample's D-efficiency.")] = True,
     n: Annotated[int | None, Option("-n", help="Simulate tables of this many rows.")] = None,
@@ -65,6 +68,8 @@ def compare(
 
     Uniform sampling and the exact fit always take part.
     """
+    if plot_time and not plot:
+        raise OptionError("--plot-time adds a panel to the plot, so it needs --plot FILE.")
     source = _source(data, n, p, described, family)
     o.check_destinations(data or files_in(described), overwrite, table=output, plot=plot)
     result = kr.compare(
@@ -84,7 +89,7 @@ def compare(
     )
     if output:
         result.write(output, overwrite=overwrite)
-    draw(result, plot, overwrite)
+    draw(result, plot, overwrite, time=plot_time)
     show(result, as_json)
 
 

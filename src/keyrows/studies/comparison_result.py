@@ -31,6 +31,8 @@ from keyrows.studies.trials import EXACT, REFUSALS
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from keyrows.api.plots.canvas import Ax
+
 _ERRORS = ["excess_error", "prediction_error", "slope_error", "intercept_error"]
 _MEASURES = ["seconds", *_ERRORS, "coverage", "efficiency", "log_det"]
 _COUNTS = ["rows", *REFUSALS, "failed_check"]
@@ -119,9 +121,13 @@ class Comparison:
         table = pa.Table.from_pandas(self.table, preserve_index=False)
         write_results(path, [table], self.inputs, overwrite)
 
-    def plot(self, measure: str = "excess_error") -> Figure:
-        """A column of the table against time, and against k."""
-        return plots.drawn_from(plots.race(self.table, measure, self._loss), self.inputs)
+    def plot(self, measure: str = "excess_error", *, time: bool = False, ax: Ax = None) -> Figure:
+        """A column of the table for each method and k. `time` adds a panel of it against time."""
+        table = self.table.copy()
+        if not self.has_truth:  # they are only rounding, which would stretch a logarithmic axis
+            table.loc[table.method == EXACT, _ERRORS] = 0.0
+        figure = plots.comparison(table, measure, self._loss, time=bool(time), ax=ax)
+        return plots.drawn_from(figure, self.inputs)
 
     @property
     def _quantile(self) -> float | None:

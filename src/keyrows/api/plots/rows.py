@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from keyrows.api.plots.canvas import GREY, drawn_from, literal, panels, styles
+from keyrows.api.plots.canvas import BLUE, GREY, Ax, canvas, literal
+from keyrows.api.plots.saving import drawn_from
+from keyrows.api.plots.scatter import DOTS, Jitter, background, background_label, levels_of
 from keyrows.api.problem import Problem
 from keyrows.arrays import Floats, Ints
 from keyrows.errors import OptionError, suggestion
-from keyrows.methods import Uniform
 from keyrows.table.sample import Sample
 from keyrows.table.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_BACKGROUND_ROWS, _BACKGROUND_CELLS = 5000, 4_000_000
 _ROW_NUMBER = "row number"
 
 
@@ -34,65 +34,64 @@ class Selected(Protocol):
 
 
 def chosen_rows(
-    selections: Sequence[Selected], x: str | None = None, y: str | None = None
+    selections: Sequence[Selected], x: str | None = None, y: str | None = None, *, ax: Ax = None
 ) -> Figure:
     """A panel for each selection from one table, in the design columns `x` and `y`.
 
-    The defaults are the first columns that are not dummies.
+    The defaults are the first columns that are not discrete.
     """
     if not selections:
         raise OptionError("There is no selection to draw.")
     with ExitStack() as checks:
         for selection in selections:
             checks.enter_context(selection.problem.source.unchanged())
-        figure = _draw(selections, x, y)
+        figure = _draw(selections, x, y, ax)
     for selection in selections:
         drawn_from(figure, selection.problem.source.inputs)
     return figure
 
 
-def _draw(selections: Sequence[Selected], x: str | None, y: str | None) -> Figure:
+def _draw(selections: Sequence[Selected], x: str | None, y: str | None, ax: Ax) -> Figure:
     table = selections[0].problem.table
     if any(each.problem.table.design.names != table.design.names for each in selections):
         raise OptionError("Selections that are drawn together must have the same formula.")
-    figure, grid = panels(len(selections), 3.2 if selections[1:] else 5.5, 3.4, 4, shared=True)
-    sample = background(table)
-    x, y = _axes(table, sample, x, y)
-    behind = _points(table, sample, x, y)
-    style = styles([selection.sample.method for selection in selections])
-    for axes, selection in zip(grid, selections, strict=True):
-        rows = np.unique(selection.sample.rows)
-        points, color = (
-            _points(selection.problem.table, rows, x, y),
-            style[selection.sample.method][0],
-        )
-        axes.scatter(*behind, s=4, color=GREY, linewidths=0, rasterized=True)
-        axes.scatter(*points, s=10, color=color, linewidths=0, rasterized=True)
-        axes.set_title(f"{selection.sample.method}: {len(rows):,} rows")
-        axes.set(xlabel=literal(x), ylabel=literal(y))
-        axes.label_outer()
-    return figure
+    behind = background(table)
+    columns = _columns(table, behind, x, y)
+    chosen = [np.unique(selection.sample.rows) for selection in selections]
+    layers = [_points(table, behind, columns)]
+    for selection, rows in zip(selections, chosen, strict=True):
+        layers.append(_points(selection.problem.table, rows, columns))
+    across, up = map(Jitter, "xy", map(levels_of, np.hstack(layers)))
+
+    width, height = (3.0, 3.4) if selections[1:] else (5.5, 4.2)
+    drawing = canvas(ax, len(selections), width, height, across=4, shared=True)
+    grey = across(layers[0][0], behind), up(layers[0][1], behind)
+    for axes, own, rows, points in zip(drawing.panels, selections, chosen, layers[1:], strict=True):
+        axes.scatter(*grey, s=7, color=GREY, label=background_label(table, behind), **DOTS)
+        blue = across(points[0], rows), up(points[1], rows)
+        axes.scatter(*blue, s=10, color=BLUE, label="chosen rows", **DOTS)
+        axes.set_title(f"{literal(own.sample.method)}: {len(rows):,} rows")
+        across.label(axes.xaxis, literal(columns[0]))
+        up.label(axes.yaxis, literal(columns[1]))
+        if drawing.is_new:
+            axes.label_outer()
+    drawing.legend(markerscale=2)
+    return drawing.figure
 
 
-def background(table: Table) -> Ints:
-    """Random usable rows: enough to show the shape of the table."""
-    size = min(_BACKGROUND_ROWS, _BACKGROUND_CELLS // (table.width + 1), table.size)
-    return Uniform().choose(table, size, seed=-1).rows  # not the seed of a selection on show
-
-
-def _axes(table: Table, sample: Ints, x: str | None, y: str | None) -> tuple[str, str]:
+def _columns(table: Table, rows: Ints, x: str | None, y: str | None) -> tuple[str, str]:
     names = table.design.names
     for name in (x, y):
         if name is not None and name not in names:
             raise OptionError(f"The design has no column {name!r}. {suggestion(str(name), names)}")
-    values = table.take(sample).x
-    two_valued = ((values == values.min(axis=0)) | (values == values.max(axis=0))).all(axis=0)
-    ranked = [names[j] for j in np.argsort(two_valued, kind="stable")]
+    levels = map(levels_of, table.take(rows).x.T)
+    counts = np.array([np.inf if own is None else len(own) for own in levels])
+    ranked = [names[j] for j in np.argsort(-counts, kind="stable")]
     spare = iter([*(name for name in ranked if name not in (x, y)), _ROW_NUMBER])
     return x or next(spare), y or next(spare)
 
 
-def _points(table: Table, rows: Ints, *columns: str) -> tuple[Floats | Ints, Floats | Ints]:
+def _points(table: Table, rows: Ints, columns: Sequence[str]) -> Floats:
+    """A row of values for each of the columns."""
     names, values = table.design.names, table.take(rows).x
-    x, y = (values[:, names.index(name)] if name in names else rows for name in columns)
-    return x, y
+    return np.array([values[:, names.index(n)] if n in names else rows for n in columns], float)
