@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Generic
 
 from keyrows.reductions.base import Reduction, State
 from keyrows.sources.base import Item, Result
@@ -69,11 +69,28 @@ def prepared(partitions: Sequence[Any], prepare: Prepare) -> Iterator[Any]:
             start += batch.size
 
 
+class Folding(Generic[State]):
+    """One run of blocks on its way into a state. It can stop between blocks, and go on later."""
+
+    def __init__(self, reduction: Reduction[State], blocks: Iterable[Any]) -> None:
+        self._reduction, self._blocks, self._seen = reduction, iter(blocks), 0
+        self.state = reduction.start()
+
+    def advance(self, stop: Callable[[State], bool] | None = None) -> bool:
+        """Add blocks until none is left, which returns True, or until `stop` says so."""
+        reduction, least = self._reduction, self._reduction.first_rows
+        for block in self._blocks:
+            while least and block.size > 2 * (height := max(self._seen, least)):
+                self.state = reduction.add(self.state, block.slice(0, height))
+                block, self._seen = block.slice(height, block.size), self._seen + height
+            self.state, self._seen = reduction.add(self.state, block), self._seen + block.size
+            if stop and stop(self.state):
+                return False
+        self.state = reduction.finish(self.state)
+        return True
+
+
 def fold(reduction: Reduction[State], blocks: Iterable[Any]) -> State:
-    state, seen = reduction.start(), 0
-    for block in blocks:
-        while reduction.first_rows and block.size > 2 * (height := max(seen, reduction.first_rows)):
-            state = reduction.add(state, block.slice(0, height))
-            block, seen = block.slice(height, block.size), seen + height
-        state, seen = reduction.add(state, block), seen + block.size
-    return reduction.finish(state)
+    folding = Folding(reduction, blocks)
+    folding.advance()
+    return folding.state

@@ -9,7 +9,8 @@ import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
@@ -23,10 +24,10 @@ class _Limits:
         self._spare_limit = ExitStack()
 
     @contextmanager
-    def hold(self) -> Iterator[None]:
+    def hold(self, threads: int) -> Iterator[None]:
         own = ExitStack()
         with self._lock:
-            self._set(own)
+            self._set(own, threads)
             first, self._holders = not self._holders, self._holders + 1
         try:
             yield
@@ -42,16 +43,24 @@ class _Limits:
                         thread.submit(self._spare_limit.close).result()
                     self._spare_thread = None
 
-    def _set(self, stack: ExitStack) -> None:
-        stack.enter_context(self._controller.limit(limits=1))
+    def _set(self, stack: ExitStack, threads: int = 1) -> None:
+        stack.enter_context(self._controller.limit(limits=threads))
 
 
 _by_process: dict[int, _Limits] = {}  # a forked process must not inherit a lock that is held
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread, in this thread and for as long as any such block is open."""
+def blas_threads(count: int) -> Iterator[None]:
+    """Hold BLAS to so many threads, in this thread and for as long as any such block is open."""
     process = os.getpid()
-    with (_by_process.get(process) or _by_process.setdefault(process, _Limits())).hold():
+    with (_by_process.get(process) or _by_process.setdefault(process, _Limits())).hold(count):
         yield
+
+
+serial_blas = partial(blas_threads, 1)
+
+
+def lent_to_blas(cores: int) -> AbstractContextManager[None]:
+    """Let BLAS use the cores that a pass leaves idle, if there is more than one."""
+    return blas_threads(cores) if cores > 1 else nullcontext()

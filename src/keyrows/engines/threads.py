@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache, reduce
+from threading import Event
 from typing import Any
 
 from keyrows import progress
-from keyrows.engines.base import Engine, Prepare, even_runs, fold, prepared
-from keyrows.engines.blas import serial_blas
+from keyrows.engines.base import Engine, Folding, Prepare, even_runs, fold, prepared
+from keyrows.engines.blas import blas_threads, lent_to_blas
+from keyrows.engines.memory import states_that_fit
 from keyrows.reductions.base import Reduction, State
 from keyrows.sources.base import Item, Result
 
 _UNEVEN = 1.2  # times a fair share, past which whole partitions are a poor way to divide the work
 _MOST_THREADS = 16  # by default: memory is saturated by then, and each thread holds a batch
-_NEVER = threading.Event()  # for work that no other thread can stop
 _sharing = threading.local()  # whether this thread is one of a set that keeps every core busy
 
 
@@ -27,9 +29,10 @@ class Threads(Engine):
     def __init__(self, count: int | None = None) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self.count = count or min(cores or 1, _MOST_THREADS)
+        self.cores = min(self.count, cores or 1)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        return self._share(lambda item, _: function(item), items)
+        return self._share(function, items, Event())
 
     def worth(self, size: int, width: int) -> int:
         return 1 if getattr(_sharing, "active", False) else super().worth(size, width)
@@ -38,11 +41,15 @@ class Threads(Engine):
         self, reduction: Reduction[State], partitions: Sequence[Any], prepare: Prepare, width: int
     ) -> State:
         size = sum(partition.size for partition in partitions)
-        count = self.worth(size, width)
-        runs = even_runs(partitions, size, count)
-        with progress.task(reduction.label, size) as advance:
+        count = wanted = self.worth(size, width)
+        if wanted > 1:
+            count = min(wanted, states_that_fit(reduction.start()))
+        runs, stopped = even_runs(partitions, size, count), Event()
+        # With several callers, OpenBLAS gives its threads to one at a time, so it gets every core.
+        blas = self.cores if count < wanted else 1
+        with progress.task(reduction.label, size) as advance, lent_to_blas(blas):
 
-            def blocks(run: Sequence[Any], stopped: threading.Event) -> Iterator[Any]:
+            def blocks(run: Sequence[Any]) -> Iterator[Any]:
                 for block in prepared(run, prepare):
                     if stopped.is_set():
                         return
@@ -51,38 +58,73 @@ class Threads(Engine):
 
             longest = max(sum(partition.size for partition in run) for run in runs)
             if count > 1 and longest > _UNEVEN * size / count and reduction.any_order:
-                states = self._in_slices(reduction, _ahead(blocks(partitions, _NEVER)))
-            elif count > 1 and len(runs) == 1:
-                states = [fold(reduction, _ahead(blocks(partitions, _NEVER)))]
-            else:
-                states = self._share(lambda run, stop: fold(reduction, blocks(run, stop)), runs)
-        return reduce(reduction.merge, states)
+                return self._in_slices(reduction, _ahead(blocks(partitions)), count, blas)
+            if len(runs) == 1:
+                own = blocks(runs[0])
+                return fold(reduction, _ahead(own) if wanted > 1 else own)
+            return self._in_runs(reduction, list(map(blocks, runs)), stopped, blas)
 
-    def _in_slices(self, reduction: Reduction[State], blocks: Iterator[Any]) -> list[State]:
+    def _in_runs(
+        self, reduction: Reduction[State], runs: list[Iterator[Any]], stopped: Event, blas: int
+    ) -> State:
+        """A thread for each run. A state that outgrows its share of memory waits for its turn."""
+        count = len(runs)
+
+        def begin(blocks: Iterator[Any]) -> tuple[Folding[State], bool]:
+            folding = Folding(reduction, blocks)
+            return folding, folding.advance(None if reduction.keeps_all else too_large)
+
+        def too_large(state: State) -> bool:
+            return states_that_fit(state) < count
+
+        waiting = deque(self._share(begin, runs, stopped, blas))
+        merged: list[State] = []
+        at_once = 1  # until a finished state has shown how large they get
+        while waiting:
+            turn = [waiting.popleft() for _ in range(min(at_once, len(waiting)))]
+            if unfinished := [folding for folding, done in turn if not done]:
+                with lent_to_blas(self.cores):
+                    self._share(Folding.advance, unfinished, stopped, self.cores)
+                at_once = min(states_that_fit(folding.state) for folding in unfinished)
+                unfinished.clear()
+            while turn:  # so that no state outlives its merge
+                merged = [reduce(reduction.merge, [*merged, turn.pop(0)[0].state])]
+        return merged[0]
+
+    def _in_slices(
+        self, reduction: Reduction[State], blocks: Iterator[Any], count: int, blas: int
+    ) -> State:
         """For partitions too few to share out, such as one row group: share out each block."""
-        states = [reduction.start() for _ in range(self.count)]
+        states = [reduction.start() for _ in range(count)]
+        retired: list[State] = []  # the sum of the states that memory had no room for
         for block in blocks:
-            height = -(-block.size // self.count)
+            height = -(-block.size // len(states))
             slices = [block.slice(at, at + height) for at in range(0, block.size, height)]
-            pairs = list(zip(states, slices, strict=False))
-            states[: len(pairs)] = self.map(lambda pair: reduction.add(*pair), pairs)
-        return [reduction.finish(state) for state in states]
+            states[: len(slices)] = self._share(
+                lambda pair: reduction.add(*pair),
+                list(zip(states, slices, strict=False)),
+                Event(),
+                blas,
+            )
+            while len(states) > states_that_fit(states[0]):
+                retired = [reduce(reduction.merge, retired, reduction.finish(states.pop()))]
+        return reduce(reduction.merge, [*map(reduction.finish, states), *retired])
 
     def _share(
-        self, work: Callable[[Item, threading.Event], Result], items: Sequence[Item]
+        self, work: Callable[[Item], Result], items: Sequence[Item], stopped: Event, blas: int = 1
     ) -> list[Result]:
-        """Work through the items, this thread included. An error or Ctrl-C stops them all."""
+        """Work through the items, this thread included. An error or Ctrl-C sets `stopped`."""
         if len(items) == 1:
-            return [work(items[0], _NEVER)]
+            return [work(items[0])]
         results: list[Any] = [None] * len(items)
-        queue, stopped = iter(range(len(items))), threading.Event()
+        queue = iter(range(len(items)))
 
         def drain() -> None:
             outer = getattr(_sharing, "active", False)
             _sharing.active = outer or len(items) >= self.count
             try:
                 while not stopped.is_set() and (at := next(queue, None)) is not None:
-                    results[at] = work(items[at], stopped)
+                    results[at] = work(items[at])
             except BaseException:
                 stopped.set()
                 raise
@@ -90,13 +132,14 @@ class Threads(Engine):
                 _sharing.active = outer
 
         pool, others = _pool(os.getpid()), min(self.count, len(items)) - 1
-        helpers = [pool.submit(serial_blas()(drain)) for _ in range(others)]
+        helpers = [pool.submit(blas_threads(blas)(drain)) for _ in range(others)]
         try:
             drain()
             wait(helpers)
-        finally:
+        except BaseException:
             stopped.set()
             wait(helpers)
+            raise
         for helper in helpers:
             helper.result()
         return results

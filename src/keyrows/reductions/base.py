@@ -20,6 +20,7 @@ class Reduction(ABC, Generic[State]):
     # If set, the first block is this short and later ones double. A reduction that keeps the best
     # rows so far can then pass over most rows of each block.
     first_rows = 0
+    keeps_all = False  # whether the states only divide the result, so that threads add no memory
 
     @abstractmethod
     def start(self) -> State: ...

@@ -13,6 +13,8 @@ from keyrows.sources.base import within
 class Collect(Reduction[list[Any]]):
     """Everything, in order. For results that hold every row anyway."""
 
+    keeps_all = True
+
     def start(self) -> list[Any]:
         return []
 
