@@ -81,7 +81,7 @@ def as_matrix(data: Any) -> Array:
         raise DataError(f"The data is not a table of numbers: {error}") from error
     if matrix.ndim not in (1, 2):
         raise DataError(
-            "Data must be an array of rows and columns, a data frame or a path, "
+            "Data must be an array of rows and columns, a data frame, a query or a path, "
             f"not {type(data).__name__} with {matrix.ndim} dimensions."
         )
     if matrix.dtype.kind not in "fiub":

@@ -86,7 +86,7 @@ class ColumnarSource(Source):
         self._decoder = decoder
         self._contents = [_describe(file, decoder) for file in files]
         self._every_name = all_names([*c.schema.names, *c.file.keys] for c in self._contents)
-        index = {name for each in self._contents for name in _index_columns(each.schema)}
+        index = {name for each in self._contents for name in index_columns(each.schema)}
         self.names = [name for name in self._every_name if name not in index or name in wanted]
         # A folder's key keeps its spelling in chosen rows, unless it has been read as a number.
         self._expected: dict[str, Expect | None] = dict.fromkeys(self._every_name, Expect.LABEL)
@@ -191,7 +191,7 @@ def described_by_pandas(schema: pa.Schema) -> dict[str, dict[str, Any]]:
     return {each["name"]: each for each in (schema.pandas_metadata or {}).get("columns", [])}
 
 
-def _index_columns(schema: pa.Schema) -> list[str]:
+def index_columns(schema: pa.Schema) -> list[str]:
     """The columns in which pandas stored a frame's index."""
     listed = (schema.pandas_metadata or {}).get("index_columns", [])
     return [n for n in schema.names if n in listed or re.fullmatch(r"__index_level_\d+__", n)]

@@ -1,6 +1,7 @@
 """Finds the source for whatever the user calls data."""
 
 import os
+import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -26,15 +27,15 @@ from keyrows.sources.text_format import TextFormat
 
 
 @dataclass
-class SharedFiles:
-    """Files that many calls read in the same way. They are opened, and text is parsed, once."""
+class SharedSource:
+    """Files or a stream that many calls read alike. They are opened, and text is parsed, once."""
 
-    paths: Any
+    data: Any
     source: Source | None = None
 
     def open(self, text: TextFormat | None, wanted: Collection[str]) -> Source:
         if self.source is None:
-            self.source = open_source(self.paths, text, wanted)
+            self.source = open_source(self.data, text, wanted)
             self.source.parsed = {}
         return self.source
 
@@ -45,7 +46,7 @@ def open_source(data: Any, text: TextFormat | None = None, wanted: Collection[st
         raise OptionError(f'text must be like kr.TextFormat(separator=";"), not {text!r}.')
     if isinstance(data, Source):
         return data
-    if isinstance(data, SharedFiles):
+    if isinstance(data, SharedSource):
         return data.open(text, wanted)
     if names_files(data):
         from keyrows.sources.files import open_files
@@ -66,9 +67,33 @@ def open_source(data: Any, text: TextFormat | None = None, wanted: Collection[st
         from keyrows.sources.dask import DaskSource
 
         return DaskSource(data)
+    if type(data).__name__ == "DuckDBPyRelation":
+        from keyrows.sources.duckdb import DuckDBSource
+
+        return DuckDBSource(data)
+    if is_stream(data) or _is_from_datasets(data, "Dataset"):
+        from keyrows.sources import streams
+
+        if _is_from_datasets(data, "Dataset"):
+            return streams.DatasetSource(data, wanted)
+        scans = _is_from_datasets(data, "Scanner")
+        return (streams.ScannerSource if scans else streams.StreamSource)(data, wanted)
     source = ArraySource(data)
     source.files = mapped_files([data])
     return source
+
+
+def is_stream(data: Any) -> bool:
+    """Whether the data has no source of its own, and may give its rows only once."""
+    tables = pd.DataFrame | pd.Series | pa.Table | pa.RecordBatch | pa.ChunkedArray
+    library = type(data).__module__.lstrip("_").partition(".")[0]
+    known = isinstance(data, tables) or library in ("polars", "duckdb")
+    return (hasattr(data, "__arrow_c_stream__") and not known) or _is_from_datasets(data, "Scanner")
+
+
+def _is_from_datasets(data: Any, kind: str) -> bool:
+    module = sys.modules.get("pyarrow.dataset")  # not imported here, which would take time
+    return module is not None and isinstance(data, getattr(module, kind))
 
 
 def _has_named_fields(data: Any) -> bool:

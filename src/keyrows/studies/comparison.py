@@ -23,7 +23,7 @@ from keyrows.models.base import Model
 from keyrows.models.glm import GLM
 from keyrows.models.least_squares import LeastSquares
 from keyrows.models.quantile import Quantile
-from keyrows.sources.opening import SharedFiles, names_files
+from keyrows.sources.opening import SharedSource, is_stream, names_files
 from keyrows.sources.text_format import TextFormat
 from keyrows.studies.comparison_result import RUN_COLUMNS, Comparison
 from keyrows.studies.fit_call import FitCall
@@ -134,10 +134,12 @@ def _trials(
     """Each seed with its table: always the same one, unless it is simulated."""
     if simulation is None:
         check_terms(call.data, call.formula, needs_response=True)
-        files = SharedFiles(call.data) if names_files(call.data) else None
+        once = is_stream(call.data)
+        files = SharedSource(call.data) if once or names_files(call.data) else None
         trial = Trial(replace(call, data=files) if files else call, seeds[0], efficiency)
         if files and files.source and files.source.parsed and call.options.client is None:
             trial.notes.append("The text was parsed once, and the times leave that out.")
+        trial.notes += ["The stream was read once, and the times leave that out."] * once
         yield from ((seed, trial) for seed in seeds)
         return
     for seed in seeds:
