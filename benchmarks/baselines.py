@@ -1,4 +1,4 @@
-"""levss and oss, beside the slow and obvious versions that the tests hold them against."""
+"""levss and oss, beside the obvious versions in the tests; and a plain function as a method."""
 
 import sys
 from functools import partial
@@ -21,29 +21,37 @@ def baselines():
         "Choosing 1,000 rows by levss and oss",
         *("table", "method", "time", "reads", "obvious version", "speed-up", "rows in common"),
     )
-    for n, p in [(100_000, 20), (1_000_000, 50)]:
+    for n, p in [(100_000, 20), (1_000_000, 50), (3_000_000, 10)]:
         X, _ = kr.simulate(n, p, seed=1)
-        cases = {"levss": ("levss", obvious.levss), "oss on all rows": (OSS(None), obvious.oss)}
-        if n > (pool := OSS().pool):
-            cases["oss on its pool"] = ("oss", partial(obvious.oss, pool=pool))
-        jobs = {name: partial(kr.select, X, K, method=own) for name, (own, _) in cases.items()}
+        cases = {"levss": obvious.levss, "oss": partial(obvious.oss, pool=OSS().pool)}
+        jobs = {name: partial(kr.select, X, K, method=name) for name in cases}
         times = race({"read": partial(read, X), **jobs})
-        for name, (_, slow) in cases.items():
+        for name, slow in cases.items():
             seconds, rows = timed(partial(slow, X, K), result=True)
             common, own = len(np.intersect1d(rows, jobs[name]().rows)), times[name]
             row(shape(n, p), name, ms(own), own / times["read"], ms(seconds), seconds / own, common)
 
 
 def pool_of_oss():
+    pools = (None, 1_000_000, 100_000)
     header(
-        "What its pool changes in oss, at 1,000,000 × 20",
-        *("predictors", "rows in common", "D-efficiency on all rows", "on the pool"),
+        "The D-efficiency of oss at 3,000,000 × 10, by its pool",
+        *("predictors", *(f"{pool:,}" if pool else "all rows" for pool in pools)),
     )
-    for distribution in ("normal", "lognormal", "t2", "mixture"):
-        X, _ = kr.simulate(1_000_000, 20, distribution, seed=1)
-        whole, pooled = (kr.select(X, K, method=own) for own in (OSS(None), OSS()))
-        common = len(np.intersect1d(whole.rows, pooled.rows))
-        row(distribution, common, whole.efficiency(), pooled.efficiency())
+    for distribution in ("normal", "t2", "mixture"):
+        X, _ = kr.simulate(3_000_000, 10, distribution, seed=1)
+        row(distribution, *(kr.select(X, K, method=OSS(pool)).efficiency() for pool in pools))
 
 
-SECTIONS = [baselines, pool_of_oss]
+def function_as_method():
+    header(
+        "What keyrows adds to a function that chooses 1,000 rows at no cost",
+        *("table", "fit", "X.copy()", "ratio"),
+    )
+    X, y = kr.simulate(1_000_000, 50, seed=1)
+    fit = partial(kr.fit, X, y, K, method=lambda X, k, seed: np.arange(k))
+    times = race({"fit": fit, "copy": X.copy})
+    row(shape(*X.shape), ms(times["fit"]), ms(times["copy"]), times["fit"] / times["copy"])
+
+
+SECTIONS = [baselines, pool_of_oss, function_as_method]

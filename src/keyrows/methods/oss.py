@@ -29,7 +29,7 @@ class OSS(Method):
     it runs on all rows, as published.
     """
 
-    pool: int | None = 100_000
+    pool: int | None = 1_000_000
 
     def __post_init__(self) -> None:
         if self.pool is not None:
