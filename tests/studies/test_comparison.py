@@ -128,7 +128,9 @@ def test_a_file_read_in_blocks_gives_the_same_scores(frame, tmp_path, small_bloc
 
 
 @pytest.mark.parametrize("name", ["table.csv", "table.csv.gz"])
-@pytest.mark.parametrize("options", [{}, {"weights": np.arange(1, 3001)}, {"quantile": 0.5}])
+@pytest.mark.parametrize(
+    "options", [{}, {"weights": np.arange(1, 3001)}, {"quantile": 0.5}, {"where": "b > 51"}]
+)
 def test_a_text_file_is_parsed_once(frame, tmp_path, monkeypatch, name, options):
     frame.assign(g=np.resize(list("pqr"), 3000)).to_csv(path := tmp_path / name, index=False)
     parses, load = [], delimited.load

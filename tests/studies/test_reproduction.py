@@ -6,7 +6,14 @@ import pandas as pd
 import pytest
 
 import keyrows as kr
-from keyrows.studies.published import reproduction, slides, thesis, thesis_runs, variable_choice
+from keyrows.studies.published import (
+    determinants,
+    reproduction,
+    slides,
+    thesis,
+    thesis_runs,
+    variable_choice,
+)
 from keyrows.studies.published.reproduction import carry_out, reproduce
 from keyrows.studies.published.study import Exhibit, Experiment, Study
 from keyrows.studies.simulated_tables import table_of
@@ -71,14 +78,14 @@ def test_a_wrong_formula_and_the_true_one_are_scored_as_compare_scores_them():
 
 
 def test_the_determinant_ratio():
-    runs = thesis_runs.determinants(1500, "normal", 0.5, repeats=1, seed=3).set_index("method")
+    runs = determinants.ratios(1500, "normal", 0.5, repeats=1, seed=3).set_index("method")
     x = table_of(kr.Simulation(1500, 50), 3).arrays()[0]
     design = np.column_stack([np.ones(1500), x])
     chosen = design[kr.select(x, 1000, method="ssda").rows]
     own, whole = (np.linalg.slogdet(z.T @ z)[1] for z in (chosen, design))
     assert runs.log_det_ratio.ssda == pytest.approx(own - whole)
     bound = 51 * np.log(1000) - 50 * np.log(4) + np.log((x.max(0) - x.min(0)) ** 2).sum()
-    assert thesis_runs.range_bound(x) == pytest.approx(bound)
+    assert determinants.range_bound(x) == pytest.approx(bound)
 
 
 def test_without_scikit_learn_only_the_lasso_is_missing(monkeypatch):

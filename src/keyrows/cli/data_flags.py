@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -74,17 +74,23 @@ def with_data_flags(*, without: tuple[str, ...] = ()) -> Callable[[Command], Com
                 command(**arguments, text=text, **client)
 
         *own, _ = inspect.signature(command).parameters.values()
-        own += [
-            inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default
-            )
-            for name, (kind, default) in flags.items()
-        ]
-        run.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
-        return run
+        return declared(run, own, flags)
 
     return decorate
+
+
+def declared(
+    run: Command, own: Iterable[inspect.Parameter], flags: Mapping[str, tuple[Any, Any]]
+) -> Command:
+    """Show Typer these parameters, and these further flags, each with its type and default."""
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default)
+        for name, (kind, default) in flags.items()
+    ]
+    parameters = sorted([*own, *added], key=lambda parameter: parameter.kind)
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import keyrows as kr
-from keyrows.cli.data_flags import Command
+from keyrows.cli.data_flags import Command, declared
 from keyrows.errors import FileError, OptionError
 
 _ONE = "1, or what suits the family"
@@ -17,7 +17,7 @@ _ONE = "1, or what suits the family"
 
 def _flag(kind: Any, text: str, default: Any = None, metavar: str | None = None) -> Any:
     shown = text if default is None else f"{text}  [default: {default}]"
-    return Annotated[kind | None, Option(help=shown, metavar=metavar)]
+    return Annotated[kind | None, Option(help=shown, metavar=metavar)], None
 
 
 _FLAGS = {
@@ -68,16 +68,8 @@ def with_simulation_flags(command: Command) -> Command:
         flags = {name: arguments.pop(name) for name in _FLAGS}
         command(**arguments, described={n: own for n, own in flags.items() if own is not None})
 
-    own = dict(inspect.signature(command).parameters)
-    del own["described"]
-    added = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=None)
-        for name, kind in _FLAGS.items()
-    ]
-    parameters = sorted([*own.values(), *added], key=lambda parameter: parameter.kind)
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+    own = inspect.signature(command).parameters.values()
+    return declared(run, (each for each in own if each.name != "described"), _FLAGS)
 
 
 def files_in(described: dict[str, Any]) -> list[str]:

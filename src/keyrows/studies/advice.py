@@ -1,4 +1,4 @@
-"""What a comparison's table means for someone who has to choose."""
+"""The sentences under a comparison: the best method, the k it needs, and any cautions."""
 
 import math
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from keyrows.api.runs import EXACT, REFUSALS
 from keyrows.methods import Method
-from keyrows.studies.trials import EXACT, REFUSALS
+from keyrows.studies.summary import percent
 
 # For each reason why `fit` refuses rows: what sound samples do, and what to say of the others.
 _SOUND = {
@@ -27,7 +28,7 @@ _REFUSED = {
 
 def advise(table: pd.DataFrame, methods: dict[str, Method], precision: float) -> list[str]:
     exact = table[table.method == EXACT].iloc[0]
-    sampled = table.assign(failed=table[list(REFUSALS)].sum(axis=1))[table.k < exact.k]
+    sampled = table.assign(failed=table[REFUSALS].sum(axis=1))[table.k < exact.k]
     if sampled.empty:
         return [f"Every k is at least the {exact.k:,} usable rows, so every fit is the exact one."]
     if sampled.excess_error.isna().all():
@@ -35,11 +36,11 @@ def advise(table: pd.DataFrame, methods: dict[str, Method], precision: float) ->
     biased = [label for label, method in methods.items() if method.biased]
     informed = [label for label, method in methods.items() if method.uses_response]
     random = [label for label, method in methods.items() if method.random]
-    fair = sampled[~sampled.method.isin(biased)].sort_values(["failed", "excess_error"])
-    largest = fair[fair.k == fair.k.max()]
+    unbiased = sampled[~sampled.method.isin(biased)].sort_values(["failed", "excess_error"])
+    largest = unbiased[unbiased.k == unbiased.k.max()]
     sentences = [
         _best(largest),
-        _smallest_k(fair, largest[largest.method.isin(random)].iloc[0], exact, precision),
+        _smallest_k(unbiased, largest[largest.method.isin(random)].iloc[0], exact, precision),
         _against_exact(largest.iloc[0], exact),
     ]
     if largest.method.isin(informed).any():
@@ -58,12 +59,7 @@ def advise(table: pd.DataFrame, methods: dict[str, Method], precision: float) ->
     return sentences
 
 
-def percent(share: float) -> str:
-    value = 100 * share
-    return f"{value:,.0f}%" if 100 <= value < 1e7 else f"{value:.3g}%"
-
-
-def duration(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     return f"{seconds:,.1f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
 
 
@@ -77,7 +73,7 @@ def _best(ranked: pd.DataFrame) -> str:
     )
     for error in others[others.method == "uniform"].excess_error:
         sentence += f" against uniform's {percent(error)}"
-    # A method with rare disasters has a large standard error, which must not make it a rival.
+    # Rare, huge errors give a method a large standard error. The cap keeps that from being a tie.
     margin = np.minimum(
         2 * np.hypot(others.excess_error_se, best.excess_error_se), best.excess_error
     )
@@ -85,9 +81,9 @@ def _best(ranked: pd.DataFrame) -> str:
     return f"{sentence}. Too close to tell from it: {close}." if close else f"{sentence}."
 
 
-def _smallest_k(fair: pd.DataFrame, best_random: Any, exact: Any, precision: float) -> str:
+def _smallest_k(unbiased: pd.DataFrame, best_random: Any, exact: Any, precision: float) -> str:
     goal = f"an excess error of {percent(precision)}"
-    enough = fair[(fair.excess_error <= precision) & (fair.failed == 0)]
+    enough = unbiased[(unbiased.excess_error <= precision) & (unbiased.failed == 0)]
     if len(enough):
         first = enough.loc[enough.k.idxmin()]
         return f"The smallest k tried that reaches {goal} is {first.k:,}, with {first.method}."
@@ -122,21 +118,23 @@ def _soundness(shares: Any) -> str:
 
 def _without_responses(ranked: pd.DataFrame, informed: list[str]) -> str:
     """What to do if responses are costly, which rules out the methods that choose by them."""
-    needy = ranked.method.isin(informed)
-    sentence = f"Every row's response must be known to choose rows by {_names(ranked[needy])}."
-    if not needy.iloc[0]:
+    by_response = ranked.method.isin(informed)
+    sentence = (
+        f"Every row's response must be known to choose rows by {_names(ranked[by_response])}."
+    )
+    if not by_response.iloc[0]:
         return sentence
-    best = ranked[~needy].iloc[0]
+    best = ranked[~by_response].iloc[0]
     return f"{sentence} The best of the others is {best.method}, with {percent(best.excess_error)}."
 
 
 def _against_exact(best: Any, exact: Any) -> str:
-    times = f"{duration(exact.seconds)} against {duration(best.seconds)} for {best.method}"
+    times = f"{_duration(exact.seconds)} against {_duration(best.seconds)} for {best.method}"
     if exact.seconds <= best.seconds:
         return f"The exact fit is cheaper: {times}. If every row has its response, use them all."
     if exact.seconds <= 2 * best.seconds:
         return (
-            f"The exact fit costs little more: {times}. It is the better buy, given all responses."
+            f"The exact fit costs little more: {times}. If every row has its response, prefer it."
         )
     return f"The exact fit takes {exact.seconds / best.seconds:.1f} times as long: {times}."
 

@@ -1,4 +1,4 @@
-"""`compare`: true time against true error, with the exact fit in the race."""
+"""`compare`: the error and the time of each method, beside those of the exact fit."""
 
 from __future__ import annotations
 
@@ -9,28 +9,30 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from keyrows import models, progress
+from keyrows import progress
 from keyrows.api.naming import check_terms
 from keyrows.api.options import DataOptions
+from keyrows.api.runs import RUN_COLUMNS
 from keyrows.arguments import whole_number
 from keyrows.engines.blas import serial_blas
-from keyrows.errors import FormulaError, KeyrowsWarning, OptionError
-from keyrows.methods import METHODS, OSMAC, RBIS, Method, MethodLike, Uniform, labelled, resolve
+from keyrows.errors import KeyrowsWarning, OptionError
+from keyrows.methods import MethodLike
 from keyrows.models.base import Model
-from keyrows.models.glm import GLM
-from keyrows.models.least_squares import LeastSquares
-from keyrows.models.quantile import Quantile
 from keyrows.sources.opening import SharedSource, is_stream, names_files
 from keyrows.sources.text_format import TextFormat
-from keyrows.studies.comparison_result import RUN_COLUMNS, Comparison
+from keyrows.studies.comparison_arguments import (
+    checked_model,
+    checked_sizes,
+    labelled_methods,
+    simulated_formula,
+)
+from keyrows.studies.comparison_result import Comparison
 from keyrows.studies.fit_call import FitCall
-from keyrows.studies.responses import GAUSSIAN
 from keyrows.studies.simulated_tables import drawn, table_of
 from keyrows.studies.simulation import Simulation
-from keyrows.studies.trials import EXACT, Run, Trial
+from keyrows.studies.trials import Run, Trial
 
 __all__ = ["Comparison", "compare"]
 
@@ -61,26 +63,29 @@ def compare(
     threads: int | None = None,
     client: Any = None,
 ) -> Comparison:
-    """Time and score `fit` with each method and k, beside uniform sampling and the exact fit.
+    """Measure the error and the time of `fit` with each method and k.
+
+    Uniform sampling and the exact fit, which uses all rows, always take part. The main measure is
+    the excess error: the share by which a fit's loss exceeds that of the exact fit or true model.
 
     Args:
         data: Whatever `fit` takes, and then errors are measured from the exact fit. Or a
             `Simulation`: each repeat draws a new table, and errors are measured from the true
             model, if the formula can express it.
-        formula: Or the values of the response. A simulation's default is all its terms.
+        formula: As for `fit`. For a simulation, the default has every column and interaction.
         k: One number of rows, or several.
         family, quantile: The model, as for `fit`. A simulation's default is its own family.
         methods: Names or objects from `keyrows.methods`, or your own functions f(X, k, seed), or a
             dict of any of these by label. The default is all that suit the model.
         repeats: Runs of each method at each k, with the seeds `seed`, `seed` + 1, and so on.
         precision: The excess error for which the advice finds a k. 0.01 is 1%.
-        efficiency: False skips D-efficiency, which costs one run of "optimal" a table and k.
+        efficiency: False skips D-efficiency, which costs a run of "optimal" for each table and k.
 
     The other arguments are those of `fit`.
     """
     simulation = data if isinstance(data, Simulation) else None
-    model = _model(family, quantile, simulation)
-    sizes, entrants = _sizes(k), _entrants(methods, model)
+    model = checked_model(family, quantile, simulation)
+    sizes, entrants = checked_sizes(k), labelled_methods(methods, model)
     first = whole_number("seed", seed, None)
     seeds = range(first, first + whole_number("repeats", repeats))
     if not isinstance(precision, Real) or not 0 < precision < math.inf:
@@ -97,12 +102,12 @@ def compare(
     )
     call = FitCall(data, formula, model, options, main_effects, cov_type)
     if simulation:
-        call = replace(call, formula=_formula_for(simulation, call))
+        call = replace(call, formula=simulated_formula(simulation, call))
 
     runs: list[Run] = []
     steps = len(seeds) * len(sizes) * len(entrants)
     with warnings.catch_warnings(), progress.task("Comparing methods", steps) as advance:
-        warnings.simplefilter("ignore", KeyrowsWarning)  # the table and the notes say it once
+        warnings.simplefilter("ignore", KeyrowsWarning)  # the result's notes say each thing once
         for own_seed, trial in _trials(call, simulation, seeds, efficiency):
             if own_seed == first:
                 trial.warm_up(entrants.values(), sizes[0], first)
@@ -146,67 +151,3 @@ def _trials(
         with drawn(own := table_of(simulation, seed)) as data:
             yield seed, Trial(replace(call, data=data), seed, efficiency, own)
         del data
-
-
-def _model(family: Any, quantile: float | None, simulation: Simulation | None) -> Model:
-    own = simulation.family if simulation else GAUSSIAN
-    model = models.resolve(own if family is None and quantile is None else family, quantile)
-    if not isinstance(model, LeastSquares | GLM | Quantile):
-        raise OptionError(f"compare has no measure of error for {model!r}. Give a family by name.")
-    if simulation and isinstance(model, Quantile) and own != GAUSSIAN:
-        raise OptionError(
-            f"The quantiles of a {own} response are not linear, so there is no true model. "
-            "Leave out quantile, or the simulation's family."
-        )
-    if simulation and not isinstance(model, Quantile) and model.name != own:
-        raise OptionError(
-            f"The simulation draws a {own} response, so it has no true {model.name} model. "
-            f'Give family="{model.name}" to the Simulation.'
-        )
-    return model
-
-
-def _formula_for(simulation: Simulation, call: FitCall) -> str:
-    options = call.options
-    if any(
-        w is not None
-        for w in (options.weights, options.sampling_weights, options.frequency_weights)
-    ):
-        raise OptionError("A simulation draws rows of equal weight, and takes no weights.")
-    if options.clusters is not None:
-        raise OptionError("A simulation draws independent rows, and takes no clusters.")
-    if call.formula is None:
-        return " + ".join(["y ~ .", *simulation.terms.product_names])
-    if not isinstance(call.formula, str):
-        raise FormulaError(
-            "A simulation draws its own response. Give a formula or nothing, and k=."
-        )
-    return call.formula
-
-
-def _sizes(k: Any) -> list[int]:
-    given = k if np.iterable(k) and not isinstance(k, str) else [k]
-    if not (sizes := sorted({whole_number("k", each) for each in given})):
-        raise OptionError("Give at least one k.")
-    return sizes
-
-
-def _suits(method: Method, model: Model) -> bool:
-    """Two baselines were each published for one kind of model."""
-    if isinstance(method, OSMAC):
-        return isinstance(model, GLM)
-    return isinstance(model, LeastSquares) or not isinstance(method, RBIS)
-
-
-def _entrants(methods: Any, model: Model) -> dict[str, Method]:
-    """The methods by label, with uniform among them. The exact fit runs in any case."""
-    if methods is None:
-        return {name: method for name, method in METHODS.items() if _suits(method, model)}
-    if isinstance(methods, Mapping):
-        entrants = {str(label): resolve(own, str(label)) for label, own in methods.items()}
-        if EXACT in entrants or entrants.get("uniform", Uniform()) != Uniform():
-            raise OptionError("The labels 'exact' and 'uniform' are kept for the two baselines.")
-    else:
-        given = methods if np.iterable(methods) and not isinstance(methods, str) else [methods]
-        entrants = labelled([resolve(method) for method in given if method != EXACT])
-    return entrants | {"uniform": Uniform()}

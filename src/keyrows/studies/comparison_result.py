@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import math
 import os
 import textwrap
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from keyrows.api import plots
 from keyrows.api.report import Report
+from keyrows.api.runs import ERRORS, EXACT, averaged
 from keyrows.methods import Method
 from keyrows.models.base import Model
 from keyrows.models.glm import GLM
@@ -24,19 +22,14 @@ from keyrows.models.quantile import Quantile
 from keyrows.plain import plain
 from keyrows.sources.inputs import NO_INPUTS, Inputs
 from keyrows.storage.worksheet_guard import write_results
-from keyrows.studies.advice import advise, percent
+from keyrows.studies.advice import advise
 from keyrows.studies.simulation import Simulation
-from keyrows.studies.trials import EXACT, REFUSALS
+from keyrows.studies.summary import cells, complications
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from keyrows.api.plots.canvas import Ax
-
-_ERRORS = ["excess_error", "prediction_error", "slope_error", "intercept_error"]
-_MEASURES = ["seconds", *_ERRORS, "coverage", "efficiency", "log_det"]
-_COUNTS = ["rows", *REFUSALS, "failed_check"]
-RUN_COLUMNS = ["method", "k", "seed", *_MEASURES, *_COUNTS]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +51,7 @@ class Comparison:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row for each method and k. A column that ends in _se is a Monte Carlo error."""
+        """A row for each method and k. A column that ends in _se is a standard error."""
         return averaged(self.runs, ["method", "k"])
 
     @property
@@ -72,33 +65,18 @@ class Comparison:
         facts = {
             "Formula": textwrap.shorten(self.formula, 180, placeholder=" ..."),
             "Rows": f"{rows}, {simulation.distribution}, new each repeat" if simulation else rows,
-            "Errors": f"from the {'true model' if self.has_truth else 'exact fit'}; "
+            "Errors": f"from the {self._target}; "
             f"means of {self.runs.seed.nunique():,} run(s) ± their standard errors",
         }
-        if simulation and (complications := _complications(simulation)):
-            facts["Simulation"] = ", ".join(complications)
+        if simulation and (departures := complications(simulation)):
+            facts["Simulation"] = ", ".join(departures)
         if self.model != LEAST_SQUARES:
-            name = f"quantile {self._quantile:g}" if self._quantile else self.model.name
-            facts["Model"] = f"{name}; the excess error is the excess {self._loss}"
-        header = [
-            "",
-            "k",
-            "rows used",
-            "ms",
-            "excess error",
-            "slope error",
-            "coverage",
-            "D-eff.",
-            "lost rank",
-        ]
-        ranked = table.assign(last=table.method == EXACT).sort_values(["last", "k", "excess_error"])
-        cells = [_cells(row) for row in ranked.itertuples()]
-        optional = {"separated": isinstance(self.model, GLM), "one_cluster": any(table.one_cluster)}
-        for name in (name for name, shown in optional.items() if shown):
-            header.append(name.replace("_", " "))
-            for own, share in zip(cells, ranked[name], strict=True):
-                own.append(_share(share))
-        return Report(facts, header, cells, [*self.notes, *self.advice.splitlines()])
+            facts["Model"] = f"quantile {self._quantile:g}" if self._quantile else self.model.name
+        header, lines = cells(table, with_separated=isinstance(self.model, GLM))
+        meaning = (
+            f"Excess error is the share by which the {self._loss} exceeds the {self._target}'s."
+        )
+        return Report(facts, header, lines, [meaning, *self.notes, *self.advice.splitlines()])
 
     def to_dict(self) -> dict[str, Any]:
         """The summary as plain data, with None where a figure is not finite."""
@@ -107,7 +85,7 @@ class Comparison:
             "family": None if self._quantile else self.model.name,
             "quantile": self._quantile,
             "simulation": self.simulation and asdict(self.simulation),
-            "errors_from": "true model" if self.has_truth else "exact fit",
+            "errors_from": self._target,
             "repeats": self.runs.seed.nunique(),
             "precision": self.precision,
             "table": self.table.to_dict("records"),
@@ -125,9 +103,13 @@ class Comparison:
         """A column of the table for each method and k. `time` adds a panel of it against time."""
         table = self.table.copy()
         if not self.has_truth:  # they are only rounding, which would stretch a logarithmic axis
-            table.loc[table.method == EXACT, _ERRORS] = 0.0
+            table.loc[table.method == EXACT, ERRORS] = 0.0
         figure = plots.comparison(table, measure, self._loss, time=bool(time), ax=ax)
         return plots.drawn_from(figure, self.inputs)
+
+    @property
+    def _target(self) -> str:
+        return "true model" if self.has_truth else "exact fit"
 
     @property
     def _quantile(self) -> float | None:
@@ -144,53 +126,3 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
-
-
-def averaged(runs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """Means with their standard errors. For time it is the median, which one stall cannot move."""
-    groups = runs.replace({"log_det": {-np.inf: np.nan}}).groupby(list(by), sort=False)
-    means, errors = groups[[*_MEASURES, *_COUNTS]].mean(), groups[_MEASURES].sem()
-    means["seconds"] = groups.seconds.median()
-    errors["seconds"] *= math.sqrt(math.pi / 2)  # a median's, if times were normal
-    order = [name + ending for name in _MEASURES for ending in ("", "_se")]
-    return means.join(errors.add_suffix("_se"))[[*order, *_COUNTS]].reset_index()
-
-
-def _complications(simulation: Simulation) -> list[str]:
-    """The ways in which it departs from a linear model with normal errors of one variance."""
-    place = simulation.outliers_in or "response"
-    in_use = {
-        f"{simulation.error_distribution} errors": simulation.error_distribution != "normal",
-        f"heteroscedasticity {simulation.heteroscedasticity:g}": simulation.heteroscedasticity,
-        f"curvature {simulation.curvature:g}": simulation.curvature,
-        f"{percent(simulation.outliers)} outliers in the {place}": simulation.outliers,
-    }
-    return [words for words, used in in_use.items() if used]
-
-
-def _cells(row: Any) -> list[str]:
-    def figure(name: str, show: Any) -> str:
-        value, error = getattr(row, name), getattr(row, f"{name}_se", np.nan)
-        if np.isnan(value):
-            return "-"
-        return (
-            f"{show(value)} ± {show(float(f'{error:.1g}'))}"
-            if error > 1e-9 * value
-            else show(value)
-        )
-
-    return [
-        row.method,
-        f"{row.k:,}",
-        f"{row.rows:,.0f}",
-        f"{1000 * row.seconds:,.1f}",
-        figure("excess_error", percent),
-        figure("slope_error", "{:.3g}".format),
-        "-" if np.isnan(row.coverage) else f"{row.coverage:.0%}",
-        "-" if np.isnan(row.efficiency) else f"{row.efficiency:.3f}",
-        _share(row.lost_rank),
-    ]
-
-
-def _share(of_runs: float) -> str:
-    return f"{of_runs:.0%}" if of_runs else "-"

@@ -11,18 +11,21 @@ from keyrows.reductions.rows import Rows
 from keyrows.reductions.sweep import Center
 from keyrows.table.table import Table
 
-_NULL = 1e-9  # of the largest singular value, in whitened coordinates
+_NULL = 1e-9  # a singular value below this share of the largest counts as zero
 _RIDGE_ROWS = 1.0
 
 
 def shrunk(table: Table, model: Model) -> Plane:
-    """The fit to a table that is separated, with a ridge of one row's worth."""
+    """A finite fit to separated rows, from a ridge penalty as strong as one row of data."""
     assert isinstance(model, GLM)
     return model.solve_shrunk(table, _RIDGE_ROWS).plane
 
 
 def minimum_norm(table: Table, model: Model, rows: Rows, took_extremes: bool) -> Plane:
-    """Of the fits to rows that lack rank, the shortest in the whole table's whitened basis."""
+    """Rows that lack rank have many best fits. This one has the least norm.
+
+    The norm is taken after whitening the whole table's columns, so their units do not matter.
+    """
     chosen = table.of(rows)
     solution = model.solve(chosen)
     separated = solution.unbounded is not None and solution.unbounded.any()

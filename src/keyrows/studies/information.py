@@ -21,7 +21,7 @@ _LEAST_CURVATURE = 1e-100  # a weight of zero would drop the row
 
 
 class Information:
-    """log det XₛᵀWXₛ of chosen rows, and its distance from the most that any k rows can reach.
+    """log det XᵀWX of the chosen rows, and their D-efficiency against the best possible k rows.
 
     Under a GLM, W includes each row's curvature at the exact fit. If that fit is separated, the
     curvature is singular for any rows, and nothing is measured.
@@ -38,7 +38,7 @@ class Information:
 
     @property
     def log_det(self) -> float:
-        """That of all rows."""
+        """log det XᵀWX of all rows."""
         return np.nan if self._singular else self._table.basis.log_det
 
     def of(self, selection: Selection, full_rank: bool) -> dict[str, float]:

@@ -17,10 +17,10 @@ class Response(ABC):
     """A family of responses, with the defaults that suit it."""
 
     noise: ClassVar[float | None] = None  # None if the mean fixes the variance
-    # The median and the spread that the default coefficients give η.
+    # Under the default coefficients, η has the quartiles of a normal with this mean and sd.
     level: ClassVar[float] = 1.0
     spread: ClassVar[float] = 0.5
-    reach: ClassVar[float] = np.inf  # how far η may stray from its level
+    reach: ClassVar[float] = np.inf  # how far η can be from `level` before the mean overflows
 
     @abstractmethod
     def draw(self, eta: Floats, noise: float, rng: np.random.Generator) -> Floats:

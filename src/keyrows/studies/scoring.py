@@ -15,22 +15,26 @@ from keyrows.plane import Plane
 from keyrows.studies.losses import Gaps
 from keyrows.table.table import Table
 
-_NO_RESIDUAL = 1e-14  # of the sum of squares: what is left is rounding
-_NO_LOSS = 1e-10  # likewise, of the null deviance
+# A fit is perfect, but for rounding, if it leaves at most this share of:
+_NO_RESIDUAL = 1e-14  # the sum of squares
+_NO_LOSS = 1e-10  # the null deviance
 
 
 class Target(ABC):
-    """What a fit aims at. A loss is a squared error, a GLM's deviance, or a quantile's own."""
+    """The coefficients that a fit should find, and their loss.
+
+    The loss is the squared error, a GLM's deviance, or the check loss of a quantile.
+    """
 
     params: Floats  # NaN for a term that has no finite estimate
-    loss: float  # the mean loss that even the target has
+    loss: float  # the target's own loss, as a mean over the rows
 
     def __init__(self, table: Table) -> None:
         self.table = table
 
     @abstractmethod
     def gaps(self, plane: Plane) -> tuple[float, float]:
-        """The means of the loss beyond the target's, and of the squared gap in the predictions."""
+        """The mean loss beyond the target's, and the mean squared difference of the predictions."""
 
     def errors(self, plane: Plane) -> dict[str, float]:
         slopes = (plane.slopes - self.params[SLOPES])[~self.table.basis.aliased]
@@ -63,11 +67,8 @@ class _ExactFit(Target):
 
     def __init__(self, table: Table, exact: Fit) -> None:
         super().__init__(table)
-        self.params, self._model, self._own = (
-            exact.estimate.params,
-            exact.model,
-            exact.estimate.plane,
-        )
+        self.params, self._own = exact.estimate.params, exact.estimate.plane
+        self._model = exact.model
         perfect = exact.deviance <= _NO_LOSS * exact.null_deviance or not exact.null_deviance
         self.loss = 0.0 if perfect else exact.deviance / table.moments.weight
 

@@ -1,4 +1,4 @@
-"""Coefficients for a simulated GLM, where slopes of 1 would separate it or make it overflow."""
+"""Default coefficients for a simulated GLM, which slopes of 1 would separate or overflow."""
 
 import numpy as np
 from scipy.special import ndtri
@@ -8,12 +8,12 @@ from keyrows.studies.predictors import Predictors
 from keyrows.studies.responses import Response
 
 _PILOT_ROWS, _PILOT_CELLS = 4096, 1 << 22
-_OVERFLOW_CHANCE = 1e-4  # that any row of a table is out of the family's reach
+_OVERFLOW_CHANCE = 1e-4  # the accepted chance that the mean of some row overflows
 _FEWEST_ROWS = 10_000  # `compare` draws test rows too, however small the table is
 
 
 def pilot_rows(predictors: Predictors) -> Floats:
-    """The same rows for every seed, so that the true model does not depend on the seed."""
+    """Rows from which to set the defaults. They are fixed, so every seed has one true model."""
     height = max(64, min(_PILOT_ROWS, _PILOT_CELLS // predictors.width))
     x = np.empty((height, predictors.width))
     predictors.fill(x, np.random.default_rng(0))
@@ -23,7 +23,7 @@ def pilot_rows(predictors: Predictors) -> Floats:
 def default_slope(
     response: Response, predictors: Predictors, term_sums: Floats, n: int, products: bool
 ) -> float:
-    """One slope for all terms, which gives η the family's spread unless heavy tails forbid it."""
+    """One slope for all terms, which gives η the family's `spread`, or less under heavy tails."""
     lower, upper = np.quantile(term_sums, [0.25, 0.75])
     if lower == upper:
         return 1.0
@@ -36,5 +36,5 @@ def default_slope(
 
 
 def default_intercept(response: Response, signal: Floats) -> float:
-    """Puts the median of η at the family's level."""
+    """The intercept that puts the median of η at the family's `level`."""
     return round(response.level - float(np.median(signal)), 1) + 0.0  # never -0.0

@@ -7,6 +7,7 @@ import numpy as np
 
 from keyrows.api.choice import Choice
 from keyrows.api.fit_result import Fit
+from keyrows.api.runs import EXACT, REFUSALS
 from keyrows.api.selection import Selection
 from keyrows.inference.cluster_errors import OneClusterError
 from keyrows.methods import Method
@@ -21,9 +22,6 @@ from keyrows.studies.simulation import Simulation
 from keyrows.studies.truth import true_target
 
 Run = dict[str, Any]
-
-EXACT = "exact"  # the label of the fit to all rows
-REFUSALS = ("lost_rank", "separated", "one_cluster")  # why `fit` may refuse the chosen rows
 
 
 class Trial:

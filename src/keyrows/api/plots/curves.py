@@ -10,7 +10,8 @@ import pandas as pd
 
 from keyrows.api.plots import measures
 from keyrows.api.plots.canvas import FAINT, Ax, canvas, literal
-from keyrows.api.plots.marks import EXACT, Marks
+from keyrows.api.plots.marks import Marks
+from keyrows.api.runs import EXACT
 from keyrows.errors import OptionError
 
 if TYPE_CHECKING:

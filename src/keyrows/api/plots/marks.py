@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from keyrows.api.plots.canvas import literal, styles
+from keyrows.api.runs import EXACT, REFUSALS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
-EXACT = "exact"
 _EXACT_LINE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1}
 _NOMINAL_LINE: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1.2}
-_REFUSALS = ["lost_rank", "separated", "one_cluster"]
 
 
 class Marks:
@@ -38,7 +37,7 @@ class Marks:
         self._methods[label] = {"linestyle": "none"} | self._methods.get(label, {}) | style
         if len(rows) > 1 and self._methods[label]["linestyle"] == "none":
             self._methods[label]["linestyle"] = "-"
-        if refused := list((rows.filter(_REFUSALS).sum(axis=1) > 0.5).to_numpy().nonzero()[0]):
+        if refused := list((rows.filter(REFUSALS).sum(axis=1) > 0.5).to_numpy().nonzero()[0]):
             hollow: dict[str, Any] = {
                 "linestyle": "none",
                 "markerfacecolor": "white",

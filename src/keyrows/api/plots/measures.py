@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from keyrows.api.runs import REFUSALS
 from keyrows.errors import OptionError, suggestion
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ LABELS = {
     "failed_check": "fits that failed the fit check",
     "rows": "distinct rows",
 }
-_SHARES = ("coverage", "efficiency", "lost_rank", "separated", "one_cluster", "failed_check")
+_SHARES = ("coverage", "efficiency", *REFUSALS, "failed_check")
 _LINEAR = (*_SHARES, "log_det", "log_det_ratio")
 _MOST_TICKS = 12
 _CHARACTER_INCHES = 0.09  # the width of a digit in a tick's label
@@ -85,7 +86,7 @@ def show_measure(axes: Axes, side: str, table: pd.DataFrame, name: str, label: s
 
 
 def tick_at(axes: Axes, values: pd.Series) -> None:
-    """Put the x axis's ticks at these values if they are few. Labels that would collide are turned."""
+    """Put the x ticks at these values, if they are few. Labels that would collide are turned."""
     places = np.unique(values)
     if len(places) > _MOST_TICKS:
         return

@@ -1,1 +1,1 @@
-"""The studies of Zheng (2017) and Liu (2020), declared over `compare`, and their reports."""
+"""The studies of Zheng (2017) and Liu (2020), and the reports on them."""

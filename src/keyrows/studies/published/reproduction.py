@@ -42,7 +42,11 @@ def reproduce(
 
 
 def carry_out(study: Study, folder: Path, command: str) -> Path:
-    """Each setting is saved as it ends, where only the same command and version will look."""
+    """Run the study and write its report.
+
+    Each setting is saved as it ends, in a folder that is named after the command and the version,
+    so that only the same run takes it up again.
+    """
     saved = folder / "-".join([".unfinished", *command.replace("-", " ").split(), __version__])
     try:
         saved.mkdir(parents=True, exist_ok=True)

@@ -45,15 +45,15 @@ def study(full: bool, seed: int, repeats: int | None = None) -> Study:
     size = FULL if full else QUICK
     if repeats:
         size = replace(size, repeats=repeats)
-    n, p, race = size.n, max(size.widths), partial(_runs, repeats=size.repeats, seed=seed)
+    n, p, measure = size.n, max(size.widths), partial(_runs, repeats=size.repeats, seed=seed)
     picture = Experiment("picture", partial(_pictured_rows, seed), {})
     initial = Experiment(
         "initial",
-        partial(race, p=50, k=200, methods=_ALL),
+        partial(measure, p=50, k=200, methods=_ALL),
         {"distribution": ("normal", "t5", "t1"), "n": size.initial_rows},
     )
-    by_p = Experiment("by-p", partial(race, n=n), {"distribution": ["normal"], "p": size.widths})
-    by_k = partial(race, n=n, p=p, k=size.sample_sizes)
+    by_p = Experiment("by-p", partial(measure, n=n), {"distribution": ["normal"], "p": size.widths})
+    by_k = partial(measure, n=n, p=p, k=size.sample_sizes)
     exhibits = [
         Exhibit(
             "Algorithms",
@@ -65,7 +65,8 @@ def study(full: bool, seed: int, repeats: int | None = None) -> Study:
         figure("Initial simulation", "Every method, at p = 50 and k = 200.", initial, _SHOWN[:2]),
         figure(
             "Simulation 1",
-            f"n = {n:,}, k = 1.5p. Whole rows a tail give some methods 2p.",
+            f"n = {n:,} and k = 1.5p. Methods that take a row from both ends of every column use "
+            "up to 2p rows.",
             by_p,
             _SHOWN,
             "p",

@@ -1,4 +1,4 @@
-"""The words in which a study is declared."""
+"""The parts of a study: experiments that give runs, and the figures and tables made of them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from keyrows.api import plots
-from keyrows.studies.comparison_result import averaged
+from keyrows.api.runs import averaged
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Experiment:
-    """`measure` gives a table of runs for each setting: each combination of the grid's values."""
+    """A setting is one combination of the grid's values. `measure` gives its table of runs."""
 
     name: str
     measure: Callable[..., pd.DataFrame]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+from keyrows.studies.published import determinants, variable_choice
 from keyrows.studies.published import thesis_runs as runs
-from keyrows.studies.published import variable_choice
 from keyrows.studies.published.study import Exhibit, Experiment, Study, figure
 from keyrows.studies.published.timing import TIMING_REMARK
 
@@ -52,8 +52,8 @@ def study(full: bool, seed: int, repeats: int | None = None) -> Study:
     remarks = [
         "Unless a caption says otherwise: 50 predictors of correlation 0.5, coefficients of 1, "
         "errors of variance 9, and k = 1,000. Uniform sampling is added to the thesis's methods.",
-        f"A point is the mean of {size.repeats} tables in Figures 2.1 to 2.6, and rests on "
-        f"{size.robustness_repeats} in the others. A bar is one standard error each way.",
+        f"A point is the mean of {size.repeats} tables in Figures 2.1 to 2.6, and comes from "
+        f"{size.robustness_repeats} tables in the others. A bar is one standard error each way.",
         TIMING_REMARK,
     ]
     parts = (_convergence, _times, _correlation, _wrong_models, _variables)
@@ -65,11 +65,11 @@ def study(full: bool, seed: int, repeats: int | None = None) -> Study:
 
 
 def _convergence(size: Size, seed: int) -> list[Exhibit]:
-    race = partial(runs.race, repeats=size.repeats, seed=seed)
-    main = Experiment("convergence", race, {"distribution": CASES, "n": size.rows})
+    measure = partial(runs.true_model, repeats=size.repeats, seed=seed)
+    main = Experiment("convergence", measure, {"distribution": CASES, "n": size.rows})
     normal = {"distribution": ["normal"], "n": size.rows}
-    apart = Experiment("uncorrelated", race, normal | {"correlation": [0.0]})
-    close = Experiment("correlated", race, normal | {"correlation": [0.9]})
+    apart = Experiment("uncorrelated", measure, normal | {"correlation": [0.0]})
+    close = Experiment("correlated", measure, normal | {"correlation": [0.9]})
     return [
         figure("Figure 2.1", "The slopes' error as n grows and k stays.", main, "slope_error"),
         figure("Figure 2.2", "The error of the intercept.", main, "intercept_error"),
@@ -93,7 +93,7 @@ def _times(size: Size, seed: int) -> list[Exhibit]:
 def _correlation(size: Size, seed: int) -> list[Exhibit]:
     experiment = Experiment(
         "determinants",
-        partial(runs.determinants, repeats=size.robustness_repeats, seed=seed),
+        partial(determinants.ratios, repeats=size.robustness_repeats, seed=seed),
         {"distribution": CASES, "correlation": (0.0, 0.25, 0.5, 0.75, 0.9), "n": size.rows},
     )
     return [
@@ -102,8 +102,8 @@ def _correlation(size: Size, seed: int) -> list[Exhibit]:
             f"The median determinant of {method}'s rows, over the lesser of the whole table's and "
             "the bound from the columns' ranges.",
             experiment,
-            partial(runs.median_ratios, method),
-            runs.draw_ratios,
+            partial(determinants.median_ratios, method),
+            determinants.draw_ratios,
         )
         for name, method in (("Figure 2.7", "ssda"), ("Figure 2.8", "iboss"))
     ]

@@ -37,7 +37,7 @@ def mistakes(
         x, y = table_of(simulation, own_seed).arrays()
         for method, choose in choosers.items():
             start = time.perf_counter()
-            with warnings.catch_warnings(action="ignore"):  # a loose lasso shows in its mistakes
+            with warnings.catch_warnings(action="ignore"):  # LassoCV may not converge
                 kept = choose(x, y, own_seed)
             seconds = time.perf_counter() - start
             runs.append((method, own_seed, (true & ~kept).sum(), (kept & ~true).sum(), seconds))
