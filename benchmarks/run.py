@@ -10,6 +10,7 @@ import warnings
 import accuracy
 import baselines
 import file_speed
+import filters_and_queries
 import glm_speed
 import influence
 import measuring
@@ -24,7 +25,7 @@ GROUPS = {
     "models": [*glm_speed.SECTIONS, *quantile_speed.SECTIONS],
     "influence": influence.SECTIONS,
     "measuring": measuring.SECTIONS,
-    "files": file_speed.SECTIONS,
+    "files": [*file_speed.SECTIONS, *filters_and_queries.SECTIONS],
     "accuracy": [*accuracy.SECTIONS, standard_errors.worst_coverage],
 }
 GROUPS["all"] = [section for group in GROUPS.values() for section in group]

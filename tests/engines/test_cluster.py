@@ -6,12 +6,14 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keyrows as kr
 from keyrows.engines import cluster
+from keyrows.sources import filtered, spill
 
 pytestmark = pytest.mark.filterwarnings("ignore::keyrows.KeyrowsWarning")
 
@@ -135,3 +137,17 @@ def test_a_function_runs_here_and_is_never_sent_to_the_workers(client, frame):
 
     fit = kr.fit(dd.from_pandas(frame, npartitions=5), "y ~ .", 300, method=mine, client=client)
     assert_same(fit, kr.fit(frame, "y ~ .", 300, method=mine))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "dask"])
+def test_workers_filter_their_own_rows(kind, client, frame, folder, monkeypatch):
+    monkeypatch.setattr(filtered, "MEMORY_BYTES", 0)
+    data = dd.read_parquet(folder / "*.parquet") if kind == "dask" else folder / f"*.{kind}"
+    options = {"formula": "y ~ x1 + x2 + g", "k": 300, "where": "x0 > 0 and g != 'b'"}
+    assert_same(kr.fit(data, client=client, **options), kr.fit(frame, **options))
+
+
+def test_a_query_is_not_sent_to_workers(client, frame, monkeypatch):
+    monkeypatch.setattr(spill, "MEMORY_BYTES", 0)
+    with pytest.raises(kr.OptionError, match="Leave client out"):
+        kr.fit(pl.from_pandas(frame).lazy(), "y ~ x0", client=client)

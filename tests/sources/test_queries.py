@@ -182,3 +182,15 @@ def test_the_rest_of_an_interrupted_stream_is_not_taken_for_the_table(monkeypatc
         kr.fit(stream, "y ~ a")
     with pytest.raises(kr.DataError, match="has been read already"):
         kr.fit(stream, "y ~ a")
+
+
+def test_the_types_of_sql_can_be_fitted_and_written(db, tmp_path):
+    query = db.sql(
+        "select y, a::decimal(8, 2) a, g::enum('r', 'q', 'p') g, k::hugeint k, uuid() id, "
+        "interval '1 day 1.5 seconds' wait from t"
+    )
+    fit = kr.fit(query, "y ~ a + g + k", 100)
+    assert_same_fit(fit, kr.fit(TABLE.round({"a": 2}), "y ~ a + g + k", 100))
+    for ending, read in [("csv", pd.read_csv), ("parquet", pd.read_parquet)]:
+        fit.selection.write(path := tmp_path / f"sheet.{ending}")
+        assert set(read(path).wait) == {"P0M1DT1.5S"}

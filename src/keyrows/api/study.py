@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from keyrows.api.options import DataOptions
+from keyrows.api.population import require_population
 from keyrows.api.problem import Problem
 from keyrows.api.proxy import WithProxy, open_with_proxy
 from keyrows.arrays import Ints
-from keyrows.design.condition import parse_condition
 from keyrows.design.design import Design
 from keyrows.design.expressions import Call
 from keyrows.design.parsing import parse
@@ -28,7 +28,6 @@ from keyrows.sources.base import Batch
 from keyrows.sources.inputs import Inputs
 from keyrows.sources.opening import attach
 from keyrows.storage.worksheet import Measured, read_measured
-from keyrows.storage.worksheet_marks import Among
 from keyrows.table.table import Table
 
 
@@ -171,26 +170,8 @@ def _read(measured: Any, problem: Problem) -> Measured:
         raise OptionError(
             "The rows in measured were chosen with sampling_weights. Give the same ones here."
         )
-    for among in sheets.among:
-        if not _covers(among, problem):
-            raise OptionError(
-                f"The rows in measured were chosen with {among.argument}, so their weights stand "
-                "for such rows alone. Give the same condition here, or a narrower one."
-            )
+    require_population(sheets, problem)
     return sheets
-
-
-def _covers(among: Among, problem: Problem) -> bool:
-    """Whether every row that is in use now could have been drawn."""
-    where = problem.where
-    if where and where.rows.digest == among.digest:
-        return True
-    condition = parse_condition(among.condition) if among.condition else None
-    if not condition or not set(condition.columns) <= set(problem.source.names):
-        return False
-    then = replace(problem, condition=condition).where
-    assert then is not None
-    return where.rows <= then.rows if where else len(then.rows) == problem.source_size
 
 
 def _with_responses(

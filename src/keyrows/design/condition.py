@@ -9,6 +9,7 @@ import ast
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache, reduce
 from typing import Any
 
@@ -83,7 +84,13 @@ def require_columns(condition: Condition, names: Sequence[str]) -> None:
 
 
 def is_date(node: Node) -> bool:
-    return isinstance(node, Constant) and bool(_DATE.fullmatch(str(node.value)))
+    if not (isinstance(node, Constant) and _DATE.fullmatch(str(node.value))):
+        return False
+    try:
+        datetime.fromisoformat(str(node.value))
+    except ValueError:  # such as February 31
+        return False
+    return True
 
 
 def as_factor(call: Call) -> Factor:
@@ -174,8 +181,8 @@ class _Reader:
             return Call("in", (side, constant)) if constant.value != "" else Call("isna", (side,))
         if isinstance(constant.value, str) and not is_date(constant):
             raise FormulaError(
-                f"{ast.unparse(right)[:80]} has no order. Write a number without quotes, a date "
-                "like '2024-12-31', or list the labels that are to pass: in ['a', 'b']."
+                f"{ast.unparse(right)[:80]} is no date, so it has no order. Write a number without "
+                "quotes, a date like '2024-12-31', or the labels that are to pass: in ['a', 'b']."
             )
         return Call(function, (side, constant))
 

@@ -14,8 +14,8 @@ from keyrows.design.design import Design
 from keyrows.design.evaluation import States
 from keyrows.design.expressions import DATE_PARTS, LEARNED, Call, Constant, is_call, walk
 from keyrows.design.learning import COUNTING, in_pieces, learn
+from keyrows.design.logic import Tester
 from keyrows.design.terms import Formula
-from keyrows.design.truth import Tester
 from keyrows.engines.base import Engine
 from keyrows.errors import DataError, listing, suggestion
 from keyrows.reductions.base import Reduction

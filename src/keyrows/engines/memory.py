@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-BUDGET = 1 << 30  # bytes, for all the threads of a pass
+BUDGET = 512 << 20  # bytes, for all the threads of a pass
 _WITH_SCRATCH = 2  # adding a block to a state may take as much again
 _LOOKED_AT = 16  # items of a collection, which stand for the rest
 

@@ -125,7 +125,7 @@ def as_column(name: str, values: Any) -> Column:
     if not isinstance(values, pd.Series):
         try:
             values = np.asarray(values)
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             raise DataError(f"{name} must hold one value for each row.") from error
         if values.ndim == 2 and values.shape[1] == 1:
             values = values[:, 0]

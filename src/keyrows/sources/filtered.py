@@ -14,13 +14,14 @@ from keyrows.sources.row_set import Bits, RowSet
 from keyrows.sources.spill import MEMORY_BYTES
 
 _PIECE_CELLS = 1 << 20  # copied at a time from rows that lie in memory
-_PIECE_ROWS = 1 << 21
+_FEWEST_ROWS, _MOST_ROWS = 1 << 16, 1 << 21  # that a thread looks through at a time
 
 
 def filtered(reading: Reading, rows: RowSet, columns: Sequence[str], workers: Workers) -> Reading:
     """These columns of these rows. They are copied once if they are few, and else on each pass."""
     types = {name: reading.types[name] for name in columns}
-    height = min(_PIECE_ROWS, _PIECE_CELLS * rows.table_size // (len(rows) * len(columns) or 1))
+    height = _PIECE_CELLS * rows.table_size // (len(rows) * len(columns) or 1)
+    height = min(height, _MOST_ROWS, max(-(-rows.table_size // workers.count), _FEWEST_ROWS))
     pieces = [
         piece
         for partition in reading.partitions

@@ -1,6 +1,7 @@
 """How values are typed and spelt in an output file, so that they read back as they were."""
 
 from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
 from itertools import chain, islice
 from typing import Any, BinaryIO
 
@@ -19,7 +20,7 @@ _TYPED_DIGITS = 6  # any decimal with this many significant digits survives as a
 
 def write_parquet(file: BinaryIO, tables: Iterable[pa.Table], options: dict[str, Any]) -> None:
     stored = (_with_notes(table, _parquet_restores) for table in map(_as_stored, tables))
-    _write_typed(pq.ParquetWriter, file, stored, options)
+    _write_typed(pq.ParquetWriter, file, map(_without_intervals, stored), options)
 
 
 def write_arrow(file: BinaryIO, tables: Iterable[pa.Table]) -> None:
@@ -33,6 +34,22 @@ def write_arrow(file: BinaryIO, tables: Iterable[pa.Table]) -> None:
 
 def _as_stored(table: pa.Table) -> pa.Table:
     return standard_table(typed(table)).unify_dictionaries()
+
+
+def _without_intervals(table: pa.Table) -> pa.Table:
+    """Arrow cannot write SQL's intervals to Parquet, so they become text."""
+    for j, field in enumerate(table.schema):
+        if pa.types.is_interval(field.type):
+            table = table.set_column(j, field.name, _iso_durations(table.column(j)))
+    return table
+
+
+def _iso_durations(intervals: pa.Array) -> pa.Array:
+    text = [
+        own and f"P{own.months}M{own.days}DT{Decimal(own.nanoseconds) / 10**9:f}S"
+        for own in intervals.to_pylist()
+    ]
+    return pa.array(text, pa.string())
 
 
 def _parquet_restores(kind: pa.DictionaryType) -> bool:
@@ -75,6 +92,8 @@ def as_cells(name: str, column: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(column.type):
         text = iso_text(column, keep_midnight=True)
         return iso_text(text) if pc.all(pc.ends_with(text, MIDNIGHT)).as_py() else text
+    if pa.types.is_interval(column.type):
+        return _iso_durations(column)
     try:
         text = column.cast(pa.string())
     except pa.ArrowException:

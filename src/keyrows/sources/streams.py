@@ -73,9 +73,12 @@ class DatasetSource(QuerySource):
     def _chunks(self, columns: Sequence[str], height: int) -> Generator[pa.Table]:
         # As fields, since a name with a dot would be taken for a path into a struct.
         fields = {name: ds.field(name) for name in columns}
-        options = {"batch_size": height, "batch_readahead": 1, "fragment_readahead": 1}
+        # With threads, Arrow reads on whether or not its batches are taken, and holds them all.
+        options = {"use_threads": False, "batch_readahead": 1, "fragment_readahead": 1}
         with failures(self.subject):
-            yield from evened(self._dataset.to_batches(columns=fields, **options), height)
+            yield from evened(
+                self._dataset.to_batches(columns=fields, batch_size=height, **options), height
+            )
 
 
 def evened(batches: Iterable[pa.RecordBatch], height: int) -> Iterator[pa.Table]:

@@ -7,9 +7,8 @@ test of what is undefined, such as log(-1). The other side of an `and` or `or` m
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,31 +16,24 @@ import pyarrow.compute as pc
 
 from keyrows.arrays import Array, Floats, Mask
 from keyrows.design import values
+from keyrows.design.comparisons import (
+    Truth,
+    as_days,
+    blank,
+    compared,
+    exact_numbers,
+    is_dated,
+    mismatch,
+)
 from keyrows.design.condition import ORDERINGS, is_date
 from keyrows.design.evaluation import Evaluator, States
 from keyrows.design.expressions import Call, Constant, Node, columns_of
-from keyrows.design.terms import quoted
 from keyrows.errors import DataError, listing
 from keyrows.sources.arrow_types import is_text
 from keyrows.sources.base import Batch, Column
 from keyrows.sources.categories import value_type
 from keyrows.sources.frames import type_of
 from keyrows.sources.printed import iso_text
-
-
-class Truth(NamedTuple):
-    true: Mask
-    false: Mask
-
-    @classmethod
-    def of(cls, result: Mask, *gaps: Mask | None) -> Truth:
-        true, false = result, ~result
-        for known in (~own for own in gaps if own is not None):
-            true, false = true & known, false & known
-        return cls(true, false)
-
-    def negated(self) -> Truth:
-        return Truth(self.false, self.true)
 
 
 class Tester(Evaluator):
@@ -102,17 +94,17 @@ class Tester(Evaluator):
         dates = all(is_date(Constant(own)) for own in given)
         if is_text(kind) and isinstance(first, str) and function == "in":
             return self._among_labels(name, column, given, dates)
-        if dates and (is_text(kind) or _is_dated(kind)):
+        if dates and (is_text(kind) or is_dated(kind)):
             text = pa.array(given)
             local = values.without_offsets(text).equals(text)
-            days = _days(name, column, local)
-            return _compared(function, days, _days(name, text, local).tolist(), values.gaps(days))
+            days = as_days(name, column, local)
+            return compared(function, days, as_days(name, text, local).tolist(), values.gaps(days))
         if values.is_number(kind) and not isinstance(first, str):
-            return _compared(function, _exact(name, column), given, values.gaps(column))
-        raise DataError(_mismatch(name, kind, first))
+            return compared(function, exact_numbers(name, column), given, values.gaps(column))
+        raise DataError(mismatch(name, kind, first))
 
     def _among_labels(self, name: str, column: Any, given: list[str], dates: bool) -> Truth:
-        if dates and not pa.types.is_dictionary(column.type):  # in whichever way they are spelt
+        if dates:  # in whichever way they are spelt
             encoded = column.dictionary_encode()
             spelt = iso_text(encoded.dictionary).take(encoded.indices)
             return self._among_labels(name, spelt, iso_text(pa.array(given)).to_pylist(), False)
@@ -124,7 +116,7 @@ class Tester(Evaluator):
             places = pc.index_in(column, labels)
             found = places.is_valid()
             self.matched[name].update(given[at] for at in places.drop_null().unique().to_pylist())
-        return Truth.of(np.asarray(found), _blank(column))
+        return Truth.of(np.asarray(found), blank(column))
 
     def _between(self, function: str, left: Node, right: Node) -> Truth:
         """A test of one column or expression against another."""
@@ -132,13 +124,13 @@ class Tester(Evaluator):
         a: Any
         if function == "equal" and all(map(is_text, kinds)):
             a, b = (self._column_of(side).cast(pa.large_string()) for side in (left, right))
-            return Truth.of(np.asarray(pc.equal(a, b).fill_null(False)), _blank(a), _blank(b))
-        if all(is_text(kind) or _is_dated(kind) for kind in kinds):
-            a, b = (_days(str(side), self._column_of(side), False) for side in (left, right))
-        elif dated := [side for side in (left, right) if _is_dated(self._kind(side))]:
-            raise DataError(_mismatch(str(dated[0]), pa.date32(), None))
+            return Truth.of(np.asarray(pc.equal(a, b).fill_null(False)), blank(a), blank(b))
+        if all(is_text(kind) or is_dated(kind) for kind in kinds):
+            a, b = (as_days(str(side), self._column_of(side), False) for side in (left, right))
+        elif dated := [side for side in (left, right) if is_dated(self._kind(side))]:
+            raise DataError(mismatch(str(dated[0]), pa.date32(), None))
         elif all(map(pa.types.is_integer, kinds)):
-            a, b = (_exact(str(side), self._column_of(side)) for side in (left, right))
+            a, b = (exact_numbers(str(side), self._column_of(side)) for side in (left, right))
             return Truth.of(getattr(np, function)(a, b), self.gaps([str(left), str(right)]))
         else:
             a, b = self._values(left), self._values(right)
@@ -159,56 +151,3 @@ def _both(a: Truth, b: Truth) -> Truth:
 
 def _by_code(codes: Array, flags: Mask) -> Mask:
     return np.append(flags, False).take(codes)
-
-
-def _is_dated(kind: pa.DataType) -> bool:
-    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
-
-
-def _blank(text: pa.Array) -> Mask:
-    return np.asarray(pc.equal(pc.binary_length(text), 0).fill_null(True))
-
-
-def _exact(name: str, column: Any) -> Array:
-    """The numbers in a type that keeps every digit of an ID. Missing ones are arbitrary."""
-    if isinstance(column, np.ndarray):
-        return column
-    if pa.types.is_decimal(column.type):
-        codes, labels = values.labels(column)
-        whole = all(isinstance(label, int) for label in labels)
-        return np.array([*labels, 0], object)[codes] if whole else values.as_printed(name, column)
-    filled = column.fill_null(pa.scalar(0).cast(column.type)) if column.null_count else column
-    return np.asarray(filled)
-
-
-def _compared(function: str, numbers: Array, given: list[Any], gaps: Mask | None) -> Truth:
-    # NumPy rounds a Python number to the column's type, so a float32 0.2 is equal to 0.2.
-    test: Callable[..., Mask] = getattr(np, "equal" if function == "in" else function)
-    with np.errstate(over="ignore"):
-        if len(given) == 1:
-            return Truth.of(test(numbers, given[0]), gaps)
-        listed = np.array(given, numbers.dtype if numbers.dtype.kind in "fO" else None)
-    return Truth.of(np.isin(numbers, listed), gaps)
-
-
-def _days(name: str, column: Any, local: bool) -> Floats:
-    """Dates and times as numbers: by the clock of their own time zone, or else in UTC."""
-    if local and is_text(column.type):
-        encoded = column.dictionary_encode()
-        column = values.without_offsets(encoded.dictionary.cast(pa.string())).take(encoded.indices)
-    elif local and getattr(column.type, "tz", None):
-        column = pc.local_timestamp(column)
-    return values.date_part("days", name, column)
-
-
-def _mismatch(name: str, kind: pa.DataType, given: Any) -> str:
-    if _is_dated(kind):
-        return (
-            f"Column {name!r} holds dates. Compare it with one in quotes, like '2024-12-31', or "
-            f"test year({quoted(name)})."
-        )
-    if is_text(kind):
-        return f"Column {name!r} holds text, so write {given!r} in quotes, or convert the column."
-    if values.is_number(kind):
-        return f"{name!r} gives numbers, so compare it with one, and not with the text {given!r}."
-    return f"Column {name!r} holds {kind}, which a condition cannot test."

@@ -1,0 +1,83 @@
+"""What a condition needs to compare numbers, labels and dates of any type."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from keyrows.arrays import Array, Floats, Mask
+from keyrows.design import values
+from keyrows.design.terms import quoted
+from keyrows.sources.arrow_types import is_text
+
+
+class Truth(NamedTuple):
+    true: Mask
+    false: Mask
+
+    @classmethod
+    def of(cls, result: Mask, *gaps: Mask | None) -> Truth:
+        true, false = result, ~result
+        for known in (~own for own in gaps if own is not None):
+            true, false = true & known, false & known
+        return cls(true, false)
+
+    def negated(self) -> Truth:
+        return Truth(self.false, self.true)
+
+
+def is_dated(kind: pa.DataType) -> bool:
+    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+
+
+def blank(text: pa.Array) -> Mask:
+    return np.asarray(pc.equal(pc.binary_length(text), 0).fill_null(True))
+
+
+def exact_numbers(name: str, column: Any) -> Array:
+    """The numbers in a type that keeps every digit of an ID. Missing ones are arbitrary."""
+    if isinstance(column, np.ndarray):
+        return column
+    if pa.types.is_decimal(column.type):
+        codes, labels = values.labels(column)
+        whole = all(isinstance(label, int) for label in labels)
+        return np.array([*labels, 0], object)[codes] if whole else values.as_printed(name, column)
+    filled = column.fill_null(pa.scalar(0).cast(column.type)) if column.null_count else column
+    return np.asarray(filled)
+
+
+def compared(function: str, numbers: Array, given: list[Any], gaps: Mask | None) -> Truth:
+    # NumPy rounds a Python number to the column's type, so a float32 0.2 is equal to 0.2.
+    test: Callable[..., Mask] = getattr(np, "equal" if function == "in" else function)
+    with np.errstate(over="ignore"):
+        if len(given) == 1:
+            return Truth.of(test(numbers, given[0]), gaps)
+        listed = np.array(given, numbers.dtype if numbers.dtype.kind in "fO" else None)
+    return Truth.of(np.isin(numbers, listed), gaps)
+
+
+def as_days(name: str, column: Any, local: bool) -> Floats:
+    """Dates and times as numbers: by the clock of their own time zone, or else in UTC."""
+    if local and is_text(column.type):
+        encoded = column.dictionary_encode()
+        column = values.without_offsets(encoded.dictionary.cast(pa.string())).take(encoded.indices)
+    elif local and getattr(column.type, "tz", None):
+        column = pc.local_timestamp(column)
+    return values.date_part("days", name, column)
+
+
+def mismatch(name: str, kind: pa.DataType, given: Any) -> str:
+    if is_dated(kind):
+        return (
+            f"Column {name!r} holds dates. Compare it with one in quotes, like '2024-12-31', or "
+            f"test year({quoted(name)})."
+        )
+    if is_text(kind):
+        return f"Column {name!r} holds text, so write {given!r} in quotes, or convert the column."
+    if values.is_number(kind):
+        return f"{name!r} gives numbers, so compare it with one, and not with the text {given!r}."
+    return f"Column {name!r} holds {kind}, which a condition cannot test."
