@@ -44,6 +44,7 @@ def small_blocks(monkeypatch):
         monkeypatch.setattr(design, "BLOCK_ROWS", rows)
         monkeypatch.setattr(learning, "_ROWS", rows)
         monkeypatch.setattr(reader, "RESIDENT_CELLS", 0)
+        monkeypatch.setattr(reader, "RESIDENT_SHARE", 0)
         monkeypatch.setattr(base, "CELLS_PER_WORKER", 1)
         monkeypatch.setattr(farthest, "PILOT_CELLS", 0)
 

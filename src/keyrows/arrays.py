@@ -1,5 +1,6 @@
 """Names for array types, and set operations that exploit row numbers being sorted."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,16 @@ Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+
+
+def ones(size: int) -> Floats:
+    """Shared, so that a block's unit weights cost nothing. They must not be changed."""
+    return _ones(1 << size.bit_length())[:size]
+
+
+@cache
+def _ones(size: int) -> Floats:
+    return np.ones(size)
 
 
 def distinct(rows: Ints) -> Ints:

@@ -8,6 +8,7 @@ from scipy.linalg import lapack, qr, qr_delete
 
 from keyrows.arrays import Floats, Mask
 from keyrows.layout import INTERCEPT, ONE, ONE_AND_X, SLOPES, X, Y
+from keyrows.triangular import root_skipping
 
 ALIASED = 1e-10  # the share of a column that must remain after the earlier ones
 DOUBTFUL = 1e-6
@@ -15,6 +16,7 @@ ROUNDING = 4 * np.finfo(float).eps
 _FACTOR_ERROR = 1e-13  # of a column's length: less than this is lost in the factoring itself
 # Normal equations lose as many digits as the largest variance inflation factor has.
 _MOST_INFLATION = 1e6
+_SUSPECT = 1e-4  # a column with less of its length left is aliased, or else has far more inflation
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,9 @@ class Basis:
 def decompose(gram: Callable[[Floats | None], Floats], center: Floats, intercept: bool) -> Basis:
     """Factor (Z, y) given `gram(T)`, the cross products of (Z, y) @ T.
 
-    Well-conditioned columns need one call and a Cholesky factor. Others get a second call on
-    roughly whitened columns, which is as accurate as QR and still all matrix products.
+    Well-conditioned columns need one call and a Cholesky factor, and one more call confirms any
+    that are aliased. Others get a second call on roughly whitened columns, which is as accurate
+    as QR and still all matrix products.
     """
     products = gram(None)
     squares = np.diag(products)[ONE_AND_X]
@@ -62,17 +65,8 @@ def decompose(gram: Callable[[Floats | None], Floats], center: Floats, intercept
     noise = ROUNDING * np.sqrt(squares[ONE]) * np.abs(np.concatenate([[0.0], center]))
     least = np.maximum(ALIASED * spread, noise + _FACTOR_ERROR * np.sqrt(squares))
 
-    own = products[ONE_AND_X, ONE_AND_X]
-    own = own if kept.all() else own[np.ix_(kept, kept)]
-    root, failed = lapack.dpotrf(own.T) if kept.any() else (own, 0)
-    if not failed and (np.diag(root) > least[kept]).all():
-        inverse = _invert(root)
-        inflation = (np.einsum("ij,ij->i", inverse, inverse) * squares[kept]).max(initial=1.0)
-        if inflation <= _MOST_INFLATION:
-            effects = products[ONE_AND_X, Y][kept] @ inverse
-            rss = max(products[Y, Y] - effects @ effects, 0.0)
-            null = _units(len(kept), ~kept & (np.arange(len(kept)) > 0))
-            return _basis(kept, root, inverse, null, spread, effects, rss, inflation)
+    if basis := _by_cholesky(gram, products, kept, spread, least):
+        return basis
 
     square_root = _accurate_root(gram, products, np.append(kept, products[Y, Y] > 0))
     triangle = without_aliased(square_root, kept, least)
@@ -85,6 +79,41 @@ def decompose(gram: Callable[[Floats | None], Floats], center: Floats, intercept
     null[kept] -= inverse @ (orthonormal.T @ square_root[:, ONE_AND_X][:, aliased])
     rss = float(triangle[rank:, Y] @ triangle[rank:, Y])
     return _basis(kept, root, inverse, null, spread, triangle[:rank, Y], rss, 0.0)
+
+
+def _by_cholesky(
+    gram: Callable[[Floats | None], Floats],
+    products: Floats,
+    kept: Mask,
+    spread: Floats,
+    least: Floats,
+) -> Basis | None:
+    """None unless the columns are well conditioned, apart from any that prove to be aliased."""
+    squares, own = np.diag(products)[ONE_AND_X], products[ONE_AND_X, ONE_AND_X]
+    own = own if kept.all() else own[np.ix_(kept, kept)]
+    bars = np.maximum(least, _SUSPECT * np.sqrt(squares))[kept]
+    root, failed = lapack.dpotrf(own.T) if kept.any() else (own, 0)
+    suspects, coordinates = np.zeros(len(kept), bool), np.zeros((len(own), 0))
+    if failed or not (np.diag(root) > bars).all():
+        root, sound = root_skipping(own, bars)
+        suspects[kept] = ~sound
+        root, coordinates = root[np.ix_(sound, sound)], root[np.ix_(sound, ~sound)]
+        kept = kept & ~suspects
+    inverse = _invert(root)
+    inflation = (np.einsum("ij,ij->i", inverse, inverse) * squares[kept]).max(initial=1.0)
+    if not inflation <= _MOST_INFLATION:
+        return None
+    aliased = ~kept & (np.arange(len(kept)) > 0)
+    null, tested = _units(len(kept), aliased), suspects[aliased]
+    if tested.any():
+        # Cross products show only half the digits of what remains of a column, so look at the rows.
+        null[np.ix_(kept, tested)] -= inverse @ coordinates
+        remains = np.diag(gram(np.pad(null[:, tested], ((0, 1), (0, 0)))))
+        if not (remains <= least[suspects] ** 2).all():
+            return None
+    effects = products[ONE_AND_X, Y][kept] @ inverse
+    rss = max(products[Y, Y] - effects @ effects, 0.0)
+    return _basis(kept, root, inverse, null, spread, effects, rss, inflation)
 
 
 def cross_products(rows: Floats, transform: Floats | None) -> Floats:

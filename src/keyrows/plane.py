@@ -42,6 +42,6 @@ class Plane:
 
 def shifted(coefficients: Floats, shift: Floats) -> Floats:
     """Coefficients, or columns of them, once their center has moved by `shift`."""
-    moved = coefficients.copy()
+    moved = coefficients.copy(order="K")
     moved[INTERCEPT] += shift @ coefficients[SLOPES]
     return moved

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from keyrows.reductions.block import Block
 from keyrows.reductions.matrix import Matrix
 from keyrows.reductions.roles import Role
-from keyrows.reductions.sweep import DISTANCE, LINEAR, OUTSIDE, Center, Rule
+from keyrows.reductions.rules import DISTANCE, LINEAR, OUTSIDE, Rule
+from keyrows.reductions.sweep import Center
 
 LAYOUTS = {
     "rows": np.ascontiguousarray,

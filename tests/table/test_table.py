@@ -17,7 +17,7 @@ from keyrows.methods.scores import equal
 from keyrows.models.least_squares import LeastSquares
 from keyrows.plane import Plane
 from keyrows.reductions.roles import Role
-from keyrows.reductions.sweep import Rule
+from keyrows.reductions.rules import Rule
 from keyrows.table.reader import Reader
 from keyrows.table.sample import Sample
 

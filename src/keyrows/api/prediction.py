@@ -32,7 +32,7 @@ from keyrows.plane import Plane
 from keyrows.reductions.block import Block
 from keyrows.reductions.gather import Collect
 from keyrows.reductions.roles import Role
-from keyrows.reductions.sweep import Rule
+from keyrows.reductions.rules import Rule
 from keyrows.reductions.unusable import Unusable
 from keyrows.sources.base import Batch, Expect, HeldPartition, Reading, Source
 from keyrows.sources.inputs import Inputs

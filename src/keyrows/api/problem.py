@@ -17,6 +17,7 @@ from keyrows.api.options import DataOptions
 from keyrows.arrays import Ints, Mask
 from keyrows.design.condition import Condition
 from keyrows.design.design import Design
+from keyrows.design.encoding import with_codes
 from keyrows.design.expectations import expectations, with_dates
 from keyrows.design.filtering import Filter, read_where
 from keyrows.design.learning import learn, typed
@@ -75,6 +76,7 @@ class Problem:
             raise DataError("The table has no rows.")
         engine = self.engine.in_process if self.in_memory else self.engine
         formula = typed(self._with_numeric_response(engine), reading)
+        reading = with_codes(reading, formula, engine)
         design = learn(Design(formula, {}, self.weights, self.clusters), reading, engine)
         _require_distinct(["Intercept"] * formula.intercept + design.names)
         return Table.open(design, reading.partitions, engine, self.where)

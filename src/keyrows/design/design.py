@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,11 +12,14 @@ import numpy as np
 from keyrows import limits
 from keyrows.arrays import Array, Ints, Mask
 from keyrows.design import values
-from keyrows.design.coding import Product, products, too_wide
+from keyrows.design.assembly import Assembly
+from keyrows.design.coding import products, too_wide
 from keyrows.design.evaluation import Evaluator, States
-from keyrows.design.expressions import Call, columns_of
+from keyrows.design.expressions import Call, Node, columns_of
+from keyrows.design.products import Product
 from keyrows.design.terms import Factor, Formula
 from keyrows.reductions.block import BLOCK_ROWS, Block
+from keyrows.reductions.coded_matrix import AnyMatrix
 from keyrows.reductions.matrix import Matrix, viewable
 from keyrows.reductions.roles import Role, left_out
 from keyrows.sources.arrays import column_names
@@ -45,6 +49,17 @@ class Design:
     @cached_property
     def products(self) -> list[Product]:
         return list(products(self.formula, self.states))
+
+    @cached_property
+    def assembly(self) -> Assembly:
+        return Assembly(self.products)
+
+    @cached_property
+    def coded_columns(self) -> Mask:
+        """Those that a block holds as codes."""
+        return (
+            self.assembly.coded_columns if self.plain is None else np.zeros(len(self.plain), bool)
+        )
 
     @cached_property
     def names(self) -> list[str]:
@@ -95,11 +110,22 @@ class Design:
                 first = block.start - start
                 yield self.block(carried.slice(first, first + block.size), block.start, block.x)
             return
-        width = len(self.names) + 1
+        width = math.ceil(self.new_cells(batch)) + 1
         cells = min(max(_FEWEST_CELLS, _GOOD_ROWS * width), _MOST_CELLS)
         height = min(cells // width, BLOCK_ROWS)
         for first in range(0, batch.size, height):
-            yield self.block(batch.slice(first, first + height), start + first)
+            yield from self.block(batch.slice(first, first + height), start + first).batches()
+
+    def new_cells(self, batch: Batch | None) -> float:
+        """The memory that a row of a block takes, in numbers, beyond what the batch has already."""
+
+        def in_place(node: Node) -> bool:
+            view = batch and isinstance(node, str) and Matrix.view([batch.columns[node]])
+            return isinstance(view, Matrix) and view.step == view.like.itemsize == 8
+
+        carried = sum(not in_place(factor.node) for factor in self.value_factors.values())
+        own = len(self.names) if self.plain is not None else self.assembly.new_cells(in_place)
+        return own + carried + len(self.clusters)
 
     def view(self, batch: Batch) -> Matrix | None:
         """The design's columns where they lie, if they need no work at all."""
@@ -116,14 +142,14 @@ class Design:
         views = [Matrix.view([batch.columns[name]]) for name in self.carried_columns]
         return all(view and view.like.dtype == np.float64 for view in views)
 
-    def block(self, batch: Batch, start: int, x: Matrix | None = None) -> Block:
+    def block(self, batch: Batch, start: int, x: AnyMatrix | None = None) -> Block:
         evaluator = Evaluator(batch, self.states)
         if x is None and self.plain and batch.matrix is not None:
             x = self._from_matrix(batch.matrix)
         elif x is None and self.plain is not None:
             x = Matrix.stack([evaluator.numbers(name) for name in self.plain], batch.size)
         elif x is None:
-            x = Matrix.stack([product.columns(evaluator) for product in self.products], batch.size)
+            x = self.assembly.matrix(evaluator)
         carried = {role: evaluator.numbers(own.node) for role, own in self.value_factors.items()}
         counts = carried.get(Role.FREQUENCY)
         if counts is not None and (fractional := np.floor(counts) < counts).any():

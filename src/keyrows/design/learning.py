@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -108,7 +109,7 @@ class _Learning(Reduction[dict[Call, Any]]):
 
     def add(self, state: dict[Call, Any], block: HeldPartition) -> dict[Call, Any]:
         evaluator = Evaluator(block.batch, self.design.states)
-        usable = self.design.complete_rows(evaluator)
+        complete = cache(partial(self.design.complete_rows, evaluator))  # it reads every column
         found, counts = {}, np.ones(1)
         for role in COUNTING & self.design.weights.keys():
             counts = counts * evaluator.numbers(self.design.weights[role])
@@ -116,9 +117,10 @@ class _Learning(Reduction[dict[Call, Any]]):
         counts = np.broadcast_to(np.where((counts > 0) & (counts < np.inf), counts, 1), block.size)
         for call, learner in self.learners.items():
             if isinstance(learner, Levels):
-                found[call] = learner.summarise(*evaluator.labels(call.arguments[0]), usable)
+                labels = evaluator.labels(call.arguments[0])
+                found[call] = learner.summarise(*labels, complete, state.get(call))
                 continue
-            x = evaluator.numbers(call.arguments[0])
+            x, usable = evaluator.numbers(call.arguments[0]), complete()
             rows = np.flatnonzero(np.isfinite(x) if usable is None else np.isfinite(x) & usable)
             if len(rows):
                 found[call] = learner.summarise(x[rows], counts[rows], rows + block.start)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -51,16 +51,21 @@ class Levels:
         self.bare = factor.label == self.node  # a text column outside C()
         self.unnamed = self.bare and self.node in formula.unnamed  # only `.` brought it in
 
-    def summarise(self, codes: Array, values: list[Any], usable: Mask | None) -> Seen:
-        anywhere = occurring(codes, len(values))
-        in_use = anywhere if usable is None else occurring(codes[usable], len(values))
-        found = np.flatnonzero(anywhere)
+    def summarise(
+        self, codes: Array, values: list[Any], usable: Callable[[], Mask | None], known: Seen | None
+    ) -> Seen:
+        """What these rows add to what is known. Once every level is in use, no row is read."""
+        pending = np.array([not (known and known.used.get(value)) for value in values], bool)
+        in_use = new = pending & occurring(codes, len(values)) if pending.any() else pending
+        if new.any() and (rows := usable()) is not None:
+            in_use = occurring(codes[rows], len(values))
+        found = np.flatnonzero(new)
         seen = Seen({values[code]: bool(in_use[code]) for code in found}, rows=len(codes))
         for undefined in (math.inf, -math.inf):  # no level, so the census reports its rows
             seen.used.pop(undefined, None)
         if self.ordered:
             seen.declared = {tuple(values)}
-        if self.bare and mistakes.look_like_dates(seen.used):
+        if self.bare and not (known and known.used) and mistakes.look_like_dates(seen.used):
             raise mistakes.date_error(self.factor)
         return self._within_limits(seen)
 

@@ -121,15 +121,15 @@ def _decimal_label(value: Decimal, scale: int) -> int | float | str:
 
 def occurring(codes: Array, count: int) -> Mask:
     """Which of the codes from 0 to count - 1 are there."""
-    found = np.zeros(count + 1, bool)  # the last takes the missing
-    _mark(codes.astype(np.int32), found)
-    return found[:-1]
+    found = np.zeros(count + 1, bool)  # the first takes the missing
+    _mark(codes, found)
+    return found[1:]
 
 
 @kernel
 def _mark(codes: Array, found: Mask) -> None:
     for i in range(len(codes)):
-        found[codes[i]] = True
+        found[np.uint64(np.int64(codes[i]) + 1)] = True
 
 
 def gaps(column: Column) -> Mask | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from keyrows.arrays import Floats
@@ -29,13 +31,12 @@ def cluster_middle(
     Two ways give the sum of the two, less the plain sum over their intersections (Cameron, Gelbach
     and Miller 2011), and the lesser of their degrees of freedom.
     """
-    columns, rank = table.design.clusters, scores.rank
+    columns, rank, scores = table.design.clusters, scores.rank, scores.for_codes(table)
     groupings = [Grouping((name,), contrasts is not None) for name in columns]
     groupings += [Grouping(columns, False)] * (len(columns) > 1)
     most = int(min(MOST_MATRICES, _MOST_CELLS / max(rank, 1) ** 2, _MOST_WORK / max(rank, 1) ** 3))
-    sums = ClusterSums(
-        scores, groupings, np.zeros((0, rank)) if contrasts is None else contrasts, most
-    )
+    contrasts = np.zeros((0, rank)) if contrasts is None else contrasts
+    sums = ClusterSums(scores, groupings, contrasts, most, table.coded and scores.well_conditioned)
     totals = table.scan(sums)
     counts = {name: own.numbering.count for name, own in zip(columns, totals, strict=False)}
     if lone := [name for name, count in counts.items() if count < 2]:
@@ -51,7 +52,8 @@ def cluster_middle(
         return first, [], counts
     second, both = others
     df = None if first.df is None or second.df is None else np.minimum(first.df, second.df)
-    middle = Middle(first.meat + second.meat - both.meat, first.unseen + second.unseen, df)
+    unseen = np.vstack([first.unseen, second.unseen])
+    middle = Middle(first.meat + second.meat - both.meat, unseen, df)
     return middle, [first.meat, second.meat], counts
 
 
@@ -59,7 +61,7 @@ def _plain(table: Table, scores: Scores, totals: ClusterTotals) -> Middle:
     count, rows = totals.numbering.count, table.moments.observations
     meat = _squares(totals.scores, scores.whitener)
     factor = count / (count - 1) * (rows - 1) / (rows - scores.rank)
-    return Middle(meat * factor, np.zeros_like(meat))
+    return Middle(meat * factor, np.zeros((0, scores.rank)))
 
 
 def _squares(sums: Floats, whitener: Floats) -> Floats:
@@ -81,16 +83,17 @@ def _corrected(
     """
     scores, contrasts, leverages = sums.scores, sums.contrasts, totals.leverages
     if totals.curvatures.shape[1]:
-        meat, unseen, total, squares = _exact(totals, scores, contrasts)
+        meat, unseen, total, squares = _exact(totals, sums)
         return Middle(meat, unseen, _satterthwaite(total, squares))
 
-    meat = unseen = np.zeros((scores.rank, scores.rank))
+    meat, unseen = np.zeros((scores.rank, scores.rank)), np.zeros((0, scores.rank))
     total, squares = np.zeros((2, len(contrasts)))
     influential = leverages.max(axis=1) > _INFLUENTIAL
     if 0 < np.count_nonzero(influential) <= sums.most_matrices:
-        wanted = grouping._replace(only=np.sort(totals.numbering.labels[influential]))
-        again = ClusterSums(scores, [wanted], contrasts, sums.most_matrices)
-        meat, unseen, total, squares = _exact(table.scan(again)[0], scores, contrasts)
+        again = replace(
+            sums, groupings=[grouping], only=np.sort(totals.numbering.labels[influential])
+        )
+        meat, unseen, total, squares = _exact(table.scan(again)[0], sums)
         leverages[influential] = totals.scores[influential] = 0.0
     untrusted = leverages.max(axis=0) > _DOMINANT
     np.minimum(leverages, _DOMINANT, out=leverages)
@@ -102,16 +105,15 @@ def _corrected(
     return Middle(meat + _squares(totals.scores, scores.whitener), unseen, df)
 
 
-def _exact(
-    totals: ClusterTotals, scores: Scores, contrasts: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
+def _exact(totals: ClusterTotals, sums: ClusterSums) -> tuple[Floats, Floats, Floats, Floats]:
     """The meat, the unseen directions, and tr Ω and tr Ω² for each contrast c.
 
     A cluster with the curvature H has its score multiplied by A = (I - H)^(-1/2), on the directions
     whose leverage is below 1. Ω holds the covariances of the clusters' terms in c's variance:
     cᵀHc on its diagonal, and elsewhere minus the inner products of their vectors HAc.
     """
-    leverages, vectors = np.linalg.eigh(totals.matrices(scores.rank))
+    scores, contrasts = sums.scores, sums.contrasts
+    leverages, vectors = np.linalg.eigh(sums.matrices(totals))
     seen = leverages < FULL_LEVERAGE
     lone = vectors.transpose(0, 2, 1)[~seen]
     roots = np.where(seen, 1 - leverages, np.inf) ** -0.5
@@ -126,7 +128,7 @@ def _exact(
         products = own @ own.T if len(own) < own.shape[1] else own.T @ own
         lengths = np.einsum("gi,gi->g", own, own)
         squares[at] += max(np.vdot(products, products) - lengths @ lengths, 0.0)
-    return corrected.T @ corrected, lone.T @ lone, diagonal.sum(axis=0), squares
+    return corrected.T @ corrected, lone, diagonal.sum(axis=0), squares
 
 
 def _mean_weights(totals: ClusterTotals) -> Floats:

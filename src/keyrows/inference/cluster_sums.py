@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from keyrows.arrays import Floats, Ints, contains
-from keyrows.inference.scores import Scores
+from keyrows.inference.scores import Scored, Scores
 from keyrows.jit import fast_kernel
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block, as_slice
 from keyrows.reductions.label_numbers import LabelNumbers
+from keyrows.reductions.tiles import AnyTile, CodedTile, add_rows_by_group
+from keyrows.triangular import times_whitener
 
 _SUMS = ("scores", "weights", "leverages", "curvatures")
 
@@ -24,7 +26,6 @@ class Grouping(NamedTuple):
 
     columns: tuple[str, ...]
     detailed: bool  # whether to sum the curvature as well as the scores
-    only: Ints | None = None  # the ascending labels of the clusters that are wanted
 
     def labels(self, block: Block) -> Ints:
         first, *others = (block.groups[name] for name in self.columns)
@@ -40,7 +41,7 @@ class ClusterTotals:
     scores: Floats  # not whitened
     weights: Floats  # Σ curvature, and Σ curvature × the weight as part of a sample
     leverages: Floats  # the cluster's leverage along each contrast
-    curvatures: Floats  # its share of the whitened curvature: a lower triangle, row after row
+    curvatures: Floats  # its share of the curvature: a lower triangle, row after row
     numbering: LabelNumbers = field(default_factory=LabelNumbers)
 
     def resize(self, count: int) -> None:
@@ -49,12 +50,6 @@ class ClusterTotals:
             new = np.zeros((count, old.shape[1]))
             new[: len(old)] = old
             setattr(self, name, new)
-
-    def matrices(self, rank: int) -> Floats:
-        """The curvatures as whole matrices."""
-        matrices, (i, j) = np.empty((len(self.curvatures), rank, rank)), np.tril_indices(rank)
-        matrices[:, i, j] = matrices[:, j, i] = self.curvatures
-        return matrices
 
 
 @dataclass(frozen=True)
@@ -65,13 +60,18 @@ class ClusterSums(Reduction[list[ClusterTotals]]):
     groupings: Sequence[Grouping]
     contrasts: Floats
     most_matrices: int
+    by_look_up: bool  # whether the rows are coded, and their curvatures are whitened only later
+    only: Ints | None = (
+        None  # the ascending labels of the first grouping's clusters that are wanted
+    )
 
     label = "Standard errors"
     any_order = True
 
     def start(self) -> list[ClusterTotals]:
         width, rank = self.scores.whitener.shape
-        triangle = rank * (rank + 1) // 2
+        side = width if self.by_look_up else rank
+        triangle = side * (side + 1) // 2
         return [
             ClusterTotals(
                 scores=np.zeros((0, width)),
@@ -84,29 +84,43 @@ class ClusterSums(Reduction[list[ClusterTotals]]):
 
     def add(self, state: list[ClusterTotals], block: Block) -> list[ClusterTotals]:
         labels = [grouping.labels(block) for grouping in self.groupings]
-        for tile, (residual, curvature, represented, _) in self.scores.tiles(block, by_rows=True):
-            whitened = along = None
-            for grouping, every_label, totals in zip(self.groupings, labels, state, strict=True):
-                own, rows = every_label[as_slice(tile.positions)], np.arange(len(residual))
-                if grouping.only is not None:
-                    rows = np.flatnonzero(contains(grouping.only, own))
-                numbers = totals.numbering.numbers(own[rows])
+        among = None if self.only is None else contains(self.only, labels[0])
+        for tile, scored in self.scores.tiles(block, by_rows=True, among=among):
+            for grouping, own, totals in zip(self.groupings, labels, state, strict=True):
+                numbers = totals.numbering.numbers(own[as_slice(tile.positions)])
                 self._make_room(totals)
-                _add_rows(tile.cells, residual, False, rows, numbers, totals.scores)
-                if not grouping.detailed:
-                    continue
-                both = np.column_stack([np.ones(len(residual)), represented])
-                _add_rows(both, curvature, False, rows, numbers, totals.weights)
-                if totals.curvatures.shape[1]:
-                    whitened = tile.z @ self.scores.whitener if whitened is None else whitened
-                    order = np.argsort(numbers.astype(np.int16), kind="stable")  # a radix sort
-                    _add_triangles(
-                        whitened, curvature, rows[order], numbers[order], totals.curvatures
-                    )
-                else:
-                    along = tile.z @ self._to_contrasts if along is None else along
-                    _add_rows(along, curvature, True, rows, numbers, totals.leverages)
+                tile.add_by_group(scored.residual, numbers, totals.scores)
+                if grouping.detailed:
+                    self._add_curvature(totals, tile, scored, numbers)
         return state
+
+    def _add_curvature(
+        self, totals: ClusterTotals, tile: AnyTile, scored: Scored, numbers: Ints
+    ) -> None:
+        curvature, whole = scored.curvature, totals.curvatures.shape[1] > 0
+        both = np.column_stack([np.ones(len(curvature)), scored.represented])
+        add_rows_by_group(both, curvature, numbers, totals.weights)
+        if whole and self.by_look_up:
+            assert isinstance(tile, CodedTile)
+            tile.add_triangles_by_group(curvature, numbers, totals.curvatures)
+            return
+        for rows, part in tile.parts(self.scores.rank):
+            weights, own = curvature[as_slice(rows)], numbers[as_slice(rows)]
+            if whole:
+                order = np.argsort(own.astype(np.int16), kind="stable")  # a radix sort
+                whitened = part.times(self.scores.metric.transform)
+                _add_triangles(whitened, weights, order, own[order], totals.curvatures)
+            else:
+                along = part.times(self._to_contrasts)
+                add_rows_by_group(np.square(along, out=along), weights, own, totals.leverages)
+
+    def matrices(self, totals: ClusterTotals) -> Floats:
+        """The curvatures as whole, whitened matrices."""
+        whitener = self.scores.whitener
+        side = len(whitener) if self.by_look_up else self.scores.rank
+        matrices, (i, j) = np.empty((len(totals.curvatures), side, side)), np.tril_indices(side)
+        matrices[:, i, j] = matrices[:, j, i] = totals.curvatures
+        return whitener.T @ matrices @ whitener if self.by_look_up else matrices
 
     def merge(
         self, earlier: list[ClusterTotals], later: list[ClusterTotals]
@@ -129,7 +143,7 @@ class ClusterSums(Reduction[list[ClusterTotals]]):
 
     @cached_property
     def _to_contrasts(self) -> Floats:
-        return self.scores.whitener @ self.contrasts.T
+        return times_whitener(self.scores.whitener, self.contrasts.T)
 
     def _make_room(self, totals: ClusterTotals) -> None:
         if (count := totals.numbering.count) > self.most_matrices:
@@ -139,19 +153,9 @@ class ClusterSums(Reduction[list[ClusterTotals]]):
 
     def _drop_matrices(self, totals: ClusterTotals) -> None:
         if totals.curvatures.shape[1]:
-            turned = totals.matrices(self.scores.rank) @ self.contrasts.T
+            turned = self.matrices(totals) @ self.contrasts.T
             totals.leverages = np.einsum("gij,ji->gj", turned, self.contrasts, order="C")
             totals.curvatures = np.zeros((len(turned), 0))
-
-
-@fast_kernel
-def _add_rows(
-    cells: Floats, factors: Floats, squared: bool, rows: Ints, numbers: Ints, sums: Floats
-) -> None:
-    for at in range(len(rows)):
-        row, factor, target = cells[rows[at]], factors[rows[at]], sums[numbers[at]]
-        for j in range(len(target)):
-            target[j] += factor * (row[j] * row[j] if squared else row[j])
 
 
 @fast_kernel

@@ -14,6 +14,7 @@ from keyrows.inference.draw_errors import draw_meat, spread_middle
 from keyrows.inference.estimate import Estimate
 from keyrows.inference.row_errors import adjusted_row_middle, row_middle
 from keyrows.inference.scores import Middle, Scores
+from keyrows.layout import INTERCEPT
 from keyrows.models.base import Model, Solution
 from keyrows.models.least_squares import LEAST_SQUARES
 from keyrows.plane import shifted
@@ -21,6 +22,7 @@ from keyrows.reductions.block import Block
 from keyrows.reductions.roles import Role
 from keyrows.table.sample import Sample, Spreading
 from keyrows.table.table import Table
+from keyrows.triangular import outer_square, unwhitened
 
 ROBUST = "robust"  # HC3, or CR2 with clusters, and each coefficient's own degrees of freedom
 _COV_TYPES = (ROBUST, "classical", "HC1", "HC3", "cluster", "CR2")
@@ -52,7 +54,7 @@ def with_errors(
     known = cov_type != ROBUST and solution.model.dispersion_is_known
     estimate = Estimate(
         plane=plane,
-        covariance=np.full((len(whitener),) * 2, np.nan),
+        covariance=np.broadcast_to(np.nan, (len(whitener),) * 2),
         kept=basis.kept,
         unbounded=np.zeros(len(whitener), bool)
         if solution.unbounded is None
@@ -65,7 +67,7 @@ def with_errors(
     )
     spreading = sample.spreading if sample else None
     if cov_type == "classical":
-        estimate = replace(estimate, covariance=whitener @ whitener.T * solution.dispersion)
+        estimate = replace(estimate, covariance=outer_square(whitener) * solution.dispersion)
         # The textbook formula for least squares scales itself to a sample, by its dispersion.
         if spreading or (Role.SELECTION in table.roles and solution.model != LEAST_SQUARES):
             scores = Scores(solution.model, plane, whitener)
@@ -76,7 +78,7 @@ def with_errors(
     if solution.rests_on is not None:
         table = solution.rests_on.map(_as_frequencies)
         estimate = replace(estimate, cov_type="approximate")
-    scores = Scores(solution.model, plane, whitener)
+    scores = Scores(solution.model, plane, whitener, well_conditioned=basis.inflation > 0)
     return _sandwiched(estimate, table, scores, cov_type, solution.dispersion, spreading)
 
 
@@ -101,9 +103,9 @@ def _sandwiched(
 ) -> Estimate:
     whitener, kept, df_resid = scores.whitener, estimate.kept, estimate.df_resid
     # Each coefficient as a direction in the whitened coordinates.
-    raw = shifted(whitener, -scores.plane.center)[kept]
-    lengths = np.linalg.norm(raw, axis=1)
-    contrasts = raw / lengths[:, None]
+    contrasts = shifted(whitener, -scores.plane.center)[slice(None) if kept.all() else kept]
+    lengths = np.sqrt(np.einsum("ij,ij->i", contrasts, contrasts))
+    contrasts /= lengths[:, None]
     clusters: dict[str, int] = {}
     one_way: list[Floats] = []
     if table.design.clusters:
@@ -126,15 +128,15 @@ def _sandwiched(
         df[kept] = np.minimum(middle.df, df_resid)
 
     lacks_error = np.zeros(len(kept), bool)
-    half = whitener @ meat
-    variances = (
-        np.einsum("ij,ij->i", shifted(half, -scores.plane.center)[kept], contrasts) / lengths
-    )
+    covariance = unwhitened(meat, whitener)
+    variances = np.diag(covariance)[kept] / lengths**2
+    if kept[INTERCEPT]:  # the usual intercept is not the plane's level
+        variances[INTERCEPT] = contrasts[INTERCEPT] @ meat @ contrasts[INTERCEPT]
     lacks_error[kept] = _lacking(middle, variances, contrasts, dispersion)
-    if middle.unseen.any():
+    if len(middle.unseen):
         # Predictions still need a variance along those directions, and the classical one stands in.
-        half += dispersion * whitener @ middle.unseen
-    covariance = half @ whitener.T
+        unseen = whitener @ middle.unseen.T
+        covariance += dispersion * unseen @ unseen.T
     if one_way and cov_type == ROBUST:  # two ways never give a smaller error than one
         least = np.maximum(*(_along(own, contrasts) for own in one_way))
         shortfall = np.zeros(len(kept))
@@ -155,8 +157,7 @@ def _lacking(middle: Middle, variances: Floats, contrasts: Floats, dispersion: f
     # The plain cluster sum is zero but for rounding along such a direction, and a two-way sum can
     # be negative.
     lacking = variances < _NEGLIGIBLE**2 * dispersion
-    if middle.unseen.any():
-        lacking |= _along(middle.unseen, contrasts) > _NEGLIGIBLE
+    lacking |= np.square(contrasts @ middle.unseen.T).sum(axis=1) > _NEGLIGIBLE
     return lacking if middle.df is None else lacking | (middle.df == 0)
 
 

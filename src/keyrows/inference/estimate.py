@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -56,14 +57,18 @@ class Estimate:
         is exact for one coefficient, and errs on the safe side for several. If `centered`, the
         combinations are of the plane's coefficients, whose level rests on all rows.
         """
-        with np.errstate(divide="ignore", invalid="ignore"):
-            inverse = 1 / self.df
-            if centered and self.plane.center.any():
-                inverse[INTERCEPT] = inverse[self.kept].min()
-            variances = np.diag(self.covariance if centered else self.params_covariance)
-            shares = combinations**2 * np.nan_to_num(variances)
-            total = shares.sum(axis=1)
-            return np.where(total > 0, shares @ inverse / total, inverse.min())
+        squares = combinations**2
+        return self.mean_inverse_df(lambda vector: squares @ vector, centered)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def mean_inverse_df(self, squares_times: Callable[[Floats], Floats], centered: bool) -> Floats:
+        """The same, given a function that multiplies the squared combinations by a vector."""
+        inverse = 1 / self.df
+        if centered and self.plane.center.any():
+            inverse[INTERCEPT] = inverse[self.kept].min()
+        variances = np.nan_to_num(np.diag(self.covariance if centered else self.params_covariance))
+        total = squares_times(variances)
+        return np.where(total > 0, squares_times(variances * inverse) / total, inverse.min())
 
 
 def critical_value(df: Any, alpha: float) -> Any:

@@ -10,7 +10,7 @@ from keyrows.layout import INTERCEPT, SLOPES
 from keyrows.plane import Plane
 from keyrows.reductions.census import Moments
 from keyrows.reductions.rows import Rows
-from keyrows.reductions.sweep import Rule
+from keyrows.reductions.rules import Rule
 
 
 def through_means(estimate: Estimate, moments: Moments, variance: float) -> Estimate:

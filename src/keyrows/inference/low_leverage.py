@@ -14,6 +14,7 @@ from keyrows.arrays import Floats, Ints
 from keyrows.inference.scores import Scored, Scores
 from keyrows.jit import fast_kernel, kernel
 from keyrows.reductions.block import Block
+from keyrows.reductions.matrix import Matrix
 from keyrows.reductions.strip_kernels import (
     add_outer_products,
     add_products,
@@ -24,7 +25,7 @@ from keyrows.reductions.strip_kernels import (
 from keyrows.reductions.strips import contiguous, cross_products, layout, vector
 from keyrows.table.table import Table
 
-FEWEST_OBSERVATIONS = 20_000  # below this, every leverage is computed
+_FEWEST_OBSERVATIONS = 20_000  # below this, every leverage is computed
 # Below this leverage, HC3 changes a row's score by under half a per cent, and a coefficient that
 # rests on such rows has over 200 degrees of freedom. A wide table may go up to the second figure.
 _LOW, _HIGHEST_LOW = 0.005, 0.03
@@ -52,7 +53,7 @@ class LeverageBound:
         """None if every row's leverage should be computed."""
         moments, rank = table.moments, scores.rank
         threshold = max(_LOW, _HEADROOM * _SLACK * rank / moments.observations)
-        if moments.observations < FEWEST_OBSERVATIONS or threshold > _HIGHEST_LOW or not rank:
+        if moments.observations < _FEWEST_OBSERVATIONS or threshold > _HIGHEST_LOW or not rank:
             return None
         kept = np.flatnonzero(scores.whitener.any(axis=1))
         squares = (
@@ -83,6 +84,7 @@ class LeverageBound:
         A low row's leverage is taken as ĥ, its bound times the tightness. With s its weight as
         part of a sample, `totals` gains Σ ĥ, Σ s ĥ and Σ (s ĥ)².
         """
+        assert isinstance(block.x, Matrix)
         x, side = contiguous(block.x), block.x.width + 1
         bound = (vector(self.scales, side), self.directions, self.excess)
         figures, bounds = tuple(vector(own, x.size) for own in scored), np.empty(x.size)
@@ -99,6 +101,21 @@ class LeverageBound:
         )
         meat += cross_products(x, add, side)
         return np.flatnonzero(bounds > self.threshold)
+
+
+def low_threshold(table: Table) -> float:
+    """The leverage up to which a row need not be looked at for each coefficient."""
+    return _LOW if table.moments.observations >= _FEWEST_OBSERVATIONS else -np.inf
+
+
+def low_factors(scored: Scored, lengths: Floats, threshold: float, totals: Floats) -> Floats:
+    """As `add_low_rows`, for rows whose whitened squared lengths are known.
+
+    Those become leverages, in place. The result is what multiplies a low row in the meat.
+    """
+    figures, factors = tuple(vector(own, len(lengths)) for own in scored), np.empty(len(lengths))
+    _factors(0, figures, (threshold, 1.0), lengths, factors, totals)
+    return factors
 
 
 @kernel

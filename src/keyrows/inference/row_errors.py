@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from keyrows.arrays import Floats
-from keyrows.inference.low_leverage import LeverageBound
+from keyrows.inference.low_leverage import LeverageBound, low_factors, low_threshold
 from keyrows.inference.scores import FULL_LEVERAGE, Middle, Scored, Scores
 from keyrows.jit import fast_kernel
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
 from keyrows.reductions.sweep import Center
+from keyrows.reductions.tiles import CodedTile, Tile
 from keyrows.table.table import Table
+from keyrows.triangular import mirrored, times_whitener, whitened
 
 
 def row_middle(table: Table, scores: Scores, jackknife: bool) -> Middle:
     """Σ s sᵀ over the rows' scores s, each divided by 1 - its leverage if `jackknife` (HC3)."""
-    sums = table.scan(_RowSums(scores, jackknife, np.zeros((0, scores.rank)), None))
-    return Middle(sums.meat, sums.unseen)
+    scores = scores.for_codes(table)
+    sums = table.scan(_RowSums(scores, jackknife, np.zeros((0, scores.rank))))
+    return Middle(sums.whole_meat(scores), sums.unseen)
 
 
 def adjusted_row_middle(table: Table, scores: Scores, contrasts: Floats) -> Middle:
@@ -30,13 +34,13 @@ def adjusted_row_middle(table: Table, scores: Scores, contrasts: Floats) -> Midd
     rows. That is Bell and McCaffrey's figure (2002), with the correlation of the residuals
     approximated. It is exact for the mean of a group.
     """
-    bound = LeverageBound.of(table, scores)
-    sums = table.scan(_RowSums(scores, True, contrasts, bound))
+    scores = scores.for_codes(table)
+    bound = None if table.coded else LeverageBound.of(table, scores)
+    sums = table.scan(_RowSums(scores, True, contrasts, bound, low_threshold(table)))
     counted, total, squares, with_leverage, inflated, both = sums.by_contrast
-    meat, (leverage, represented, represented_squares) = sums.meat, sums.low_totals
+    leverage, represented, represented_squares = sums.low_totals
     if leverage:
         # Rows of low leverage are taken to point in random directions.
-        meat = meat + scores.whitener.T @ sums.low_meat @ scores.whitener
         rest = np.maximum(1 - counted, 0) / leverage
         kurtosis = 3 * scores.rank / (scores.rank + 2)
         total, squares = (
@@ -46,16 +50,32 @@ def adjusted_row_middle(table: Table, scores: Scores, contrasts: Floats) -> Midd
     with np.errstate(divide="ignore", invalid="ignore"):
         pairs = np.maximum(with_leverage * inflated - both, 0) / total**3
         df = 1 / (squares / total**2 + pairs / (1 - squares / total**2))
-    return Middle(meat, sums.unseen, np.fmax(df, 1.0))
+    return Middle(sums.whole_meat(scores), sums.unseen, np.fmax(df, 1.0))
 
 
 @dataclass
 class _Sums:
-    meat: Floats
+    """Each of the two meats takes no memory until it is added to."""
+
+    meat: Floats | None
+    raw_meat: Floats | None  # of the rows that were not whitened
     unseen: Floats
     by_contrast: Floats  # see `_add_shares`
-    low_meat: Floats  # of the rows of low leverage, which are not whitened
     low_totals: Floats
+
+    def whole_meat(self, scores: Scores) -> Floats:
+        raw = None if self.raw_meat is None else whitened(mirrored(self.raw_meat), scores.whitener)
+        meat = _plus(self.meat, raw)
+        return np.zeros((scores.rank, scores.rank)) if meat is None else meat
+
+    def raw(self, side: int) -> Floats:
+        if self.raw_meat is None:
+            self.raw_meat = np.zeros((side, side))
+        return self.raw_meat
+
+
+def _plus(a: Floats | None, b: Floats | None) -> Floats | None:
+    return b if a is None else a if b is None else np.add(a, b, out=a)
 
 
 @dataclass(frozen=True)
@@ -63,44 +83,84 @@ class _RowSums(Reduction[_Sums]):
     scores: Scores
     jackknife: bool
     contrasts: Floats
-    bound: LeverageBound | None
+    bound: LeverageBound | None = None
+    threshold: float = -np.inf  # of the low leverages among coded rows
 
     label = "Standard errors"
     any_order = True
 
     def start(self) -> _Sums:
-        rank, low = self.scores.rank, len(self.scores.whitener) if self.bound else 0
-        shapes = [(rank, rank), (rank, rank), (6, len(self.contrasts)), (low, low), (3,)]
-        return _Sums(*map(np.zeros, shapes))
+        unseen, by_contrast = np.zeros((0, self.scores.rank)), np.zeros((6, len(self.contrasts)))
+        return _Sums(None, None, unseen, by_contrast, np.zeros(3))
 
     def add(self, state: _Sums, block: Block) -> _Sums:
-        if self.bound is None:
-            for tile, scored in self.scores.tiles(block):
-                self._add_exactly(state, tile.z, scored)
+        scores = self.scores
+        if self.bound is not None:
+            scored, center = scores.of(block), scores.plane.center
+            raw = state.raw(len(scores.whitener))
+            high = self.bound.add_low_rows(block, scored, center, raw, state.low_totals)
+            for own in block.tiles_at(high, Center(center, 0.0), weighted=False):
+                self._add_whitened(state, own.times(scores.whitener), scored.at(own.positions))
             return state
-        scored, center = self.scores.of(block), self.scores.plane.center
-        high = self.bound.add_low_rows(block, scored, center, state.low_meat, state.low_totals)
-        for tile in block.tiles_at(high, Center(center, 0.0), weighted=False):
-            self._add_exactly(state, tile.z, scored.at(tile.positions))
+        for tile, scored in scores.tiles(block):
+            if isinstance(tile, Tile):
+                self._add_whitened(state, tile.times(scores.whitener), scored)
+            elif scores.well_conditioned:
+                self._add_by_look_up(state, tile, scored)
+            else:
+                for rows, part in tile.parts(scores.rank):
+                    self._add_whitened(state, part.times(scores.metric.transform), scored.at(rows))
         return state
 
-    def _add_exactly(self, state: _Sums, z: Floats, scored: Scored) -> None:
+    def _add_whitened(self, state: _Sums, u: Floats, scored: Scored) -> None:
         residual, curvature, represented, copies = scored
-        u, factor = z @ self.scores.whitener, residual / np.sqrt(copies)
+        factor = residual / np.sqrt(copies)
         if self.jackknife:
             leverage = np.einsum("ij,ij->i", u, u) * curvature / copies
-            if (lone := leverage > FULL_LEVERAGE).any():
-                state.unseen += (u[lone].T * curvature[lone]) @ u[lone]
+            lone = leverage > FULL_LEVERAGE
+            state.unseen = np.vstack([state.unseen, u[lone] * np.sqrt(curvature[lone, None])])
             factor /= np.where(lone, np.inf, 1 - leverage)
             if len(self.contrasts):
                 along = u @ self.contrasts.T
                 _add_shares(along, curvature, represented, copies, leverage, state.by_contrast)
         u *= factor[:, None]
-        state.meat += u.T @ u
+        state.meat = _plus(state.meat, u.T @ u)
+
+    def _add_by_look_up(self, state: _Sums, tile: CodedTile, scored: Scored) -> None:
+        """Only a row that is not of low leverage costs more as the levels grow."""
+        if self.jackknife:
+            leverage = tile.squared_lengths(self.scores.metric)
+            factor = low_factors(scored, leverage, self.threshold, state.low_totals)
+            high = np.flatnonzero(leverage > self.threshold)
+            factor[high] = self._add_high(state, tile.take(high), scored.at(high), leverage[high])
+        else:
+            factor = scored.residual / np.sqrt(scored.copies)
+        tile.scale(factor)
+        tile.add_cross_products(state.raw(len(self.scores.whitener)))
+
+    def _add_high(self, state: _Sums, tile: CodedTile, scored: Scored, leverage: Floats) -> Floats:
+        """Add all but their meat, and return what multiplies them in that."""
+        if len(lone := np.flatnonzero(leverage > FULL_LEVERAGE)):
+            u = tile.take(lone).times(self.scores.metric.transform)
+            state.unseen = np.vstack([state.unseen, u * np.sqrt(scored.curvature[lone, None])])
+        for rows, part in tile.parts(len(self.contrasts)) if len(self.contrasts) else ():
+            along = part.times(self._to_contrasts)
+            _add_shares(along, *scored.at(rows)[1:], leverage[rows], state.by_contrast)
+        remaining = np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage)
+        return scored.residual / np.sqrt(scored.copies) / remaining
+
+    @cached_property
+    def _to_contrasts(self) -> Floats:
+        return times_whitener(self.scores.whitener, self.contrasts.T)
 
     def merge(self, earlier: _Sums, later: _Sums) -> _Sums:
-        names = [field.name for field in fields(_Sums)]
-        return _Sums(*(getattr(earlier, name) + getattr(later, name) for name in names))
+        return _Sums(
+            _plus(earlier.meat, later.meat),
+            _plus(earlier.raw_meat, later.raw_meat),
+            np.vstack([earlier.unseen, later.unseen]),
+            earlier.by_contrast + later.by_contrast,
+            earlier.low_totals + later.low_totals,
+        )
 
 
 @fast_kernel

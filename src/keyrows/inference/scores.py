@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints
+from keyrows.arrays import Floats, Ints, Mask, ones
 from keyrows.models.base import Model
-from keyrows.plane import Plane
-from keyrows.reductions.block import BLOCK_ROWS, Block, Tile, as_slice
+from keyrows.plane import Plane, shifted
+from keyrows.reductions.block import Block, as_slice
 from keyrows.reductions.roles import REPRESENTING, Carrier, Role
+from keyrows.reductions.rules import Rule
 from keyrows.reductions.strips import vector
-from keyrows.reductions.sweep import Center, Rule
+from keyrows.reductions.sweep import Center
+from keyrows.reductions.tiles import AnyTile, Metric
+from keyrows.table.table import Table
 
 # A residual shows nothing of the error along a direction whose leverage is this close to 1.
 FULL_LEVERAGE = 1 - 1e-9
-_ONES = np.ones(BLOCK_ROWS)
 
 
 class Middle(NamedTuple):
     """The middle of a sandwich, in coordinates that make the curvature the identity."""
 
     meat: Floats
-    unseen: Floats  # projects on the directions of leverage 1
+    unseen: Floats  # the directions of leverage 1, as rows of length 1
     df: Floats | None = None  # for each contrast that was asked about; zero if it has no error
 
 
@@ -47,10 +50,23 @@ class Scores:
     model: Model
     plane: Plane
     whitener: Floats  # turns the rows (1, x - plane.center) into those coordinates
+    well_conditioned: bool = False  # whether sums of rows may be whitened after they are taken
 
     @property
     def rank(self) -> int:
         return self.whitener.shape[1]
+
+    @cached_property
+    def metric(self) -> Metric:
+        return Metric(self.whitener)
+
+    def for_codes(self, table: Table) -> Scores:
+        """The same scores, about a center at which the table's factors can stay codes."""
+        if not table.coded:
+            return self
+        center = np.where(table.design.coded_columns, table.origin.x, self.plane.center)
+        whitener = shifted(self.whitener, center - self.plane.center)
+        return replace(self, plane=self.plane.about(center), whitener=whitener)
 
     @np.errstate(invalid="ignore", over="ignore")
     def of(self, block: Block) -> Scored:
@@ -66,15 +82,17 @@ class Scores:
         if sums.count < block.size:
             residual = np.where(np.isnan(eta), np.nan, residual)
         figures = (residual, curvature, block.product_of(REPRESENTING), independent_copies(block))
-        ones = _ONES[: block.size] if block.size <= len(_ONES) else np.ones(block.size)
-        return Scored(*(ones if own is None else vector(own, block.size) for own in figures))
+        size = block.size
+        return Scored(*(ones(size) if own is None else vector(own, size) for own in figures))
 
-    def tiles(self, block: Block, by_rows: bool = False) -> Iterator[tuple[Tile, Scored]]:
+    def tiles(
+        self, block: Block, by_rows: bool = False, among: Mask | None = None
+    ) -> Iterator[tuple[AnyTile, Scored]]:
         """The usable rows, unweighted, each tile with its figures."""
         scored, center = self.of(block), Center(self.plane.center, 0.0)
-        if not np.isnan(scored.residual).any():
-            block = block.known_usable()
-        for tile in block.tiles(center, by_rows, weighted=False):
+        usable = ~np.isnan(scored.residual)
+        positions = np.flatnonzero(usable if among is None else usable & among)
+        for tile in block.compact_tiles(center, positions, by_rows, weighted=False):
             yield tile, scored.at(tile.positions)
 
 

@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints
+from keyrows.arrays import Ints, Mask
 from keyrows.design.design import Design
 from keyrows.reductions.block import Block
-from keyrows.reductions.matrix import Matrix
+from keyrows.reductions.coded_matrix import AnyMatrix
 from keyrows.sources.base import Batch
 
 _MISSING = "the proxy is missing"
@@ -42,16 +42,23 @@ class LongDesign(Design):
         own = len(self.short.formula.terms) + self.proxy.term_of_column
         return np.concatenate([self.short.term_of_column, own, own[-1:]])
 
+    @cached_property
+    def coded_columns(self) -> Mask:
+        return np.pad(self.short.coded_columns, (0, len(self.proxy.names) + 1))
+
+    def new_cells(self, batch: Batch | None) -> float:
+        return self.short.new_cells(batch) + len(self.proxy.names) + 1
+
     def view(self, batch: Batch) -> None:
         return None
 
-    def block(self, batch: Batch, start: int, x: Matrix | None = None) -> Block:
+    def block(self, batch: Batch, start: int, x: AnyMatrix | None = None) -> Block:
         block = self.short.block(batch, start, self.short.view(batch))
         added = np.empty((len(self.proxy.names) + 1, batch.size))
         self.proxy.block(batch, start).x.take(np.arange(batch.size), added[:-1].T)
         added[-1] = missing = np.isnan(added[:-1]).any(axis=0)
         added[:-1, missing] = 0.0
-        return replace(block, x=_beside(block.x, added))
+        return replace(block, x=block.x.beside(added))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,19 +73,11 @@ class DerivedDesign(Design):
         parts = (like.formula, like.states, like.weights, like.clusters)
         return cls(*parts, source=source, derive=derive)
 
+    def new_cells(self, batch: Batch | None) -> float:
+        return self.source.new_cells(batch) + 1
+
     def view(self, batch: Batch) -> None:
         return None
 
-    def block(self, batch: Batch, start: int, x: Matrix | None = None) -> Block:
+    def block(self, batch: Batch, start: int, x: AnyMatrix | None = None) -> Block:
         return self.derive(self.source.block(batch, start))
-
-
-def _beside(x: Matrix, columns: Floats) -> Matrix:
-    """x and these further columns. x is copied only if it is laid out otherwise than they are."""
-    added = Matrix.stack([columns], x.size)
-    if (x.step, x.like.dtype) != (added.step, added.like.dtype):
-        own = np.empty((x.width, x.size))
-        x.take(np.arange(x.size), own.T)
-        return Matrix.stack([own, columns], x.size)
-    addresses = np.concatenate([x.addresses, added.addresses])
-    return replace(added, addresses=addresses, like=np.zeros(len(addresses)), owner=(x, added))

@@ -17,7 +17,8 @@ from keyrows.reductions.block import Block
 from keyrows.reductions.gram import Gram
 from keyrows.reductions.roles import Role
 from keyrows.reductions.rows import Rows
-from keyrows.reductions.sweep import Center, Rule
+from keyrows.reductions.rules import Rule
+from keyrows.reductions.sweep import Center
 from keyrows.table.table import Table
 
 _AT_LIMIT = 1e-12  # a predicted mean this near the edge of its range comes of separation

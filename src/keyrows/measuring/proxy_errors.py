@@ -107,7 +107,8 @@ class _ScoreTotals(Summed):
                 block.groups[self.clusters][positions] if self.clusters else positions + block.start
             )
             wanted = contains(self.codes, own)
-            scores = tile.z[wanted] @ self.scores.whitener * scored.residual[wanted, None]
+            scores = tile.take(np.flatnonzero(wanted)).times(self.scores.metric.transform)
+            scores *= scored.residual[wanted, None]
             np.add.at(state, np.searchsorted(self.codes, own[wanted]), scores)
         return state
 

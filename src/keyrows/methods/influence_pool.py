@@ -16,7 +16,7 @@ from keyrows.models.families import Gamma
 from keyrows.models.quantile import Quantile
 from keyrows.reductions.block import Block
 from keyrows.reductions.rows import Rows
-from keyrows.reductions.sweep import DISTANCE, Rule
+from keyrows.reductions.rules import DISTANCE, Rule
 from keyrows.reductions.top import PRIORITY
 from keyrows.table.table import Table
 

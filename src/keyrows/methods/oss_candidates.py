@@ -14,7 +14,8 @@ from keyrows.layout import X
 from keyrows.methods.scores import Distance
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
-from keyrows.reductions.sweep import OUTSIDE, Center, Rule
+from keyrows.reductions.rules import OUTSIDE, Rule
+from keyrows.reductions.sweep import Center
 from keyrows.reductions.top import SCORE_BITS, best
 from keyrows.table.table import Table
 

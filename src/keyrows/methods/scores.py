@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from keyrows.arrays import Floats
-from keyrows.reductions.block import Block
-from keyrows.reductions.sweep import DISTANCE, Center, Rule
+from keyrows.reductions.block import Block, as_slice
+from keyrows.reductions.rules import DISTANCE, Rule
+from keyrows.reductions.sweep import Center
+from keyrows.reductions.tiles import Metric
 
 Score = Callable[[Block], Floats]
 
@@ -43,7 +46,10 @@ class Leverage:
 
     def __call__(self, block: Block) -> Floats:
         scores = np.full(block.size, np.nan)
-        for tile in block.tiles(Center(self.center, 0.0)):
-            z = tile.z @ self.transform
-            scores[tile.positions] = np.einsum("ij,ij->i", z, z)
+        for tile in block.compact_tiles(Center(self.center, 0.0)):
+            scores[as_slice(tile.positions)] = tile.squared_lengths(self._metric)
         return scores
+
+    @cached_property
+    def _metric(self) -> Metric:
+        return Metric(self.transform)

@@ -14,7 +14,7 @@ from keyrows.reductions.block import Block
 from keyrows.reductions.census import Moments
 from keyrows.reductions.likelihood import plane_values
 from keyrows.reductions.matrix import require_length
-from keyrows.reductions.sweep import DISTANCE, Rule
+from keyrows.reductions.rules import DISTANCE, Rule
 from keyrows.reductions.top import PRIORITY, Top
 from keyrows.table.table import Table
 

@@ -4,61 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, TypeVar
 
 import numpy as np
 
 from keyrows.arrays import Floats, Ints, Mask
-from keyrows.jit import fast_kernel
-from keyrows.layout import ONE, ONE_AND_X, X, Y
-from keyrows.reductions.matrix import Matrix, require_length
+from keyrows.layout import ONE, X, Y
+from keyrows.reductions import code_kernels
+from keyrows.reductions.coded_matrix import AnyMatrix, CodedMatrix
+from keyrows.reductions.matrix import require_length
 from keyrows.reductions.roles import NO_GROUP, Carrier, Groups, Values
-from keyrows.reductions.sweep import DISTANCE, Center, Rule, Sums, sweep
+from keyrows.reductions.rules import DISTANCE, Rule
+from keyrows.reductions.sweep import Center, Sums, sweep
+from keyrows.reductions.tiles import AnyTile, CodedTile, Tile, tile_height
 
 BLOCK_CELLS = 1 << 23  # large, so that the Python between two kernels costs nothing
 BLOCK_ROWS = 1 << 17  # yet a block's scores stay in the cache
-_TILE_CELLS = 1 << 17  # small, so that BLAS finds a tile in the cache
-_TILE_ROWS = 1024  # yet tall enough to pay for touching a p x p result
 _NARROW = 10  # up to this many columns, a loop along a row is too short to be quick
-
-
-class Tile(NamedTuple):
-    """Some of a block's rows as a dense array of √w (1, x - center, y - center)."""
-
-    positions: Ints
-    cells: Floats
-
-    @property
-    def z(self) -> Floats:
-        """The design with its column of ones."""
-        return self.cells[:, ONE_AND_X]
-
-    @property
-    def x(self) -> Floats:
-        return self.cells[:, X]
-
-    @property
-    def y(self) -> Floats:
-        return self.cells[:, Y]
-
-    def scale(self, factors: Floats) -> None:
-        """Multiply each row by its factor."""
-        require_length(factors, len(self.cells))
-        by_rows = self.cells.flags.c_contiguous
-        _scale(self.cells if by_rows else self.cells.T, by_rows, factors)
-
-
-@fast_kernel
-def _scale(lines: Floats, by_rows: bool, factors: Floats) -> None:
-    for at in range(len(lines)):
-        line = lines[at]
-        if by_rows:
-            factor = factors[at]
-            for j in range(len(line)):
-                line[j] *= factor
-        else:
-            for i in range(len(line)):
-                line[i] *= factors[i]
+_Tile = TypeVar("_Tile", Tile, CodedTile)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +32,7 @@ class Block(Carrier):
     """
 
     start: int
-    x: Matrix
+    x: AnyMatrix
     values: Values = field(default_factory=dict)
     groups: Groups = field(default_factory=dict)
     all_usable: bool = False  # True if that is known already, which saves a read
@@ -149,6 +112,51 @@ class Block(Carrier):
             cells = space[: len(positions) * width].reshape((-1, width), order=order)
             yield self._fill(Tile(positions, cells), center, weights)
 
+    def compact_tiles(
+        self,
+        center: Center,
+        positions: Ints | None = None,
+        by_rows: bool = False,
+        weighted: bool = True,
+    ) -> Iterator[AnyTile]:
+        """As `tiles_at`, for a caller that needs only their products: factors stay codes.
+
+        A coded column whose center is not zero is written out, so most should have zero there.
+        """
+        positions = self.usable() if positions is None else positions
+        if isinstance(self.x, CodedMatrix):
+            return self.coded_tiles(center, positions, self.weights if weighted else None)
+        return self.tiles_at(positions, center, by_rows, weighted)
+
+    def coded_tiles(
+        self, center: Center, usable: Ints, weights: Floats | None
+    ) -> Iterator[CodedTile]:
+        x = self.x
+        assert isinstance(x, CodedMatrix)
+        require_length(center.x, x.width)
+        numbers, columns, count = x.coding.numbers, x.coding.columns, len(x.codes)
+        written = np.flatnonzero((columns >= 0) & (center.x[columns] != 0))  # their entries
+        places = np.concatenate([[ONE], 1 + numbers, 1 + columns[written], [x.width + 1]])
+        factor_places, cell_places = (
+            np.where(columns < 0, -1, 1 + columns),
+            np.full(len(columns), -1),
+        )
+        factor_places[written], cell_places[written] = (
+            -1,
+            1 + len(numbers) + np.arange(len(written)),
+        )
+        height = tile_height(len(places) + 2 * count)
+        for first in range(0, len(usable), height):
+            positions = usable[first : first + height]
+            cells, shape = np.empty((len(positions), len(places))), (count, len(positions))
+            x.numbers.copy(positions, center.x[numbers], cells, X.start)
+            if len(written):
+                cells[:, 1 + len(numbers) : Y] = -center.x[columns[written]]
+                code_kernels.add_cells(x.factors, positions, cell_places, cells)
+            coded = (np.empty(shape, np.uint16), np.empty(shape))
+            code_kernels.gather_cells(x.factors, positions, factor_places, *coded)
+            yield self._completed(CodedTile(positions, cells, places, *coded), center, weights)
+
     @property
     def _tiles_by_rows(self) -> bool:
         return self.x.by_rows and self.x.width > _NARROW
@@ -160,18 +168,16 @@ class Block(Carrier):
         return self._fill(Tile(usable, cells), center, self.weights)
 
     def _fill(self, tile: Tile, center: Center, weights: Floats | None) -> Tile:
-        positions, cells = tile
-        self.x.copy(positions, center.x, cells, X.start)
-        cells[:, ONE] = 1.0
-        own = as_slice(positions)
-        np.subtract(center.y if self.y is None else self.y[own], center.y, out=tile.y)
+        self.x.copy(tile.positions, center.x, tile.cells, X.start)
+        return self._completed(tile, center, weights)
+
+    def _completed(self, tile: _Tile, center: Center, weights: Floats | None) -> _Tile:
+        """A tile whose x is filled in, with its ones, its y and its weights."""
+        tile.cells[:, ONE], own = 1.0, as_slice(tile.positions)
+        np.subtract(center.y if self.y is None else self.y[own], center.y, out=tile.cells[:, Y])
         if weights is not None:
             tile.scale(np.sqrt(weights[own], dtype=np.float64))
         return tile
-
-
-def tile_height(width: int) -> int:
-    return max(_TILE_ROWS, _TILE_CELLS // width)
 
 
 def as_slice(positions: Ints) -> slice | Ints:

@@ -17,7 +17,8 @@ from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block, any_rule, scored_rows
 from keyrows.reductions.roles import REPRESENTING, WEIGHTS, Role
 from keyrows.reductions.rows import Rows
-from keyrows.reductions.sweep import Center, Rule, Sums
+from keyrows.reductions.rules import Rule
+from keyrows.reductions.sweep import Center, Sums
 from keyrows.reductions.unusable import Unusable
 
 

@@ -105,6 +105,16 @@ def _weigh(y: Floats, eta: Floats, weights: Floats, terms: Floats, totals: Float
 
 
 @kernel
+def weighted_terms(family: int, expected: bool, rows: tuple, terms: Floats, totals: Floats) -> None:
+    """`row_terms` with the rows' weights, given their y, η and weights. It adds to the totals."""
+    y, eta, weights = rows
+    row_terms(family, y, eta, terms)
+    if expected and family == GAMMA:
+        terms[2] = 1.0
+    _weigh(y, eta, weights, terms, totals)
+
+
+@kernel
 def add_derivatives(
     family: int, x: tuple, sides: tuple, plane: tuple, sums: Floats, span: tuple, out: tuple
 ) -> None:
@@ -123,10 +133,7 @@ def add_derivatives(
         _copy(sides[2], first, level, level, eta)
         at = load(x, first, count, columns)
         add_products(own, at, center, slopes, eta)
-        row_terms(family, y, eta, terms)
-        if expected and family == GAMMA:
-            terms[2] = 1.0
-        _weigh(y, eta, weights, terms, sums)
+        weighted_terms(family, expected, (y, eta, weights), terms, sums)
         add_gradient(own, at, center, terms[1, :count], sums[4:])
         if out[0].size or out[1].size:
             roots = terms[2, :count]

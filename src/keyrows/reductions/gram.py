@@ -10,9 +10,13 @@ from keyrows.jit import kernel
 from keyrows.plane import Plane
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
+from keyrows.reductions.matrix import Matrix
+from keyrows.reductions.rules import Rule
 from keyrows.reductions.strip_kernels import add_cross_products, fill_tile, load, workspace
 from keyrows.reductions.strips import FEW_COLUMNS, cross_products, layout, vector
-from keyrows.reductions.sweep import Center, Rule
+from keyrows.reductions.sweep import Center
+from keyrows.reductions.tiles import add_turned_products
+from keyrows.triangular import mirrored
 
 _FEWEST_FOR_STRIPS = 20_000
 _NONE = np.empty(0)
@@ -34,25 +38,30 @@ class Gram(Summed):
     label = "Fitting"
 
     def __init__(self, center: Center, transform: Floats | None = None) -> None:
-        self.center, self.transform = center, transform
+        self.center = center
+        self.transform = transform if transform is None else np.ascontiguousarray(transform)
 
     def start(self) -> Floats:
         width = len(self.center.x) + 2 if self.transform is None else self.transform.shape[1]
         return np.zeros((width, width))
 
+    @np.errstate(all="ignore")  # the census reports an overflow, by name
     def add(self, state: Floats, block: Block) -> Floats:
-        if self.transform is None and _suits_strips(block):
-            with np.errstate(all="ignore"):
-                return state + self._by_strips(block)
-        product = np.empty_like(state)
-        for _, cells in block.tiles(self.center):
-            z = cells if self.transform is None else cells @ self.transform
-            with np.errstate(all="ignore"):  # the census reports an overflow, by name
-                state += np.matmul(z.T, z, out=product)
+        x = block.x
+        if self.transform is None and isinstance(x, Matrix) and _suits_strips(x, block):
+            return state + self._by_strips(x, block)
+        for tile in block.compact_tiles(self.center):
+            if self.transform is None:
+                tile.add_cross_products(state)
+            else:
+                add_turned_products(tile, self.transform, state)
         return state
 
-    def _by_strips(self, block: Block) -> Floats:
-        x, weights = block.x, block.usable_weights()
+    def finish(self, state: Floats) -> Floats:
+        return mirrored(state)
+
+    def _by_strips(self, x: Matrix, block: Block) -> Floats:
+        weights = block.usable_weights()
         center = (vector(self.center.x, x.width), float(self.center.y))
         sides = (
             vector(block.response, x.size),
@@ -61,9 +70,9 @@ class Gram(Summed):
         return cross_products(x, partial(_add_gram, layout(x), center, sides), x.width + 2)
 
 
-def _suits_strips(block: Block) -> bool:
+def _suits_strips(x: Matrix, block: Block) -> bool:
     """They are quicker than BLAS on few columns, but a small table is not worth compiling them."""
-    narrow = block.x.contiguous and block.x.width + 2 <= FEW_COLUMNS
+    narrow = x.contiguous and x.width + 2 <= FEW_COLUMNS
     return narrow and block.y is not None and block.size >= _FEWEST_FOR_STRIPS
 
 

@@ -11,10 +11,15 @@ from keyrows.plane import Plane
 from keyrows.reductions import glm_kernels, strips
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
+from keyrows.reductions.coded_matrix import CodedMatrix
 from keyrows.reductions.gram import Summed
 from keyrows.reductions.matrix import address
-from keyrows.reductions.strip_kernels import add_products
+from keyrows.reductions.products import add_scores, column_totals
+from keyrows.reductions.rules import Rule
 from keyrows.reductions.strips import contiguous, layout, vector
+from keyrows.reductions.sweep import Center
+from keyrows.reductions.tiles import add_turned_products
+from keyrows.triangular import mirrored
 
 # Far from zero, η is known to fewer places and the curvature is spent, so changes count for less.
 _FAR = 16.0
@@ -36,9 +41,8 @@ def row_terms(family: int, y: Array, eta: Floats) -> Terms:
 
 def plane_values(block: Block, plane: Plane) -> Floats:
     """The plane at each row, without the offset. It is NaN where x is."""
-    x, values = contiguous(block.x), np.full(block.size, plane.level)
-    center, slopes = vector(plane.center, x.width), vector(plane.slopes, x.width)
-    add_products(layout(x), 0, center, slopes, values)
+    values = np.full(block.size, plane.level)
+    add_scores(block.x, Rule.linear(plane), values)
     return values
 
 
@@ -97,9 +101,11 @@ class Differentiate(Reduction[Derivatives]):
 
     @np.errstate(all="ignore")  # a step that overflows has an infinite loss, and is shortened
     def add(self, state: Derivatives, block: Block) -> Derivatives:
-        x, size = contiguous(block.x), block.size
-        # The kernel sees every other reason why a row is unusable.
+        # The kernels see every other reason why a row is unusable.
         weights = block.usable_weights() if block.groups else block.weights
+        if isinstance(block.x, CodedMatrix):
+            return self._add_coded(state, block, block.x, weights)
+        x, size = contiguous(block.x), block.size
         given = (block.response, weights, block.offset)
         sides = [None if own is None else vector(own, size) for own in given]
         center, slopes = vector(self.plane.center, x.width), vector(self.plane.slopes, x.width)
@@ -118,6 +124,28 @@ class Differentiate(Reduction[Derivatives]):
         else:
             strips.run(x, add)
         return state
+
+    def _add_coded(
+        self, state: Derivatives, block: Block, x: CodedMatrix, weights: Array | None
+    ) -> Derivatives:
+        """The kernel's steps one after another, each by look-up."""
+        y, eta = vector(block.response, x.size), linear_predictor(block, self.plane)
+        weights = np.ones(x.size) if weights is None else vector(weights, x.size)
+        _, residual, curvature = terms = np.empty((3, x.size))
+        glm_kernels.weighted_terms(self.family, self.expected, (y, eta, weights), terms, state.sums)
+        state.sums[4:] += column_totals(x, self.plane.center, residual)
+        if self.curved:
+            center = Center(self.plane.center, 0.0)
+            turn = None if self.transform is None else np.ascontiguousarray(self.transform)
+            for tile in block.coded_tiles(center, np.flatnonzero(curvature), curvature):
+                if turn is None:
+                    tile.add_cross_products(state.products)
+                else:
+                    add_turned_products(tile, turn, state.products)
+        return state
+
+    def finish(self, state: Derivatives) -> Derivatives:
+        return Derivatives(state.sums, mirrored(state.products))
 
     @np.errstate(all="ignore")
     def merge(self, earlier: Derivatives, later: Derivatives) -> Derivatives:

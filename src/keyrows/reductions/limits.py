@@ -70,6 +70,9 @@ class Excluding(Reduction[State], Generic[State]):
     def merge(self, earlier: State, later: State) -> State:
         return self.inner.merge(earlier, later)
 
+    def finish(self, state: State) -> State:
+        return self.inner.finish(state)
+
 
 @dataclass(frozen=True)
 class Verdict(Largest):

@@ -99,21 +99,32 @@ class Matrix:
     def select(self, columns: Ints) -> Matrix:
         return self._at(self.addresses[columns], self.step, self.size, self.like.dtype, self.owner)
 
+    def beside(self, columns: Floats) -> Matrix:
+        """With these further columns, one in each row. It copies a matrix of another layout."""
+        added = Matrix.stack([columns], self.size)
+        if (self.step, self.like.dtype) != (added.step, added.like.dtype):
+            own = np.empty((self.width, self.size))
+            self.take(np.arange(self.size), own.T)
+            return Matrix.stack([own, columns], self.size)
+        addresses = np.concatenate([self.addresses, added.addresses])
+        return self._at(addresses, 8, self.size, added.like.dtype, (self, added))
+
     def take(self, positions: Ints, out: Floats | None = None) -> Floats:
         """These rows as a row-major float64 array."""
-        self._require_within(positions)
+        self.require_within(positions)
         if out is None:
             out = np.empty((len(positions), self.width))
-        self._copy(positions, np.zeros(self.width), out, 0)
+        self.write(positions, np.zeros(self.width), out, 0)
         return out
 
     def copy(self, positions: Ints, center: Floats, out: Floats, offset: int) -> None:
         """Write ascending, distinct rows, less `center`, into `out` from column `offset` on."""
         if len(positions) and not 0 <= positions[0] <= positions[-1] < self.size:
             raise IndexError(f"A position is not within {self.size} rows.")
-        self._copy(positions, center, out, offset)
+        self.write(positions, center, out, offset)
 
-    def _copy(self, positions: Ints, center: Floats, out: Floats, offset: int) -> None:
+    def write(self, positions: Ints, center: Floats, out: Floats, offset: int) -> None:
+        """As `copy`, for positions that are known to be within the matrix."""
         require_length(center, self.width)
         if len(out) != len(positions) or not 0 <= offset <= out.shape[1] - self.width:
             raise ValueError(f"These rows do not fit an array of shape {out.shape}.")
@@ -125,12 +136,12 @@ class Matrix:
 
     def first_gaps(self, positions: Ints) -> Ints:
         """For each of these rows, its first column that is NaN, or -1."""
-        self._require_within(positions)
+        self.require_within(positions)
         gaps = np.full(len(positions), -1)
         _first_gaps(self.addresses, self.step, self.like, positions, gaps)
         return gaps
 
-    def _require_within(self, positions: Ints) -> None:
+    def require_within(self, positions: Ints) -> None:
         # Seen as unsigned, a negative position is huge.
         if len(positions) and positions.view(np.uint64).max() >= self.size:
             raise IndexError(f"A position is not within {self.size} rows.")

@@ -1,17 +1,19 @@
 """One read that finds each row's residual from a plane, and the gradient of the quantile loss."""
 
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints
+from keyrows.arrays import Floats, Ints, ones
 from keyrows.hashing import stream, uniform, uniforms
 from keyrows.jit import fast_kernel, kernel, pointer
 from keyrows.plane import Plane
 from keyrows.reductions.base import Reduction, Together
 from keyrows.reductions.block import Block
+from keyrows.reductions.coded_matrix import CodedMatrix
+from keyrows.reductions.products import add_scores, column_totals
+from keyrows.reductions.rules import DISTANCE, LINEAR, Rule
 from keyrows.reductions.strip_kernels import add_gradient
 from keyrows.reductions.strips import contiguous, layout, vector
 
@@ -55,20 +57,20 @@ class Sides(Reduction[tuple[Floats, list[Any]]]):
         return np.zeros(len(self.plane.coefficients) + 1), self.parts.start()
 
     def add(self, state: tuple[Floats, list[Any]], block: Block) -> tuple[Floats, list[Any]]:
-        x, weights = contiguous(block.x), block.usable_weights()
-        weights = _ones(x.size) if weights is None else weights
+        x, weights, sums = block.x, block.usable_weights(), state[0]
+        weights = ones(x.size) if weights is None else weights
         y, weights = (vector(own, x.size) for own in (block.response, weights))
         extra = (np.zeros(x.width) if own is None else own for own in (self.squares, self.slopes))
-        columns = (self.plane.center, self.plane.slopes, *extra)
-        placed = Placed(block, weights, np.empty(x.size), np.empty(x.size))
-        _place(
-            layout(x),
-            tuple(vector(own, x.width) for own in columns),
-            (y, weights, placed.residuals, placed.extra),
-            (self.quantile, self.level, self.plane.level, self.jitter, block.start),
-            self.summing,
-            state[0],
+        columns = tuple(
+            vector(own, x.width) for own in (self.plane.center, self.plane.slopes, *extra)
         )
+        placed = Placed(block, weights, np.empty(x.size), np.empty(x.size))
+        rows = (y, weights, placed.residuals, placed.extra)
+        numbers = (self.quantile, self.level, self.plane.level, self.jitter, block.start)
+        if isinstance(x, CodedMatrix):
+            _place_coded(x, columns, rows, numbers, self.summing, sums)
+        else:
+            _place(layout(contiguous(x)), columns, rows, numbers, self.summing, sums)
         return state[0], self.parts.add(state[1], placed)
 
     def merge(
@@ -77,13 +79,19 @@ class Sides(Reduction[tuple[Floats, list[Any]]]):
         return earlier[0] + later[0], self.parts.merge(earlier[1], later[1])
 
 
-def _ones(size: int) -> Floats:
-    return _shared_ones(1 << size.bit_length())[:size]
-
-
-@cache
-def _shared_ones(size: int) -> Floats:
-    return np.ones(size)
+def _place_coded(
+    x: CodedMatrix, columns: tuple, rows: tuple, numbers: tuple, summing: bool, sums: Floats
+) -> None:
+    """The steps of `_place` one after another, each by look-up."""
+    (center, beta, squares, slopes), (*_, fitted, extra) = columns, rows
+    fitted[:], extra[:], pulls = 0.0, 0.0, np.empty(x.size)
+    add_scores(x, Rule(LINEAR, center, beta), fitted)
+    for rule in (Rule(DISTANCE, center, squares), Rule(LINEAR, center, slopes)):
+        if rule.b.any():
+            add_scores(x, rule, extra)
+    sums[[0, -1]] += _settle(rows, numbers, 0, pulls)
+    if summing:
+        sums[1:-1] += column_totals(x, center, pulls)
 
 
 @fast_kernel

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from keyrows.arrays import Array, Floats
-from keyrows.reductions.block import tile_height
 from keyrows.reductions.matrix import Matrix, require_length
+from keyrows.reductions.tiles import tile_height
 
 FEW_COLUMNS = 100  # with more, BLAS takes the cross products
 _STRIP_CELLS, _STRIP_ROWS = 1 << 14, 512

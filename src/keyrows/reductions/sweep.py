@@ -6,38 +6,23 @@ It also validates, since a NaN or an infinity anywhere in a row reaches that row
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
-from keyrows.arrays import Array, Floats, Ints
+from keyrows.arrays import Array, Floats
 from keyrows.jit import fast_kernel, pointer
-from keyrows.plane import Plane
+from keyrows.reductions.code_kernels import (
+    add_factor_scores,
+    add_level_sums,
+    column_sums,
+    new_level_sums,
+    score_table,
+)
+from keyrows.reductions.coded_matrix import AnyMatrix, CodedMatrix
 from keyrows.reductions.matrix import Matrix, address, require_length
-
-# What a cell adds to its row's score, given two numbers a and b for each column:
-DISTANCE = 0  # b (x - a)²
-OUTSIDE = 1  # how far x lies outside [a, b]
-LINEAR = 2  # b (x - a). The score is a fitted value, and the sums are of residuals.
+from keyrows.reductions.rules import LINEAR, Rule, cell_score
 
 _STRIP = 2048  # rows of a column-major strip, whose scores stay in the first-level cache
-
-
-class Rule(NamedTuple):
-    """How a row is scored."""
-
-    mode: int
-    a: Floats
-    b: Floats
-
-    @classmethod
-    def linear(cls, plane: Plane) -> "Rule":
-        """The score is the plane's value less its level."""
-        return cls(LINEAR, plane.center, plane.slopes)
-
-    @property
-    def sums_residuals(self) -> bool:
-        return self.mode == LINEAR
 
 
 @dataclass(frozen=True)
@@ -82,7 +67,7 @@ class Sums:
 
 
 def sweep(
-    x: Matrix,
+    x: AnyMatrix,
     y: Floats | None,
     weights: Floats | None,
     rule: Rule,
@@ -94,35 +79,32 @@ def sweep(
     shift, y_shift = (a, 0.0) if center is None else (center.x, center.y)
     a, b, shift = (_vector(own, x.width) for own in (a, b, shift))
     y, weights = (None if own is None else _vector(own, x.size) for own in (y, weights))
+    sides = (0 if y is None else address(y), 0 if weights is None else address(weights), y_shift)
+    summing = center is not None
+    if isinstance(x, CodedMatrix):
+        factors, numbers, own = x.factors, x.coding.numbers, Sums.zeros(x.numbers.width)
+        coded = (factors, score_table(factors, mode, a, b), shift, new_level_sums(factors))
+        columns, out = (a[numbers], b[numbers], shift[numbers]), (own.x, own.xx, sums.totals)
+        _kernel(mode, False)(_layout(x.numbers), columns, coded, sides, summing, scores, out)
+        if summing:
+            column_sums(factors, shift, coded[-1], (sums.x, sums.xx))
+            sums.x[numbers], sums.xx[numbers] = own.x, own.xx
+        return scores, sums
     if not x.contiguous:
         x = Matrix.of(x.take(np.arange(x.size)))
-    _kernel(mode, x.by_rows)(
-        x.addresses,
-        x.step,
-        x.like,
-        (a, b, shift),
-        (0 if y is None else address(y), 0 if weights is None else address(weights), y_shift),
-        center is not None,
-        scores,
-        (sums.x, sums.xx, sums.totals),
-    )
+    out = (sums.x, sums.xx, sums.totals)
+    _kernel(mode, x.by_rows)(_layout(x), (a, b, shift), None, sides, summing, scores, out)
     return scores, sums
+
+
+def _layout(x: Matrix) -> tuple:
+    return x.addresses, x.step, x.like
 
 
 def _vector(values: Array, length: int) -> Floats:
     require_length(values, length)
     ready = values.dtype == np.float64 and values.flags.c_contiguous and values.flags.aligned
     return values if ready else np.array(values, np.float64)
-
-
-@fast_kernel
-def _cell(mode: int, x: float, a: float, b: float) -> float:
-    if mode == DISTANCE:
-        return (x - a) * (x - a) * b
-    if mode == LINEAR:
-        return (x - a) * b
-    nearest = a if x < a else x
-    return abs(x - (b if nearest > b else nearest))
 
 
 @fast_kernel
@@ -163,19 +145,21 @@ def _column_sums(column: Array, shift: float, factors: Floats) -> tuple[float, f
 
 @cache
 def _kernel(mode: int, by_rows: bool) -> Callable[..., None]:
-    """The mode is a constant of the closure, so each is compiled apart, and only if it is used."""
+    """The mode is a constant of the closure, so each is compiled apart, and only if it is used.
+
+    `coded` has the factors, their table of scores, the center, and their sums by level.
+    """
 
     def along_rows(
-        addresses: Ints,
-        step: int,
-        like: Array,
+        x: tuple,
         columns: tuple,
+        coded: tuple | None,
         sides: tuple,
         summing: bool,
         scores: Floats,
         sums: tuple,
     ) -> None:
-        (a, b, shift), (sum_x, sum_xx, totals) = columns, sums
+        (addresses, step, like), (a, b, shift), (sum_x, sum_xx, totals) = x, columns, sums
         size, width, base, blank = len(scores), len(addresses), addresses[0], like.ctypes.data
         first, second = np.zeros(width), np.zeros(width)  # local, so known to overlap nothing
         # Four distant rows at a time: the processor fetches four streams ahead while it sums.
@@ -191,10 +175,10 @@ def _kernel(mode: int, by_rows: bool) -> Callable[..., None]:
             r3 = pointer(base + np.int64(i3) * step, like)
             s0 = s1 = s2 = s3 = 0.0
             for j in range(width):
-                s0 += _cell(mode, r0[j], a[j], b[j])
-                s1 += _cell(mode, r1[j], a[j], b[j])
-                s2 += _cell(mode, r2[j], a[j], b[j])
-                s3 += _cell(mode, r3[j], a[j], b[j])
+                s0 += cell_score(mode, r0[j], a[j], b[j])
+                s1 += cell_score(mode, r1[j], a[j], b[j])
+                s2 += cell_score(mode, r2[j], a[j], b[j])
+                s3 += cell_score(mode, r3[j], a[j], b[j])
             scores[i3], scores[i2], scores[i1], scores[i0] = s3, s2, s1, s0
             if not summing:
                 continue
@@ -216,23 +200,25 @@ def _kernel(mode: int, by_rows: bool) -> Callable[..., None]:
         _settle(mode, scores, np.int64(0), sides, totals)
 
     def along_columns(
-        addresses: Ints,
-        step: int,
-        like: Array,
+        x: tuple,
         columns: tuple,
+        coded: tuple | None,
         sides: tuple,
         summing: bool,
         scores: Floats,
         sums: tuple,
     ) -> None:
-        (a, b, shift), (sum_x, sum_xx, totals) = columns, sums
+        (addresses, step, like), (a, b, shift), (sum_x, sum_xx, totals) = x, columns, sums
         width = len(addresses)
         first, second, spare = np.empty(width), np.empty(width), np.empty(_STRIP)
         for start in range(0, len(scores), _STRIP):
             strip, at = scores[start : start + _STRIP], start * step
             factors = spare[: len(strip)]
+            strip.fill(0.0)
+            if coded is not None:
+                add_factor_scores(coded[0], mode, coded[1], start, strip)
             for i in range(len(strip)):
-                strip[i], factors[i] = 0.0, _judge(mode, 0.0, start + i, sides)[3]
+                factors[i] = _judge(mode, strip[i], start + i, sides)[3]
             # Sum while scoring, in the hope that the scores will not change any row's factor.
             for j in range(0, width, 2):
                 k = min(j + 1, width - 1)
@@ -241,7 +227,7 @@ def _kernel(mode: int, by_rows: bool) -> Callable[..., None]:
                 real, j1, j2, k1, k2 = float(k - j), 0.0, 0.0, 0.0, 0.0
                 for i in range(len(strip)):
                     xj, xk = left[i], right[i]
-                    strip[i] += _cell(mode, xj, aj, bj) + real * _cell(mode, xk, ak, bk)
+                    strip[i] += cell_score(mode, xj, aj, bj) + real * cell_score(mode, xk, ak, bk)
                     if mode != LINEAR:
                         ej, ek = factors[i] * (xj - cj), factors[i] * (xk - ck)
                         j1, j2, k1, k2 = j1 + ej, j2 + ej * (xj - cj), k1 + ek, k2 + ek * (xk - ck)
@@ -252,6 +238,8 @@ def _kernel(mode: int, by_rows: bool) -> Callable[..., None]:
                 surprises += factor != factors[i]
                 factors[i] = factor
             _settle(mode, strip, start, sides, totals)
+            if coded is not None:
+                add_level_sums(coded[0], coded[2], start, factors[: len(strip) * summing], coded[3])
             for j in range(width - 1 if summing else -1, -1, -1):  # the last is still in the cache
                 if surprises or mode == LINEAR or not second[j] < np.inf:
                     column = pointer(addresses[j] + at, like)

@@ -12,7 +12,8 @@ from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
 from keyrows.reductions.heaps import Heaps, accept, compete, merge_heaps
 from keyrows.reductions.rows import Rows
-from keyrows.reductions.sweep import OUTSIDE, Center, Rule
+from keyrows.reductions.rules import OUTSIDE, Rule
+from keyrows.reductions.sweep import Center
 
 
 @dataclass

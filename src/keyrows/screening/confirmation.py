@@ -173,7 +173,8 @@ class _Tests:
         assert middle.df is not None
         df, residual = np.ones(table.width), triangle[size:, -1]
         df[columns] = np.maximum(middle.df, 1)
-        meat = middle.meat / lengths[-1] ** 2 + middle.unseen * (residual @ residual) / free
+        unseen = middle.unseen.T @ middle.unseen
+        meat = middle.meat / lengths[-1] ** 2 + unseen * (residual @ residual) / free
         return _Sandwich(meat, df, min(counts.values()))
 
     def to_add(self, columns: Ints, members: list[Ints], chosen: Mask) -> tuple[Floats, Floats]:

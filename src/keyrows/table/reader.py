@@ -14,6 +14,7 @@ from keyrows.design.design import Design
 from keyrows.engines.base import Engine, prepared
 from keyrows.reductions.base import Reduction, State
 from keyrows.reductions.block import Block
+from keyrows.reductions.coded_matrix import CodedMatrix
 from keyrows.reductions.gather import Collect, Gather
 from keyrows.reductions.rows import Rows
 from keyrows.sources.base import HeldPartition, shares
@@ -21,6 +22,7 @@ from keyrows.sources.base import HeldPartition, shares
 Change = Callable[[Block], Block]
 
 RESIDENT_CELLS = 6_000_000  # a design that needs no more new numbers is computed only once
+RESIDENT_SHARE = 0.5  # and so is one that adds no more than this to a table in memory
 _FIRST_ROWS = 4096
 _PILOT_RUNS = 8
 
@@ -47,6 +49,13 @@ class Reader:
     @property
     def width(self) -> int:
         return len(self.design.names)
+
+    @cached_property
+    def coded(self) -> bool:
+        """Whether the blocks hold factors as codes. Those of a sample do not."""
+        if self.resident:
+            return any(isinstance(block.x, CodedMatrix) for block in self.partitions[:1])
+        return bool(self.design.coded_columns.any())
 
     def map(self, change: Change) -> Reader:
         return replace(self, changes=(*self.changes, change))
@@ -128,7 +137,11 @@ def _as_blocks_if_cheap(
         if all(views) and (small or all(design.carries_views(p.batch) for p in partitions)):
             pairs = zip(partitions, views, strict=True)
             return [design.block(part.batch, part.start, x) for part, x in pairs]
-    if size * (width + carried) > RESIDENT_CELLS:
+    most = max(RESIDENT_CELLS, RESIDENT_SHARE * size * len(design.columns) * in_memory)
+    if (
+        sum(own.size * design.new_cells(own.batch if in_memory else None) for own in partitions)
+        > most
+    ):
         return partitions
     return engine.scan(Collect(), partitions, design.blocks, width)
 

@@ -169,6 +169,11 @@ class Table:
         return frozenset(self._few_rows.values if self._few_rows else ())
 
     @property
+    def coded(self) -> bool:
+        """Whether its blocks hold factors as codes."""
+        return self._reader.coded
+
+    @property
     def weighted(self) -> bool:
         return self._few_rows is not None and self._few_rows.weights is not None
 
