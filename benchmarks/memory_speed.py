@@ -117,9 +117,6 @@ def _awkward(X, y):
     yield "t(1)", kr.simulate(n, p, "t1", seed=5)
     yield "10% of rows missing", (np.where(rng.random((n, p)) < 0.1 / p, np.nan, X), y)
     yield "int32", ((X * 1000).astype(np.int32), y)
-    factors = {f"g{j}": pd.Categorical(rng.integers(0, 7, n)) for j in range(p // 8)}
-    numbers = {f"x{j}": X[:, j].copy() for j in range(p - 6 * len(factors))}
-    yield "factors", (pd.DataFrame(factors | numbers | {"y": y}), "y ~ .")
 
 
 def awkward_data():

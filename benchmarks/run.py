@@ -1,6 +1,6 @@
 """Prints benchmark tables as Markdown: `python benchmarks/run.py [NAME ...]`.
 
-A name is a section, a group (speed, models, influence, measuring, files, accuracy) or "all".
+A name is that of a section or of a group below, or "all".
 The default is main_job.
 """
 
@@ -9,6 +9,7 @@ import warnings
 
 import accuracy
 import baselines
+import factor_speed
 import file_speed
 import filters_and_queries
 import glm_speed
@@ -23,6 +24,7 @@ import keyrows as kr
 GROUPS = {
     "speed": [*memory_speed.SECTIONS, standard_errors.cost_of_errors, *baselines.SECTIONS],
     "models": [*glm_speed.SECTIONS, *quantile_speed.SECTIONS],
+    "with_factors": factor_speed.SECTIONS,
     "influence": influence.SECTIONS,
     "measuring": measuring.SECTIONS,
     "files": [*file_speed.SECTIONS, *filters_and_queries.SECTIONS],

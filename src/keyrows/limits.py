@@ -2,6 +2,8 @@
 
 DESIGN_COLUMNS = 5_000
 FACTOR_LEVELS = 5_000
+ABSORBED_LEVELS = 5_000  # in all absorbed factors but the largest
+ABSORBED_BYTES = 2_000_000_000  # of the sums that are kept for the levels of the largest
 UNNAMED_FACTOR_LEVELS = 1_000  # for a text column that only `.` brings in
 NUMERAL_LEVELS = 20  # for a text column outside C() whose values look like numbers
 FORMULA_LENGTH = 200_000

@@ -46,12 +46,18 @@ class Basis:
         return ~self.kept[SLOPES]
 
 
-def decompose(gram: Callable[[Floats | None], Floats], center: Floats, intercept: bool) -> Basis:
+def decompose(
+    gram: Callable[[Floats | None], Floats],
+    center: Floats,
+    intercept: bool,
+    negligible: Floats | float = 0.0,
+) -> Basis:
     """Factor (Z, y) given `gram(T)`, the cross products of (Z, y) @ T.
 
     Well-conditioned columns need one call and a Cholesky factor, and one more call confirms any
     that are aliased. Others get a second call on roughly whitened columns, which is as accurate
-    as QR and still all matrix products.
+    as QR and still all matrix products. A column of x is also aliased if the earlier ones leave no
+    more than the `negligible` length of it.
     """
     products = gram(None)
     squares = np.diag(products)[ONE_AND_X]
@@ -64,6 +70,7 @@ def decompose(gram: Callable[[Floats | None], Floats], center: Floats, intercept
     # What is no larger than the rounding of the values themselves is not information.
     noise = ROUNDING * np.sqrt(squares[ONE]) * np.abs(np.concatenate([[0.0], center]))
     least = np.maximum(ALIASED * spread, noise + _FACTOR_ERROR * np.sqrt(squares))
+    least[SLOPES] = np.maximum(least[SLOPES], negligible)
 
     if basis := _by_cholesky(gram, products, kept, spread, least):
         return basis

@@ -188,7 +188,7 @@ def test_any_level_can_be_named(level):
         ("y ~ (a", "Cannot read"),
         ("y ~ `a", "Cannot read"),
         ("y ~ a ~ b", "Cannot read"),
-        ("y ~ a + (1 | g)", "no meaning|Cannot read"),
+        ("y ~ a + (1 | g)", "no random effects|Cannot read"),
         ("y + a ~ b", "one response"),
         ("C(g) ~ b", "one column"),
         ("y ~ y + a", "also among the terms"),

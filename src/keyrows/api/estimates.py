@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.special import stdtr
 
 from keyrows.arrays import Floats
+from keyrows.design.terms import term_name
 from keyrows.errors import OptionError
 from keyrows.inference.estimate import critical_value
 from keyrows.inference.fitted import FittedModel
@@ -113,7 +114,7 @@ class Estimates(FittedModel):
 
     @property
     def df_model(self) -> int:
-        """The coefficients that were estimated, less one if the columns span a constant."""
+        """The coefficients and absorbed effects, less one if together they span a constant."""
         return self._rank - self._has_constant
 
     @property
@@ -133,6 +134,16 @@ class Estimates(FittedModel):
         For other models than least squares, it is the share of the null deviance that is explained.
         """
         return self.goodness.rsquared
+
+    @property
+    def rsquared_within(self) -> float:
+        """The share that the slopes explain of what absorbed effects leave. NaN without any."""
+        return self.goodness.rsquared_within
+
+    @property
+    def effects(self) -> dict[str, pd.Series]:
+        """For each absorbed factor, the effect of each level. A singleton's is NaN."""
+        return {term_name(own.term): own.series() for own in self.absorbed}
 
     @property
     def rsquared_adj(self) -> float:
@@ -163,11 +174,12 @@ class Estimates(FittedModel):
 
     @property
     def _rank(self) -> int:
-        return int(self.estimate.kept.sum())
+        return int(self.estimate.kept.sum()) + self.goodness.absorbed_rank
 
     @property
     def _has_constant(self) -> bool:
-        return self.design.formula.intercept or self.goodness.constant is not None
+        intercept = self.design.formula.intercept or bool(self.absorbed)
+        return intercept or self.goodness.constant is not None
 
     @property
     def _shown(self) -> slice:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from keyrows import models
+from keyrows.api.absorbed_fit import fit_absorbed
 from keyrows.api.choice import Choice
 from keyrows.api.extremes import Extremes
 from keyrows.api.fit_result import Fit
@@ -66,7 +67,8 @@ def fit(
 
     Args:
         data: An array; a pandas, Polars, Arrow or Dask table; or a path, glob, folder or list.
-        formula: Such as "log(y) ~ . - id", or else the values of the response.
+        formula: Such as "log(y) ~ . - id", or else the values of the response. Factors after a
+            |, as in "y ~ x | firm + year", are absorbed: they get effects but no coefficients.
         k: How many rows to fit on.
         family: "gaussian" for least squares; "binomial" for a logistic regression; or "poisson"
             or "gamma", each with a log link.
@@ -129,8 +131,11 @@ def fit(
         return fit_measured(data, formula, study, options, model, cov_type, intercept)
 
     # Open
-    problem = Problem.open(data, formula, options, model, intercept=intercept)
+    absorbs = model == LEAST_SQUARES and k is None and not screen
+    problem = Problem.open(data, formula, options, model, intercept=intercept, absorbs=absorbs)
     cov_type = checked_cov_type(cov_type, bool(problem.clusters), model)
+    if problem.formula.absorbed:
+        return fit_absorbed(problem, cov_type)
 
     # Screen
     screening = find_terms(problem, seed=seed) if screen else None

@@ -96,7 +96,7 @@ def name_columns(
         response = None if terms is None else column(terms, _response_name(terms, source))
         formula = _every_column(free, response, intercept)
         response_columns = () if response is None else (response,)
-    if not formula.terms and not (needs_response and formula.intercept):
+    if not formula.terms and not (needs_response and (formula.intercept or formula.absorbed)):
         raise FormulaError("The model has no terms.")
     weights: Mapping[Role, str] = {
         role: column(own, _WEIGHT_ARGUMENTS[role]) for role, own in given.items() if own is not None

@@ -15,6 +15,7 @@ from keyrows.inference.estimate import Estimate
 from keyrows.layout import SLOPES
 from keyrows.linalg import DOUBTFUL, Basis
 from keyrows.methods import METHODS
+from keyrows.models.base import Solution
 from keyrows.reductions.roles import REPRESENTING, Role
 from keyrows.storage.worksheet_fitting import Worksheet, lost_weights
 from keyrows.storage.worksheet_marks import WEIGHT
@@ -40,7 +41,8 @@ class Notes(list[str]):
                 "in some rows (separation), so the fit improves without end as the coefficient "
                 "grows. The other coefficients are those of the remaining rows."
             )
-        self.on_aliased(names[SLOPES][basis.aliased & ~estimate.unbounded[SLOPES]].tolist())
+        aliased = names[SLOPES][basis.aliased & ~estimate.unbounded[SLOPES]].tolist()
+        self.on_aliased(aliased, bool(design.absorbed))
         if doubtful := names[estimate.kept & (basis.remaining < DOUBTFUL)].tolist():
             self.doubt(f"Nearly a combination of earlier terms, so unstable: {listing(doubtful)}.")
         if lacking := names[estimate.lacks_error & ~estimate.unbounded].tolist():
@@ -52,10 +54,24 @@ class Notes(list[str]):
         if estimate.df_resid <= 0:
             self.doubt("There are no more rows than coefficients, so there are no standard errors.")
 
-    def on_aliased(self, terms: list[str]) -> None:
+    def on_aliased(self, terms: list[str], absorbed: bool = False) -> None:
         if terms:
+            constant = (
+                "constant within the levels of an absorbed factor" if absorbed else "constant"
+            )
+            earlier = "those factors and earlier terms" if absorbed else "earlier terms"
             self.doubt(
-                f"No estimate for {listing(terms)}: constant, or a combination of earlier terms."
+                f"No estimate for {listing(terms)}: {constant}, or a combination of {earlier}."
+            )
+
+    def on_absorbed(self, solution: Solution) -> None:
+        absorbed = solution.absorbed
+        if absorbed and (extra := sum(absorbed.levels) - len(absorbed.levels) + 1 - absorbed.rank):
+            self.append(
+                "The absorbed factors are nested, or their levels fall into groups that share no "
+                f"row, so {extra:,} more of their effects cannot be told from the others. "
+                "The slopes and degrees of freedom allow for that. Compare effects only within "
+                "such a group."
             )
 
     def on_screening(self, kept: Mask) -> None:

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from keyrows import progress
+from keyrows.absorbing.effects import Effects
 from keyrows.api.options import DataOptions
 from keyrows.arrays import Floats, Ints
 from keyrows.design.design import Design
@@ -68,6 +69,7 @@ class Predictor:
     array_width: int | None
     intervals: Intervals | None
     weights: str | float | None  # the precision weights of the new rows: a column, or one for all
+    absorbed: tuple[Effects, ...]
 
     @classmethod
     def of(cls, fitted: FittedModel, interval: str | None, alpha: float) -> Predictor:
@@ -75,9 +77,8 @@ class Predictor:
         intervals = Intervals.of(fitted, interval, alpha)
         weighted = intervals is not None and intervals.for_new_rows
         weights = fitted.design.weights.get(Role.PRECISION) if weighted else None
-        return cls(
-            design, fitted.model, fitted.estimate.plane, fitted.array_width, intervals, weights
-        )
+        plane, width = fitted.estimate.plane, fitted.array_width
+        return cls(design, fitted.model, plane, width, intervals, weights, fitted.absorbed)
 
     def open(
         self, data: Any, options: DataOptions, keep: Sequence[str] = ()
@@ -123,6 +124,9 @@ class Predictor:
                 block = block.known_usable()
             else:
                 self._refuse_faults(block, np.flatnonzero(np.isnan(eta)), batch, start)
+            for name, effects in zip(self.design.absorbed, self.absorbed, strict=True):
+                rows = batch.slice(block.start - start, block.start - start + block.size)
+                eta += effects.at(block.groups[name], rows, block.start)
             if self.intervals is None:
                 yield _Predicted([self.model.mean(eta)])
                 continue
@@ -167,6 +171,8 @@ class Predictor:
             require_column(name, known, source.names)
         expect = dict.fromkeys(set(keep) - {ROW, *formula.columns}, Expect.TEXT)
         expect |= expectations_of_fit(formula, self.design.states)
+        for effects in self.absorbed:
+            expect |= dict.fromkeys(effects.text_columns, Expect.TEXT)
         expect |= dict.fromkeys(weights, Expect.NUMBER)
         reading = source.read(columns or source.names[:1], engine, expect)
         return with_dates(reading, formula, text, engine)

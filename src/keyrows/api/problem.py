@@ -24,7 +24,7 @@ from keyrows.design.learning import learn, typed
 from keyrows.design.response import response_labels, with_event
 from keyrows.design.terms import Formula
 from keyrows.engines.base import Engine
-from keyrows.errors import DataError, FormulaError, listing
+from keyrows.errors import DataError, FormulaError, OptionError, listing
 from keyrows.models.base import Model
 from keyrows.models.least_squares import LEAST_SQUARES
 from keyrows.reductions.roles import Role
@@ -62,11 +62,18 @@ class Problem:
         *,
         needs_response: bool = True,
         intercept: bool = True,
+        absorbs: bool = False,
     ) -> Problem:
         """`terms` is a formula, the response's values, or None for every column of an array."""
         check_terms(data, terms, needs_response)
         engine = options.engine_for(data)
         named = name_columns(data, terms, options, engine, needs_response, intercept)
+        if named.formula.absorbed and not absorbs:
+            raise OptionError(
+                "Factors after | can be absorbed only in the exact least-squares fit: by fit, with "
+                "no k, family, quantile, screen or measured. Anywhere else, write them as ordinary "
+                "terms, as in y ~ x + C(firm)."
+            )
         return cls(engine=engine, text=options.text, model=model, **vars(named))
 
     @cached_property

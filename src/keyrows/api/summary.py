@@ -10,6 +10,7 @@ import numpy as np
 from keyrows.api.estimates import Estimates
 from keyrows.api.report import Report
 from keyrows.design.response import event_of
+from keyrows.design.terms import term_name
 from keyrows.plain import plain
 
 _SHORT_FORMULA = 300
@@ -42,6 +43,7 @@ def _facts(fit: Estimates) -> dict[str, str]:
         "Formula": formula,
         "Where": shorten(counts.where, _SHORT_FORMULA, placeholder=" ..."),
         "Model": _model(fit),
+        "Absorbed": ", ".join(f"{name} ({n:,} levels)" for name, n in _absorbed(fit).items()),
         "Method": fit.method,
         "Rows": f"{counts.read:,} read{dropped}, {goodness.rows:,} used{repeated}",
         "Errors": errors_in_words(fit) + _degrees_of_freedom(fit),
@@ -54,6 +56,10 @@ def _facts(fit: Estimates) -> dict[str, str]:
         else "",
     }
     return {name: text for name, text in facts.items() if text}
+
+
+def _absorbed(fit: Estimates) -> dict[str, int]:
+    return {term_name(own.term): int(np.isfinite(own.values).sum()) for own in fit.absorbed}
 
 
 def _model(fit: Estimates) -> str:
@@ -79,7 +85,8 @@ def _degrees_of_freedom(fit: Estimates) -> str:
 
 def _goodness(fit: Estimates) -> str:
     if fit.model.name == "gaussian":
-        return f"residual sd {math.sqrt(fit.scale):.4g}, R² {fit.rsquared:.4f}"
+        within = f", within R² {fit.rsquared_within:.4f}" * bool(fit.absorbed)
+        return f"residual sd {math.sqrt(fit.scale):.4g}, R² {fit.rsquared:.4f}{within}"
     loss = "loss" if fit.model.name == "quantile" else "deviance"
     dispersion = f", dispersion {fit.scale:.4g}" * (fit.model.name == "gamma")
     return f"{loss} {fit.deviance:.6g}{dispersion}, pseudo R² {fit.rsquared:.4f}"
@@ -100,6 +107,8 @@ def as_plain_data(fit: Estimates, alpha: float) -> dict[str, Any]:
         "df_resid": fit.df_resid,
         "residual_sd": math.sqrt(fit.scale) if name == "gaussian" else None,
         "r_squared": fit.rsquared,
+        "absorbed": _absorbed(fit),
+        "r_squared_within": fit.rsquared_within,
         "deviance": fit.deviance,
         "log_likelihood": fit.llf,
         "aic": fit.aic,

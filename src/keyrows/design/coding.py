@@ -15,7 +15,9 @@ from keyrows.errors import LimitError
 
 def products(formula: Formula, states: States) -> Iterator[Product]:
     """Code each term so that it adds just what the earlier ones do not span, as R and patsy do."""
-    spanned: set[frozenset[Factor]] = {frozenset()} if formula.intercept else set()
+    spanned: set[frozenset[Factor]] = set()
+    if formula.intercept or formula.absorbed:
+        spanned.add(frozenset())
     width = int(formula.intercept)
     for number, term in enumerate(formula.terms):
         spanning = [factor for factor in term if _spans_intercept(factor)]

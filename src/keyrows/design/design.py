@@ -11,13 +11,12 @@ import numpy as np
 
 from keyrows import limits
 from keyrows.arrays import Array, Ints, Mask
-from keyrows.design import values
 from keyrows.design.assembly import Assembly
 from keyrows.design.coding import products, too_wide
 from keyrows.design.evaluation import Evaluator, States
 from keyrows.design.expressions import Call, Node, columns_of
 from keyrows.design.products import Product
-from keyrows.design.terms import Factor, Formula
+from keyrows.design.terms import Factor, Formula, Term, term_name
 from keyrows.reductions.block import BLOCK_ROWS, Block
 from keyrows.reductions.coded_matrix import AnyMatrix
 from keyrows.reductions.matrix import Matrix, viewable
@@ -84,10 +83,25 @@ class Design:
         return {role: factor for role, factor in factors.items() if factor}
 
     @cached_property
+    def absorbed(self) -> dict[str, Term]:
+        """The absorbed factors, by the names of their groups in a block."""
+        named = {}
+        for term in self.formula.absorbed:
+            name = term_name(term)
+            taken = name in named or (name in self.clusters and term != (Factor.column(name),))
+            named[f"| {name}" if taken else name] = term
+        return named
+
+    @cached_property
+    def group_terms(self) -> dict[str, Term]:
+        return {name: (Factor.column(name),) for name in self.clusters} | self.absorbed
+
+    @cached_property
     def carried_columns(self) -> list[str]:
         """The source's columns behind the values and the groups."""
         nodes = [factor.node for factor in self.value_factors.values()]
-        return [*(name for node in nodes for name in columns_of(node)), *self.clusters]
+        nodes += [factor.node for term in self.group_terms.values() for factor in term]
+        return [name for node in nodes for name in columns_of(node)]
 
     @cached_property
     def columns(self) -> list[str]:
@@ -124,8 +138,11 @@ class Design:
             return isinstance(view, Matrix) and view.step == view.like.itemsize == 8
 
         carried = sum(not in_place(factor.node) for factor in self.value_factors.values())
-        own = len(self.names) if self.plain is not None else self.assembly.new_cells(in_place)
-        return own + carried + len(self.clusters)
+        if self.plain is None:
+            own = self.assembly.new_cells(in_place)
+        else:
+            own = 0 if batch and self.view(batch) else len(self.plain)
+        return own + carried + len(self.group_terms)
 
     def view(self, batch: Batch) -> Matrix | None:
         """The design's columns where they lie, if they need no work at all."""
@@ -137,7 +154,7 @@ class Design:
 
     def carries_views(self, batch: Batch) -> bool:
         """Whether the response and weights need no work either."""
-        if self.clusters or any(isinstance(f.node, Call) for f in self.value_factors.values()):
+        if self.group_terms or any(isinstance(f.node, Call) for f in self.value_factors.values()):
             return False
         views = [Matrix.view([batch.columns[name]]) for name in self.carried_columns]
         return all(view and view.like.dtype == np.float64 for view in views)
@@ -154,7 +171,7 @@ class Design:
         counts = carried.get(Role.FREQUENCY)
         if counts is not None and (fractional := np.floor(counts) < counts).any():
             carried[Role.FREQUENCY] = np.where(fractional, -1.0, counts)  # reported as a fault
-        groups = {name: values.identities(batch.columns[name]) for name in self.clusters}
+        groups = {name: evaluator.groups(term) for name, term in self.group_terms.items()}
         return Block(start, x, carried, groups)
 
     def _from_matrix(self, matrix: Array) -> Matrix:

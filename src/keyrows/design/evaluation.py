@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from keyrows.arrays import Array, Floats, Mask
+from keyrows.arrays import Array, Floats, Ints, Mask
 from keyrows.design import values
 from keyrows.design.expressions import (
     DATE_PARTS,
@@ -26,10 +26,13 @@ from keyrows.design.expressions import (
     is_text_test,
     walk,
 )
+from keyrows.design.identities import combined, identities
 from keyrows.design.mistakes import look_like_dates, numerals_as_text
+from keyrows.design.terms import Term
 from keyrows.design.transforms import transform_of
 from keyrows.errors import DataError
-from keyrows.sources.base import Batch
+from keyrows.reductions.roles import NO_GROUP
+from keyrows.sources.base import Batch, Column
 from keyrows.sources.categories import value_type
 from keyrows.sources.printed import ISO_DATE
 
@@ -61,15 +64,25 @@ class Evaluator:
 
     def labels(self, node: Node) -> tuple[Array, list[Any]]:
         if node not in self._labels:
-            column = (
-                self.batch.columns[node]
-                if isinstance(node, str)
-                else self._numbers(node, printed=True)
-            )
-            if not isinstance(column, np.ndarray) and not _can_label(value_type(column.type)):
-                raise DataError(f"Column {node!r} holds {column.type}, which makes no levels.")
-            self._labels[node] = values.labels(column)
+            self._labels[node] = values.labels(self.label_column(node))
         return self._labels[node]
+
+    def label_column(self, node: Node) -> Column:
+        """The values of which each distinct one is a level."""
+        if not isinstance(node, str):
+            return self._numbers(node, printed=True)
+        column = self.batch.columns[node]
+        if not isinstance(column, np.ndarray) and not _can_label(value_type(column.type)):
+            raise DataError(f"Column {node!r} holds {column.type}, which makes no levels.")
+        return column
+
+    def groups(self, term: Term) -> Ints:
+        """The identity of each row's combination of labels."""
+        columns = [self.label_column(factor.node) for factor in term]
+        for factor, column in zip(term, columns, strict=True):
+            if not isinstance(factor.node, str) and np.isinf(column).any():
+                raise DataError(f"{factor.label} is infinite or undefined in some rows.")
+        return combined([identities(column) for column in columns])
 
     def gaps(self, names: Iterable[str]) -> Mask | None:
         """Where any of these columns is missing, or None if none is."""
@@ -77,7 +90,7 @@ class Evaluator:
         for name in names:
             column = self.batch.columns[name]
             text = not isinstance(column, np.ndarray) and values.is_label(column.type)
-            own = self.labels(name)[0] < 0 if text else values.gaps(column)
+            own = identities(column) == NO_GROUP if text else values.gaps(column)
             if own is not None:
                 missing = own if missing is None else missing | own
         return missing

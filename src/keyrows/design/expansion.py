@@ -18,10 +18,15 @@ def symbol_of(tree: Any) -> str:
 
 
 class Expansion:
-    """`free` are the columns that `.` stands for. The intercept is the empty term."""
+    """`free` are the columns that `.` stands for. The intercept is the empty term.
 
-    def __init__(self, factor_of: Callable[[Any], Factor], free: Sequence[str]) -> None:
-        self._factor_of, self._free = factor_of, free
+    Among `absorbed` factors, a^b is a:b, as in fixest.
+    """
+
+    def __init__(
+        self, factor_of: Callable[[Any], Factor], free: Sequence[str], absorbed: bool = False
+    ) -> None:
+        self._factor_of, self._free, self._absorbed = factor_of, free, absorbed
         self._steps = 0
 
     def terms(self, tree: Any) -> Terms:
@@ -32,7 +37,9 @@ class Expansion:
             tree = tree.args[0]
         terms = self._operand(tree)
         for symbol, operand in reversed(operations):
-            if symbol in ("**", "^"):
+            if symbol == "^" and self._absorbed:
+                terms = self._cross(terms, self.terms(operand))
+            elif symbol in ("**", "^"):
                 terms = self._power(terms, operand)
             else:
                 terms = self._combine(symbol, terms, self.terms(operand))
@@ -40,6 +47,8 @@ class Expansion:
 
     def _operand(self, tree: Any) -> Terms:
         symbol = symbol_of(tree)
+        if symbol == "." and self._absorbed:
+            raise FormulaError("Name each absorbed factor: . cannot stand after |.")
         if symbol == ".":
             # Making a factor costs about as much as handling ten.
             self._spend(10 * min(len(self._free), limits.DESIGN_COLUMNS))
@@ -72,6 +81,11 @@ class Expansion:
             outer, inner = (left, right) if symbol == "/" else (right, left)
             common = self._unique([tuple(factor for term in outer.values() for factor in term)])
             return self._combine("+", outer, self._cross(common, inner))
+        if symbol == "|":
+            raise FormulaError(
+                "A formula may have one |, outside all brackets, before the factors to absorb: "
+                "y ~ x | firm + year. There are no random effects or instruments."
+            )
         raise FormulaError(f"The operator {symbol} has no meaning in a linear model.")
 
     def _power(self, terms: Terms, exponent: Any) -> Terms:

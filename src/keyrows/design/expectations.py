@@ -32,7 +32,7 @@ def expectations_of_fit(formula: Formula, states: Mapping[Call, Any]) -> dict[st
     expect = expectations(formula)
     expect |= {node: Expect.NUMBER for node in formula.nodes if isinstance(node, str)}
     for call, column in _calls_on_columns(formula):
-        if call.function == "C" and expect.get(column) is Expect.LABEL:
+        if call in states and call.function == "C" and expect.get(column) is Expect.LABEL:
             spelt = any(map(_needs_its_spelling, states[call]["levels"]))
             expect[column] = Expect.TEXT if spelt else Expect.NUMBER
     return expect
@@ -47,7 +47,8 @@ def with_dates(
 
 
 def _calls_on_columns(formula: Formula) -> Iterator[tuple[Call, str]]:
-    for node in formula.nodes:
+    absorbed = [Call("C", (factor.node,)) for term in formula.absorbed for factor in term]
+    for node in [*formula.nodes, *absorbed]:
         for part in walk(node) if isinstance(node, Call) else ():
             if isinstance(part, Call):
                 yield from ((part, each) for each in part.arguments if isinstance(each, str))

@@ -25,6 +25,7 @@ from keyrows.reductions.roles import Role
 from keyrows.sources.base import Batch, HeldPartition, Reading
 
 _ROWS = 1 << 17  # at a time, so that an ID column is refused after a bounded amount of work
+_GROWTH = 32
 # With these weights, a transform is that of the table which the rows stand for.
 COUNTING = {Role.FREQUENCY, Role.SELECTION}
 
@@ -70,7 +71,7 @@ def learn(design: Design, reading: Reading, engine: Engine) -> Design:
         ready = [call for call in pending if not any(n in pending for n in walk(call.arguments[0]))]
         learners = {call: _learner(call, pending[call], formula, reading) for call in ready}
         learning = _Learning(learners, replace(design, states=dict(states)))
-        summaries = engine.scan(learning, reading.partitions, in_pieces, len(reading.types))
+        summaries = engine.scan(learning, reading.partitions, learning.pieces, len(reading.types))
         for call, learner in learners.items():
             label = pending.pop(call).label
             if call not in summaries:
@@ -103,6 +104,18 @@ class _Learning(Reduction[dict[Call, Any]]):
     learners: dict[Call, Any]
     design: Design  # with the states that are known so far
     label = "Finding levels"
+
+    def pieces(self, batch: Batch, start: int) -> Iterator[HeldPartition]:
+        """Columns that are codes already cost nothing once their levels have all been seen."""
+        sources = [call.arguments[0] for call in self.learners if call.function == "C"]
+        columns = [batch.columns[own] for own in sources if isinstance(own, str)]
+        if sum(isinstance(own, pa.DictionaryArray) for own in columns) < len(self.learners):
+            yield from in_pieces(batch, start)
+            return
+        whole, first, stop = HeldPartition(start, batch), 0, max(_ROWS // _GROWTH, 1)
+        while first < batch.size:
+            yield whole.slice(first, stop)
+            first, stop = stop, stop * _GROWTH
 
     def start(self) -> dict[Call, Any]:
         return {}

@@ -13,8 +13,16 @@ from typing import Any
 
 from keyrows import limits
 from keyrows.design.expansion import Expansion, symbol_of
-from keyrows.design.expressions import Call, columns_of, is_call, parse_expression, too_deep
-from keyrows.design.terms import BARE_NAME, Factor, Formula, Term, quoted
+from keyrows.design.expressions import (
+    LEARNED,
+    Call,
+    columns_of,
+    is_call,
+    parse_expression,
+    too_deep,
+    walk,
+)
+from keyrows.design.terms import BARE_NAME, Factor, Formula, Term, columns_of_term, quoted
 from keyrows.errors import FormulaError, KeyrowsError, LimitError, suggestion
 
 # A closing quote is optional, or else each unclosed one would be scanned to the end.
@@ -42,9 +50,12 @@ class ParsedFormula:
         try:
             tree = DefaultFormulaParser().get_ast(readable)
             sides = list(tree.args) if symbol_of(tree) == "~" else [tree]
-            self._right = sides.pop()
+            self._right = right = sides.pop()
+            self._absorbed = None
+            if symbol_of(right) == "|":
+                self._right, self._absorbed = right.args
             self.response = self._response(sides[0]) if sides else None
-            for token in _tokens(self._right):
+            for token in _tokens(right):
                 if token.kind.value != "value":
                     self._factor(token)
                 elif _TEXT_STAND_IN.fullmatch(token.token):
@@ -70,7 +81,10 @@ class ParsedFormula:
         for name in self.predictors:
             require_column(name, known, names)
         offsets = [own.node for own in self._factors.values() if is_call(own.node, "offset")]
-        left_out = {*reserved, *self.response_columns}.union(*map(columns_of, offsets))
+        absorbed = self._absorbed_terms()
+        left_out = {*reserved, *self.response_columns}.union(
+            *map(columns_of, offsets), *map(columns_of_term, absorbed)
+        )
         free = [name for name in names if name not in left_out]
         found = Expansion(self._factor, free).terms(self._right)
         terms = sorted((term for term in found.values() if term), key=len)
@@ -78,7 +92,19 @@ class ParsedFormula:
             raise FormulaError(f"The response {self.response.label!r} is also among the terms.")
         unnamed = frozenset(free) - set(self.predictors)
         terms, offset = _split_offset(terms)
-        return Formula(self.response, tuple(terms), frozenset() in found, unnamed, offset=offset)
+        intercept = frozenset() in found and not absorbed
+        return Formula(
+            self.response, tuple(terms), intercept, unnamed, offset=offset, absorbed=absorbed
+        )
+
+    def _absorbed_terms(self) -> tuple[Term, ...]:
+        if self._absorbed is None:
+            return ()
+        found = Expansion(lambda token: _as_label(self._factor(token)), (), absorbed=True)
+        terms = tuple(term for term in found.terms(self._absorbed).values() if term)
+        if self.response is not None and (self.response,) in terms:
+            raise FormulaError(f"The response {self.response.label!r} is also absorbed.")
+        return terms
 
     def _stand_in(self, match: re.Match[str]) -> str:
         """Swap a name or text that Python or formulaic might misread for one that both take."""
@@ -133,6 +159,19 @@ def parse(text: str) -> ParsedFormula:
 def require_column(name: str, known: Collection[str], names: Sequence[str]) -> None:
     if name not in known:
         raise FormulaError(f"There is no column {name!r}. {suggestion(name, names)}")
+
+
+def _as_label(factor: Factor) -> Factor:
+    """An absorbed factor, whose every value is a level with or without C()."""
+    node = factor.node
+    if isinstance(node, Call) and node.function == "C" and not node.options:
+        node = node.arguments[0]
+    if any(is_call(part, "offset", *LEARNED) for part in walk(node)):
+        raise FormulaError(
+            f"Cannot absorb {factor.label}. After | come columns, simple expressions such as "
+            "year(date), and their combinations, such as state:year."
+        )
+    return Factor.column(node) if isinstance(node, str) else factor._replace(node=node)
 
 
 def _split_offset(terms: list[Term]) -> tuple[list[Term], Factor | None]:

@@ -40,6 +40,10 @@ def term_name(term: Term) -> str:
     return ":".join(factor.label for factor in term)
 
 
+def columns_of_term(term: Term) -> list[str]:
+    return list(dict.fromkeys(name for factor in term for name in columns_of(factor.node)))
+
+
 @dataclass(frozen=True)
 class Formula:
     response: Factor | None
@@ -48,6 +52,7 @@ class Formula:
     unnamed: frozenset[str] = frozenset()  # columns that only `.` brought in
     text_columns: frozenset[str] = frozenset()  # those that have levels without a C()
     offset: Factor | None = None  # a part of the linear predictor whose coefficient is 1
+    absorbed: tuple[Term, ...] = ()  # the factors after |, whose effects stand in for an intercept
 
     @classmethod
     def of_columns(cls, columns: Sequence[str], response: str | None, intercept: bool) -> Formula:
@@ -56,9 +61,13 @@ class Formula:
         return cls(outcome, terms, intercept, frozenset(columns))
 
     def __str__(self) -> str:
-        terms = [":".join(factor.code for factor in term) for term in self.terms]
+        terms, absorbed = (
+            [":".join(factor.code for factor in term) for term in own]
+            for own in (self.terms, self.absorbed)
+        )
         terms += [self.offset.code] if self.offset else []
-        right = " + ".join(terms if self.intercept else ["0", *terms]) or "1"
+        right = " + ".join(terms if self.intercept or absorbed else ["0", *terms]) or "1"
+        right += f" | {' + '.join(absorbed)}" * bool(absorbed)
         return f"{self.response.code} ~ {right}" if self.response else f"~ {right}"
 
     @cached_property
@@ -71,7 +80,8 @@ class Formula:
 
     @cached_property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(name for node in self.nodes for name in columns_of(node)))
+        nodes = [*self.nodes, *(factor.node for term in self.absorbed for factor in term)]
+        return list(dict.fromkeys(name for node in nodes for name in columns_of(node)))
 
     def with_levels(self, text_columns: Collection[str]) -> Formula:
         """Make a factor with levels of each bare column that holds text."""

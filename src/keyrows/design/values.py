@@ -1,7 +1,6 @@
 """A column of any type, as numbers or as labels."""
 
 from decimal import Decimal
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keyrows.arrays import Array, Floats, Ints, Mask
+from keyrows.arrays import Array, Floats, Mask
 from keyrows.errors import DataError
 from keyrows.jit import kernel
-from keyrows.reductions.roles import NO_GROUP
 from keyrows.sources.arrow_types import EXACT_INTEGERS, is_text
 from keyrows.sources.base import Column
 from keyrows.sources.categories import LostOrder, value_type
-from keyrows.sources.frames import type_of
 from keyrows.sources.printed import iso_text, printed_numbers
 
 _types = pa.types
@@ -141,36 +138,6 @@ def gaps(column: Column) -> Mask | None:
     else:
         mask = column.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
     return mask if mask is not None and mask.any() else None
-
-
-def identities(column: Column) -> Ints:
-    """A code for each row that is the same for the same label in every batch, or NO_GROUP.
-
-    A whole number from 0 up is its own code. Any other label gets a negative hash of its text.
-    """
-    if isinstance(column, pa.DictionaryArray):
-        return np.append(identities(column.dictionary), NO_GROUP)[codes_of(column)]
-    kind = type_of(column)
-    if _types.is_integer(kind) or (kind == pa.float64() and not is_float32(column)):
-        # Whole numbers may come as floats from one file and as integers from the next.
-        missing = gaps(column)
-        x = column if isinstance(column, np.ndarray) else column.fill_null(0).to_numpy()
-        with np.errstate(invalid="ignore"):
-            found = x.astype(np.int64)
-        own = (found >= 0) & (found == x)
-        if missing is not None:
-            found[missing], own[missing] = NO_GROUP, True
-        if own.all():
-            return found
-    codes, values = labels(column)
-    found = np.full(len(values), NO_GROUP, np.int64)
-    if not is_text(kind):
-        values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
-        found[:] = [v if isinstance(v, int) and 0 <= v < 2**63 else NO_GROUP for v in values]
-        values = [str(value) for value in compress(values, found < 0)]
-    hashes = pd.util.hash_array(np.array(values, dtype=object), categorize=False) >> np.uint64(2)
-    found[found < 0] = NO_GROUP - 1 - hashes.astype(np.int64)
-    return np.append(found, NO_GROUP)[codes]
 
 
 def without_offsets(times: pa.Array) -> pa.Array:

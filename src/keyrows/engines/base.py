@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Generic
 
 from keyrows.reductions.base import Reduction, State
@@ -36,6 +37,10 @@ class Engine(ABC):
         count = self.in_process.worth(size, width)
         spans = [(size * at // count, size * (at + 1) // count) for at in range(count)]
         return self.in_process.map(function, spans)
+
+    def algebra(self, width: int) -> AbstractContextManager[None]:
+        """Wraps work on matrices of this side, and any passes in it. Wide ones get all cores."""
+        return self.in_process.algebra(width)
 
     def worth(self, size: int, width: int) -> int:
         """How many workers so many rows can keep busy."""

@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache, reduce
 from threading import Event
 from typing import Any
@@ -20,7 +21,9 @@ from keyrows.sources.base import Item, Result
 
 _UNEVEN = 1.2  # times a fair share, past which whole partitions are a poor way to divide the work
 _MOST_THREADS = 16  # by default: memory is saturated by then, and each thread holds a batch
-_sharing = threading.local()  # whether this thread is one of a set that keeps every core busy
+_WIDE = 1000  # from here on, BLAS's threads gain more than their spinning afterwards costs
+# `active`: this thread is one of a set that keeps every core busy. `lent`: BLAS has those cores.
+_sharing = threading.local()
 
 
 class Threads(Engine):
@@ -33,6 +36,18 @@ class Threads(Engine):
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return self._share(function, items, Event())
+
+    @contextmanager
+    def algebra(self, width: int) -> Iterator[None]:
+        if width < _WIDE or getattr(_sharing, "active", False) or getattr(_sharing, "lent", False):
+            yield
+            return
+        _sharing.lent = True
+        try:
+            with lent_to_blas(self.cores):
+                yield
+        finally:
+            _sharing.lent = False
 
     def worth(self, size: int, width: int) -> int:
         return 1 if getattr(_sharing, "active", False) else super().worth(size, width)
@@ -47,7 +62,9 @@ class Threads(Engine):
         runs, stopped = even_runs(partitions, size, count), Event()
         # With several callers, OpenBLAS gives its threads to one at a time, so it gets every core.
         blas = self.cores if count < wanted else 1
-        with progress.task(reduction.label, size) as advance, lent_to_blas(blas):
+        lent = getattr(_sharing, "lent", False) and count > 1
+        limit = blas_threads(blas) if lent else lent_to_blas(blas)
+        with progress.task(reduction.label, size) as advance, limit:
 
             def blocks(run: Sequence[Any]) -> Iterator[Any]:
                 for block in prepared(run, prepare):

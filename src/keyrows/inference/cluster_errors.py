@@ -10,6 +10,7 @@ from keyrows.arrays import Floats
 from keyrows.errors import DataError
 from keyrows.inference.cluster_sums import ClusterSums, ClusterTotals, Grouping
 from keyrows.inference.scores import FULL_LEVERAGE, Middle, Scores
+from keyrows.models.base import Absorbed
 from keyrows.table.table import Table
 
 # The exact correction takes a q × q matrix for each cluster, and its eigenvalues.
@@ -23,7 +24,7 @@ class OneClusterError(DataError):
 
 
 def cluster_middle(
-    table: Table, scores: Scores, contrasts: Floats | None
+    table: Table, scores: Scores, contrasts: Floats | None, absorbed: Absorbed | None = None
 ) -> tuple[Middle, list[Floats], dict[str, int]]:
     """The middle; for two ways, the meat of each alone; and how many clusters each column has.
 
@@ -44,10 +45,21 @@ def cluster_middle(
             f"Clustered errors need at least two clusters, and {lone[0]} has one."
         )
 
-    first, *others = (
-        _corrected(table, sums, grouping, own) if grouping.detailed else _plain(table, scores, own)
-        for grouping, own in zip(groupings, totals, strict=True)
-    )
+    rows, middles = table.moments.observations, []
+    for grouping, own in zip(groupings, totals, strict=True):
+        count, spent = own.numbering.count, rank
+        if grouping.detailed:
+            middle = _corrected(table, sums, grouping, own)
+            across = absorbed.across(*grouping.columns) if absorbed else 0
+            factor = _for_effects_across(across, count, rows - rank - 1)
+        else:
+            middle = Middle(_squares(own.scores, scores.whitener), np.zeros((0, rank)))
+            if absorbed:  # as in fixest, which also takes the lesser count in every part
+                spent += 1 + absorbed.not_nested()
+                count = count if groupings[0].detailed else min(counts.values())
+            factor = count / (count - 1) * (rows - 1) / (rows - spent)
+        middles.append(middle._replace(meat=middle.meat * factor))
+    first, *others = middles
     if not others:
         return first, [], counts
     second, both = others
@@ -57,11 +69,12 @@ def cluster_middle(
     return middle, [first.meat, second.meat], counts
 
 
-def _plain(table: Table, scores: Scores, totals: ClusterTotals) -> Middle:
-    count, rows = totals.numbering.count, table.moments.observations
-    meat = _squares(totals.scores, scores.whitener)
-    factor = count / (count - 1) * (rows - 1) / (rows - scores.rank)
-    return Middle(meat * factor, np.zeros((0, scores.rank)))
+def _for_effects_across(df: int, clusters: int, free: float) -> float:
+    """Makes up for absorbed effects that span clusters, whose leverage CR2 does not see.
+
+    Each takes a degree of freedom, and effects that all clusters share take one cluster's worth.
+    """
+    return max(free / (free - df), clusters / (clusters - 1)) if df else 1.0
 
 
 def _squares(sums: Floats, whitener: Floats) -> Floats:

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints, contains
+from keyrows.arrays import Floats, Ints, contains, ones
 from keyrows.inference.scores import Scored, Scores
 from keyrows.jit import fast_kernel
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block, as_slice
+from keyrows.reductions.coded_tiles import AnyTile, CodedTile
 from keyrows.reductions.label_numbers import LabelNumbers
-from keyrows.reductions.tiles import AnyTile, CodedTile, add_rows_by_group
+from keyrows.reductions.tiles import add_rows_by_group
 from keyrows.triangular import times_whitener
 
 _SUMS = ("scores", "weights", "leverages", "curvatures")
@@ -85,7 +86,7 @@ class ClusterSums(Reduction[list[ClusterTotals]]):
     def add(self, state: list[ClusterTotals], block: Block) -> list[ClusterTotals]:
         labels = [grouping.labels(block) for grouping in self.groupings]
         among = None if self.only is None else contains(self.only, labels[0])
-        for tile, scored in self.scores.tiles(block, by_rows=True, among=among):
+        for tile, scored in self.scores.tiles(block, among=among):
             for grouping, own, totals in zip(self.groupings, labels, state, strict=True):
                 numbers = totals.numbering.numbers(own[as_slice(tile.positions)])
                 self._make_room(totals)
@@ -98,7 +99,7 @@ class ClusterSums(Reduction[list[ClusterTotals]]):
         self, totals: ClusterTotals, tile: AnyTile, scored: Scored, numbers: Ints
     ) -> None:
         curvature, whole = scored.curvature, totals.curvatures.shape[1] > 0
-        both = np.column_stack([np.ones(len(curvature)), scored.represented])
+        both = np.stack([ones(len(curvature)), scored.represented]).T
         add_rows_by_group(both, curvature, numbers, totals.weights)
         if whole and self.by_look_up:
             assert isinstance(tile, CodedTile)

@@ -46,9 +46,16 @@ def with_errors(
     table: Table, solution: Solution, cov_type: str | None = None, sample: Sample | None = None
 ) -> Estimate:
     """The solution with its covariance, about the means, where the intercept is free of slopes."""
-    cov_type, moments = cov_type or ROBUST, table.moments
+    with table.engine.algebra(table.width):
+        return _estimate(table, solution, cov_type or ROBUST, sample)
+
+
+def _estimate(table: Table, solution: Solution, cov_type: str, sample: Sample | None) -> Estimate:
+    moments = table.moments
     basis, plane = solution.basis, solution.plane
-    whitener, df = basis.whitener, moments.observations - basis.rank
+    absorbed = solution.absorbed.rank if solution.absorbed else 0
+    whitener, df = basis.whitener, moments.observations - basis.rank - absorbed
+    robust = "CR2" if table.design.clusters else ROBUST if absorbed else "HC3"
     if table.intercept:
         whitener, plane = shifted(whitener, moments.mean - plane.center), plane.about(moments.mean)
     known = cov_type != ROBUST and solution.model.dispersion_is_known
@@ -62,12 +69,14 @@ def with_errors(
         lacks_error=np.zeros(len(whitener), bool),
         df=np.full(len(whitener), math.inf if known else df),
         df_resid=df,
-        cov_type={ROBUST: "CR2" if table.design.clusters else "HC3"}.get(cov_type, cov_type),
+        cov_type=robust if cov_type == ROBUST else cov_type,
         clusters={},
     )
     spreading = sample.spreading if sample else None
     if cov_type == "classical":
-        estimate = replace(estimate, covariance=outer_square(whitener) * solution.dispersion)
+        covariance = outer_square(whitener)
+        covariance *= solution.dispersion
+        estimate = replace(estimate, covariance=covariance)
         # The textbook formula for least squares scales itself to a sample, by its dispersion.
         if spreading or (Role.SELECTION in table.roles and solution.model != LEAST_SQUARES):
             scores = Scores(solution.model, plane, whitener)
@@ -79,7 +88,7 @@ def with_errors(
         table = solution.rests_on.map(_as_frequencies)
         estimate = replace(estimate, cov_type="approximate")
     scores = Scores(solution.model, plane, whitener, well_conditioned=basis.inflation > 0)
-    return _sandwiched(estimate, table, scores, cov_type, solution.dispersion, spreading)
+    return _sandwiched(estimate, table, scores, cov_type, solution, spreading)
 
 
 def _classical_and_drawn(
@@ -98,10 +107,11 @@ def _sandwiched(
     table: Table,
     scores: Scores,
     cov_type: str,
-    dispersion: float,
+    solution: Solution,
     spreading: Spreading | None,
 ) -> Estimate:
     whitener, kept, df_resid = scores.whitener, estimate.kept, estimate.df_resid
+    dispersion = solution.dispersion
     # Each coefficient as a direction in the whitened coordinates.
     contrasts = shifted(whitener, -scores.plane.center)[slice(None) if kept.all() else kept]
     lengths = np.sqrt(np.einsum("ij,ij->i", contrasts, contrasts))
@@ -110,7 +120,7 @@ def _sandwiched(
     one_way: list[Floats] = []
     if table.design.clusters:
         wanted = contrasts if cov_type == ROBUST else None
-        middle, one_way, clusters = cluster_middle(table, scores, wanted)
+        middle, one_way, clusters = cluster_middle(table, scores, wanted, solution.absorbed)
         df_resid = min(clusters.values()) - 1
     elif cov_type == ROBUST and spreading:
         middle = spread_middle(table, scores, contrasts, spreading)
@@ -121,7 +131,7 @@ def _sandwiched(
         middle = row_middle(table, scores, jackknife=cov_type == "HC3")
     meat, df = middle.meat, np.full(len(kept), float(df_resid)) if clusters else estimate.df.copy()
     if cov_type == "HC1":
-        meat = meat * (df_resid + scores.rank) / df_resid
+        meat = meat * table.moments.observations / df_resid
     if one_way and cov_type == ROBUST:
         meat = _positive_part(meat)
     if middle.df is not None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from keyrows.absorbing.effects import Effects
 from keyrows.design.design import Design
 from keyrows.inference.check import Check
 from keyrows.inference.estimate import Estimate
@@ -24,3 +25,4 @@ class FittedModel:
     array_width: int | None = None
     """The columns of the array that was fitted, if it was one."""
     check: Check | None = None
+    absorbed: tuple[Effects, ...] = ()

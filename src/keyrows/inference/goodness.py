@@ -23,9 +23,11 @@ class Goodness:
     null_deviance: float
     log_likelihood: float
     constant: Floats | None  # with no intercept: the coefficients that give 1 in every row, if any
+    absorbed_rank: int = 0
+    rsquared_within: float = math.nan  # the share that the slopes explain of what the effects leave
 
     @classmethod
-    def of(cls, table: Table, solution: Solution) -> Goodness:
+    def of(cls, table: Table, solution: Solution, within_squares: float = 0.0) -> Goodness:
         moments, total = table.moments, solution.null_deviance
         per_row = moments.observations / moments.represented
         # Under sampling weights, the sum of the rows' log-likelihoods is no likelihood.
@@ -39,4 +41,6 @@ class Goodness:
             null_deviance=total,
             log_likelihood=math.nan if sampled else solution.log_likelihood,
             constant=solution.constant,
+            absorbed_rank=solution.absorbed.rank if solution.absorbed else 0,
+            rsquared_within=1 - solution.deviance / within_squares if within_squares else math.nan,
         )

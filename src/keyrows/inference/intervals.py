@@ -34,7 +34,14 @@ class Intervals:
     @classmethod
     def of(cls, fitted: FittedModel, interval: str | None, alpha: float) -> Intervals | None:
         gaussian, estimate = fitted.model.name == "gaussian", fitted.estimate
-        if interval == "auto":
+        if fitted.absorbed and interval in ("confidence", "prediction"):
+            raise OptionError(
+                "Absorbed effects have no standard errors, so predictions have no intervals. For "
+                "those, write the factors as ordinary terms: y ~ x + C(firm)."
+            )
+        if interval == "auto" and fitted.absorbed:
+            interval = None
+        elif interval == "auto":
             interval = "prediction" if gaussian else "confidence"
         if interval not in (None, "confidence", "prediction"):
             raise OptionError(f'interval must be "confidence" or "prediction", not {interval!r}.')

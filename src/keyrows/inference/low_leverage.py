@@ -25,7 +25,7 @@ from keyrows.reductions.strip_kernels import (
 from keyrows.reductions.strips import contiguous, cross_products, layout, vector
 from keyrows.table.table import Table
 
-_FEWEST_OBSERVATIONS = 20_000  # below this, every leverage is computed
+FEWEST_OBSERVATIONS = 20_000  # below this, every leverage is computed
 # Below this leverage, HC3 changes a row's score by under half a per cent, and a coefficient that
 # rests on such rows has over 200 degrees of freedom. A wide table may go up to the second figure.
 _LOW, _HIGHEST_LOW = 0.005, 0.03
@@ -53,7 +53,7 @@ class LeverageBound:
         """None if every row's leverage should be computed."""
         moments, rank = table.moments, scores.rank
         threshold = max(_LOW, _HEADROOM * _SLACK * rank / moments.observations)
-        if moments.observations < _FEWEST_OBSERVATIONS or threshold > _HIGHEST_LOW or not rank:
+        if moments.observations < FEWEST_OBSERVATIONS or threshold > _HIGHEST_LOW or not rank:
             return None
         kept = np.flatnonzero(scores.whitener.any(axis=1))
         squares = (
@@ -105,7 +105,7 @@ class LeverageBound:
 
 def low_threshold(table: Table) -> float:
     """The leverage up to which a row need not be looked at for each coefficient."""
-    return _LOW if table.moments.observations >= _FEWEST_OBSERVATIONS else -np.inf
+    return _LOW if table.moments.observations >= FEWEST_OBSERVATIONS else -np.inf
 
 
 def low_factors(scored: Scored, lengths: Floats, threshold: float, totals: Floats) -> Floats:

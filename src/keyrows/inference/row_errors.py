@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,15 +13,16 @@ from keyrows.inference.scores import FULL_LEVERAGE, Middle, Scored, Scores
 from keyrows.jit import fast_kernel
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
+from keyrows.reductions.coded_tiles import CodedTile
 from keyrows.reductions.sweep import Center
-from keyrows.reductions.tiles import CodedTile, Tile
+from keyrows.reductions.tiles import Tile
 from keyrows.table.table import Table
 from keyrows.triangular import mirrored, times_whitener, whitened
 
 
 def row_middle(table: Table, scores: Scores, jackknife: bool) -> Middle:
     """Σ s sᵀ over the rows' scores s, each divided by 1 - its leverage if `jackknife` (HC3)."""
-    scores = scores.for_codes(table)
+    scores = replace(scores.for_codes(table), leaves_out=jackknife)
     sums = table.scan(_RowSums(scores, jackknife, np.zeros((0, scores.rank))))
     return Middle(sums.whole_meat(scores), sums.unseen)
 

@@ -13,11 +13,12 @@ from keyrows.arrays import Floats, Ints, Mask, ones
 from keyrows.models.base import Model
 from keyrows.plane import Plane, shifted
 from keyrows.reductions.block import Block, as_slice
+from keyrows.reductions.coded_tiles import AnyTile
 from keyrows.reductions.roles import REPRESENTING, Carrier, Role
 from keyrows.reductions.rules import Rule
 from keyrows.reductions.strips import vector
 from keyrows.reductions.sweep import Center
-from keyrows.reductions.tiles import AnyTile, Metric
+from keyrows.reductions.tiles import Metric
 from keyrows.table.table import Table
 
 # A residual shows nothing of the error along a direction whose leverage is this close to 1.
@@ -51,6 +52,7 @@ class Scores:
     plane: Plane
     whitener: Floats  # turns the rows (1, x - plane.center) into those coordinates
     well_conditioned: bool = False  # whether sums of rows may be whitened after they are taken
+    leaves_out: bool = False  # whether the leverage of absorbed factors counts twice, as in HC3
 
     @property
     def rank(self) -> int:
@@ -81,18 +83,21 @@ class Scores:
             curvature = weights if curvature is None else curvature * weights
         if sums.count < block.size:
             residual = np.where(np.isnan(eta), np.nan, residual)
-        figures = (residual, curvature, block.product_of(REPRESENTING), independent_copies(block))
+        copies = independent_copies(block)
+        if (free := block.values.get(Role.FREE)) is not None:
+            # As in HC2: the residual's variance is short by that of the row's absorbed effects.
+            copies = free if copies is None else copies * free
+            residual = residual / np.sqrt(free) if self.leaves_out else residual
+        figures = (residual, curvature, block.product_of(REPRESENTING), copies)
         size = block.size
         return Scored(*(ones(size) if own is None else vector(own, size) for own in figures))
 
-    def tiles(
-        self, block: Block, by_rows: bool = False, among: Mask | None = None
-    ) -> Iterator[tuple[AnyTile, Scored]]:
+    def tiles(self, block: Block, among: Mask | None = None) -> Iterator[tuple[AnyTile, Scored]]:
         """The usable rows, unweighted, each tile with its figures."""
         scored, center = self.of(block), Center(self.plane.center, 0.0)
         usable = ~np.isnan(scored.residual)
         positions = np.flatnonzero(usable if among is None else usable & among)
-        for tile in block.compact_tiles(center, positions, by_rows, weighted=False):
+        for tile in block.compact_tiles(center, positions, weighted=False):
             yield tile, scored.at(tile.positions)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
@@ -11,6 +12,30 @@ from keyrows.linalg import Basis
 from keyrows.plane import Plane
 from keyrows.reductions.block import Block
 from keyrows.table.table import Table
+
+
+@dataclass(frozen=True)
+class Absorbed:
+    """What standard errors need to know of the factors whose effects were taken out."""
+
+    rank: int  # of their dummies together
+    levels: Sequence[int]  # how many each has
+    spanning: Mapping[str, Sequence[int]]  # for each column of clusters: those with rows in several
+
+    def not_nested(self) -> int:
+        """The degrees of freedom of the factors that are nested in no clusters, as in fixest."""
+        nested = [0 in counts for counts in zip(*self.spanning.values(), strict=True)]
+        pairs = list(zip(self.levels, nested, strict=True))
+        within = max((count for count, is_nested in pairs if is_nested), default=1)
+        return min(
+            sum(count - 1 for count, is_nested in pairs if not is_nested), self.rank - within
+        )
+
+    def across(self, clusters: str) -> int:
+        """The degrees of freedom of the levels that span several of these clusters."""
+        spanning = self.spanning[clusters]
+        within = max(count - own for count, own in zip(self.levels, spanning, strict=True))
+        return min(sum(spanning), self.rank - max(within, 1))
 
 
 @dataclass(frozen=True)
@@ -30,6 +55,7 @@ class Solution:
     # estimate. The plane is then far enough out to predict the separated rows at their limit, even
     # in columns that the basis, which is that of the other rows, leaves out.
     unbounded: Mask | None = None
+    absorbed: Absorbed | None = None
 
 
 class Solver(Protocol):

@@ -12,7 +12,7 @@ from keyrows.layout import INTERCEPT
 from keyrows.models.base import Model, Solution
 from keyrows.models.glm_objective import Objective, Ridge, suits_single_precision
 from keyrows.models.glm_pilot import draw_pilot
-from keyrows.models.glm_search import Minimum, search, tolerance
+from keyrows.models.glm_search import Minimum, flat_decrement, search, tolerance
 from keyrows.models.glm_steps import Point, bfgs, newton_steps
 from keyrows.models.separation import at_limit, unbounded_terms
 from keyrows.plane import Plane, shifted
@@ -107,7 +107,7 @@ class GLM(Model):
             """The pilot holds the far rows, so its movement is nearly that of all rows."""
             return rough.movement(plane, step) / (_MARGIN * tolerance(self.code))
 
-        return bfgs(objective, known, plane, whitener, size)
+        return bfgs(objective, known, plane, whitener, size, flat_decrement(objective) / 2)
 
     def _null_model(self, table: Table, responses: ResponseSums) -> tuple[Point, float]:
         """A finite plane with no slopes, and the least loss of such planes."""

@@ -50,7 +50,7 @@ def search(objective: Objective, known: Point, start: Plane, near: bool = False)
     # Newton's method squares the movement. From files, trusting that saves a pass.
     last_but_one = SETTLED if table.resident else SETTLED**0.5 / 2
     settled, row_worth = tolerance(objective.family), _row_worth(objective)
-    flat, first = _FLAT * row_worth, None
+    flat, first = flat_decrement(objective), None
     for here in newton_steps(objective, known, start, MOST_PASSES):
         first = first or here
         faded = objective.has_faded(here.basis)
@@ -75,6 +75,10 @@ def search(objective: Objective, known: Point, start: Plane, near: bool = False)
         "The fit did not converge. Look for extreme values in the response, the predictors or the "
         "offset, and for terms that nearly repeat each other."
     )
+
+
+def flat_decrement(objective: Objective) -> float:
+    return _FLAT * _row_worth(objective)
 
 
 def _row_worth(objective: Objective) -> float:

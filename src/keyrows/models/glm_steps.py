@@ -16,6 +16,7 @@ _LOSS_ROUNDING = 1e-11  # of the loss's size, with room for the cancellation in 
 _TRUSTED_MOVEMENT = 4.0  # a step that failed is cut to this, or else halved
 _LONGEST_STEP = 1e100  # any longer, and η could overflow and be taken for an unusable row's
 _MOST_BFGS_STEPS = 25
+_STALLED = 1000.0  # times the size at which the steps would end
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,12 @@ def bfgs(
     start: Plane,
     whitener: Floats,
     size: Callable[[Plane, Floats], float],
+    flat: float,
 ) -> tuple[Point, Plane]:
     """The best point that was seen, and one step more, after which a step's `size` should be 1.
 
-    In the coordinates of `whitener`, the curvature is first taken to be the identity.
+    In the coordinates of `whitener`, the curvature is first taken to be the identity. It gives up
+    if the steps stay long although their decrement is below `flat`.
     """
     here = objective.slope(start)
     if not known.admits(here):
@@ -92,6 +95,8 @@ def bfgs(
     step, last = score, np.inf
     for _ in range(_MOST_BFGS_STEPS):
         length = size(known.plane, whitener @ step)
+        if float(score @ step) < flat and length > _STALLED:  # as under separation
+            break
         # Each step is shorter than the last by about the same factor.
         if length * (min(length / last, 1.0) if last < np.inf else 1.0) <= 1:
             return known, known.plane + whitener @ step

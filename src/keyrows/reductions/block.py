@@ -10,13 +10,12 @@ import numpy as np
 
 from keyrows.arrays import Floats, Ints, Mask
 from keyrows.layout import ONE, X, Y
-from keyrows.reductions import code_kernels
 from keyrows.reductions.coded_matrix import AnyMatrix, CodedMatrix
-from keyrows.reductions.matrix import require_length
+from keyrows.reductions.coded_tiles import AnyTile, CodedTile, tiles_of
 from keyrows.reductions.roles import NO_GROUP, Carrier, Groups, Values
 from keyrows.reductions.rules import DISTANCE, Rule
 from keyrows.reductions.sweep import Center, Sums, sweep
-from keyrows.reductions.tiles import AnyTile, CodedTile, Tile, tile_height
+from keyrows.reductions.tiles import Tile, tile_height
 
 BLOCK_CELLS = 1 << 23  # large, so that the Python between two kernels costs nothing
 BLOCK_ROWS = 1 << 17  # yet a block's scores stay in the cache
@@ -54,6 +53,9 @@ class Block(Carrier):
     def with_values(self, values: Values) -> Block:
         """The same rows, with these values added or in place of their own."""
         return Block(self.start, self.x, {**self.values, **values}, self.groups, self.all_usable)
+
+    def with_groups(self, groups: Groups) -> Block:
+        return Block(self.start, self.x, self.values, {**self.groups, **groups}, self.all_usable)
 
     def known_usable(self) -> Block:
         return Block(self.start, self.x, self.values, self.groups, all_usable=True)
@@ -113,11 +115,7 @@ class Block(Carrier):
             yield self._fill(Tile(positions, cells), center, weights)
 
     def compact_tiles(
-        self,
-        center: Center,
-        positions: Ints | None = None,
-        by_rows: bool = False,
-        weighted: bool = True,
+        self, center: Center, positions: Ints | None = None, weighted: bool = True
     ) -> Iterator[AnyTile]:
         """As `tiles_at`, for a caller that needs only their products: factors stay codes.
 
@@ -126,36 +124,13 @@ class Block(Carrier):
         positions = self.usable() if positions is None else positions
         if isinstance(self.x, CodedMatrix):
             return self.coded_tiles(center, positions, self.weights if weighted else None)
-        return self.tiles_at(positions, center, by_rows, weighted)
+        return self.tiles_at(positions, center, weighted=weighted)
 
     def coded_tiles(
         self, center: Center, usable: Ints, weights: Floats | None
     ) -> Iterator[CodedTile]:
-        x = self.x
-        assert isinstance(x, CodedMatrix)
-        require_length(center.x, x.width)
-        numbers, columns, count = x.coding.numbers, x.coding.columns, len(x.codes)
-        written = np.flatnonzero((columns >= 0) & (center.x[columns] != 0))  # their entries
-        places = np.concatenate([[ONE], 1 + numbers, 1 + columns[written], [x.width + 1]])
-        factor_places, cell_places = (
-            np.where(columns < 0, -1, 1 + columns),
-            np.full(len(columns), -1),
-        )
-        factor_places[written], cell_places[written] = (
-            -1,
-            1 + len(numbers) + np.arange(len(written)),
-        )
-        height = tile_height(len(places) + 2 * count)
-        for first in range(0, len(usable), height):
-            positions = usable[first : first + height]
-            cells, shape = np.empty((len(positions), len(places))), (count, len(positions))
-            x.numbers.copy(positions, center.x[numbers], cells, X.start)
-            if len(written):
-                cells[:, 1 + len(numbers) : Y] = -center.x[columns[written]]
-                code_kernels.add_cells(x.factors, positions, cell_places, cells)
-            coded = (np.empty(shape, np.uint16), np.empty(shape))
-            code_kernels.gather_cells(x.factors, positions, factor_places, *coded)
-            yield self._completed(CodedTile(positions, cells, places, *coded), center, weights)
+        assert isinstance(self.x, CodedMatrix)
+        return (self._completed(own, center, weights) for own in tiles_of(self.x, center.x, usable))
 
     @property
     def _tiles_by_rows(self) -> bool:

@@ -10,12 +10,12 @@ from keyrows.jit import kernel
 from keyrows.plane import Plane
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
+from keyrows.reductions.coded_tiles import add_turned_products
 from keyrows.reductions.matrix import Matrix
 from keyrows.reductions.rules import Rule
 from keyrows.reductions.strip_kernels import add_cross_products, fill_tile, load, workspace
 from keyrows.reductions.strips import FEW_COLUMNS, cross_products, layout, vector
 from keyrows.reductions.sweep import Center
-from keyrows.reductions.tiles import add_turned_products
 from keyrows.triangular import mirrored
 
 _FEWEST_FOR_STRIPS = 20_000

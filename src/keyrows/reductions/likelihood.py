@@ -12,13 +12,13 @@ from keyrows.reductions import glm_kernels, strips
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
 from keyrows.reductions.coded_matrix import CodedMatrix
+from keyrows.reductions.coded_tiles import add_turned_products
 from keyrows.reductions.gram import Summed
 from keyrows.reductions.matrix import address
 from keyrows.reductions.products import add_scores, column_totals
 from keyrows.reductions.rules import Rule
 from keyrows.reductions.strips import contiguous, layout, vector
 from keyrows.reductions.sweep import Center
-from keyrows.reductions.tiles import add_turned_products
 from keyrows.triangular import mirrored
 
 # Far from zero, η is known to fewer places and the curvature is spent, so changes count for less.

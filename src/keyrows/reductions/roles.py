@@ -21,11 +21,12 @@ class Role(Enum):
     SAMPLING = "sampling weight"  # how many rows of a population the row stands for
     SELECTION = "selection weight"  # one over the chance that a method chose the row
     WORKING = "working weight"  # the curvature of a model's loss at the row
+    FREE = "free share"  # one less the part of the row's leverage that absorbed factors have
 
     __hash__ = object.__hash__  # Enum hashes in Python, and roles are looked up for every tile
 
 
-WEIGHTS = frozenset(Role) - {Role.RESPONSE, Role.OFFSET}
+WEIGHTS = frozenset(Role) - {Role.RESPONSE, Role.OFFSET, Role.FREE}
 # The weights that a row has because the table is a sample of a larger one.
 REPRESENTING = frozenset({Role.SAMPLING, Role.SELECTION})
 

@@ -1,4 +1,4 @@
-"""The loops behind a tile's products. They check no bounds: `tiles.py` checks the shapes.
+"""The loops behind a tile's products. They check no bounds: the tiles check the shapes.
 
 Coded cells are two arrays with a row for each factor: their places in (1, x, y), and their values.
 """
@@ -31,27 +31,46 @@ def add_rows_by_group(rows: Floats, weights: Floats, groups: Array, sums: Floats
 
 
 @kernel
+def add_columns_by_group(columns: Floats, weights: Floats, groups: Array, sums: Floats) -> None:
+    """Four columns at a time, which share the work of finding a group's sums."""
+    last, width, flat = sums.shape[1] - 1, np.uint64(sums.shape[1]), sums.reshape(-1)
+    for j in range(0, last + 1, 4):
+        a, b = columns[j], columns[min(j + 1, last)]
+        c, d, more = columns[min(j + 2, last)], columns[min(j + 3, last)], last - j
+        s0, s1, s2, s3 = flat[j:], flat[j + 1 :], flat[j + 2 :], flat[j + 3 :]
+        for i in range(len(groups)):
+            weight, at = weights[i], np.uint64(groups[i]) * width
+            s0[at] += weight * a[i]
+            if more > 0:
+                s1[at] += weight * b[i]
+            if more > 1:
+                s2[at] += weight * c[i]
+            if more > 2:
+                s3[at] += weight * d[i]
+
+
+@kernel
 def add_cells_by_group(
-    cells: Floats, places: Ints, coded: tuple, weights: Floats, groups: Ints, sums: Floats
+    columns: Floats, places: Ints, coded: tuple, weights: Floats, groups: Ints, sums: Floats
 ) -> None:
     factor_places, factor_cells = coded
-    for i in range(len(cells)):
+    for i in range(len(groups)):
         group, weight = np.uint64(groups[i]), weights[i]
         for j in range(len(places)):
-            sums[group, np.uint64(places[j])] += weight * cells[i, j]
+            sums[group, np.uint64(places[j])] += weight * columns[j, i]
         for f in range(len(factor_places)):
             sums[group, factor_places[f, i]] += weight * factor_cells[f, i]
 
 
 @kernel
 def add_triangles_by_group(
-    cells: Floats, places: Ints, coded: tuple, weights: Floats, groups: Ints, sums: Floats
+    columns: Floats, places: Ints, coded: tuple, weights: Floats, groups: Ints, sums: Floats
 ) -> None:
     (factor_places, factor_cells), dense = coded, len(places)
     at, row = np.empty(dense + len(factor_places), np.int64), np.empty(dense + len(factor_places))
-    for i in range(len(cells)):
+    for i in range(len(groups)):
         for j in range(dense):
-            at[j], row[j] = places[j], cells[i, j]
+            at[j], row[j] = places[j], columns[j, i]
         for f in range(len(factor_places)):
             at[dense + f], row[dense + f] = factor_places[f, i], factor_cells[f, i]
         group = np.uint64(groups[i])
@@ -71,8 +90,12 @@ def add_looked_up(places: Array, cells: Floats, matrix: Floats, product: Floats)
 
 
 @kernel
-def add_pairs(places: Array, cells: Floats, products: Floats) -> None:
+def add_factor_products(columns: Floats, coded: tuple, by_level: Floats, products: Floats) -> None:
+    """Add the coded cells times the whole columns to `by_level`, and times each other to the lower
+    triangle of `products`."""
+    places, cells = coded
     for f in range(len(places)):
+        add_columns_by_group(columns, cells[f], places[f], by_level)
         for g in range(f + 1):
             a, b, left, right = places[f], places[g], cells[f], cells[g]
             for i in range(len(a)):
@@ -80,9 +103,32 @@ def add_pairs(places: Array, cells: Floats, products: Floats) -> None:
 
 
 @fast_kernel
-def add_pair_forms(places: Array, cells: Floats, form: Floats, values: Floats) -> None:
+def add_forms(columns: Floats, coded: tuple, crossed: Floats, form: Floats, values: Floats) -> None:
+    """Add the terms of zᵀ form z that have a coded cell. `crossed` is the form's whole columns."""
+    (places, cells), along = coded, np.empty(len(values))
     for f in range(len(places)):
-        for g in range(f + 1):
-            a, b, left, right, times = places[f], places[g], cells[f], cells[g], 1.0 + (g < f)
+        a, left = places[f], cells[f]
+        for i in range(len(a)):
+            along[i] = left[i] * form[a[i], a[i]] / 2
+        for j in range(len(columns)):
             for i in range(len(a)):
-                values[i] += times * left[i] * right[i] * form[a[i], b[i]]
+                along[i] += columns[j, i] * crossed[a[i], j]
+        for g in range(f):
+            for i in range(len(a)):
+                along[i] += cells[g, i] * form[places[g, i], a[i]]
+        for i in range(len(a)):
+            values[i] += 2 * left[i] * along[i]
+
+
+@fast_kernel
+def squares_times(columns: Floats, places: Ints, coded: tuple, vector: Floats) -> Floats:
+    """The squares of each row's cells, times a vector."""
+    (factor_places, factor_cells), values = coded, np.zeros(columns.shape[1])
+    for j in range(len(columns)):
+        column, entry = columns[j], vector[places[j]]
+        for i in range(len(values)):
+            values[i] += column[i] * column[i] * entry
+    for f in range(len(factor_places)):
+        for i in range(len(values)):
+            values[i] += factor_cells[f, i] ** 2 * vector[factor_places[f, i]]
+    return values

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ import msgspec
 import numpy as np
 
 from keyrows import limits, models
+from keyrows.absorbing.effects import Effects
 from keyrows.design.design import Design
 from keyrows.design.expressions import Call
 from keyrows.design.learning import learned_calls
 from keyrows.design.parsing import parse
+from keyrows.design.terms import Term
 from keyrows.design.transforms import Polynomial, transform_of
 from keyrows.errors import FileError, KeyrowsError, LimitError, OptionError
 from keyrows.inference.check import Check
@@ -78,6 +81,10 @@ def to_document(fitted: FittedModel) -> dict[str, Any]:
         check=schema.StoredCheck(plain(check.excess), plain(check.pvalue)) if check else None,
         notes=fitted.notes,
     )
+    if fitted.absorbed:
+        terms = [schema.StoredEffects(own.labels, plain(own.values)) for own in fitted.absorbed]
+        within = plain(goodness.rsquared_within)
+        stored.absorbed = schema.StoredAbsorbed(terms, goodness.absorbed_rank, within)
     return msgspec.to_builtins(stored)
 
 
@@ -87,6 +94,7 @@ def from_document(document: dict[str, Any]) -> FittedModel:
     design, figures, check = _design(stored), stored.estimate, stored.check
     if len(figures.center) != len(design.names):
         raise ValueError("its coefficients do not match its columns")
+    absorbed = stored.absorbed or schema.StoredAbsorbed([], 0, None)
     return FittedModel(
         design=design,
         model=models.resolve(stored.family, stored.quantile),
@@ -110,13 +118,26 @@ def from_document(document: dict[str, Any]) -> FittedModel:
             null_deviance=_number(figures.null_deviance),
             log_likelihood=_number(figures.log_likelihood),
             constant=None if figures.constant is None else np.array(figures.constant, float),
+            absorbed_rank=absorbed.rank,
+            rsquared_within=_number(absorbed.rsquared_within),
         ),
         method=stored.method,
         counts=RowCounts(stored.rows.read, stored.rows.dropped, stored.rows.where),
         notes=stored.notes,
         array_width=stored.array_width,
         check=Check(_number(check.excess), _number(check.pvalue)) if check else None,
+        absorbed=_effects(design.formula.absorbed, absorbed.terms),
     )
+
+
+def _effects(terms: Sequence[Term], stored: list[schema.StoredEffects]) -> tuple[Effects, ...]:
+    if [len(term) for term in terms] != [len(own.levels) for own in stored]:
+        raise ValueError("its formula does not match its absorbed factors")
+    pairs = zip(terms, stored, strict=True)
+    effects = tuple(Effects(term, own.levels, np.array(own.effects, float)) for term, own in pairs)
+    if not all(own.distinct for own in effects):
+        raise ValueError("an absorbed factor's levels are not distinct")
+    return effects
 
 
 def _design(stored: schema.ModelFile) -> Design:

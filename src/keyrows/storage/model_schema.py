@@ -110,6 +110,21 @@ class StoredCheck(Struct):
     pvalue: Finite | None
 
 
+class StoredEffects(Struct):
+    levels: list[list[str | bool | int | float]]  # for each factor of the term, each level's label
+    effects: Annotated[list[Finite | None], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        if any(len(own) != len(self.effects) for own in self.levels):
+            raise ValueError("an absorbed factor's levels and effects differ in number")
+
+
+class StoredAbsorbed(Struct):
+    terms: list[StoredEffects]
+    rank: Count
+    rsquared_within: Finite | None
+
+
 class ModelFile(Struct):
     format: str
     version: int
@@ -126,6 +141,7 @@ class ModelFile(Struct):
     rows: StoredRows
     check: StoredCheck | None
     notes: list[str]
+    absorbed: StoredAbsorbed | None = None
 
 
 def upgraded(document: dict[str, Any]) -> dict[str, Any]:

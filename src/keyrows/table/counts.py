@@ -11,6 +11,7 @@ import numpy as np
 from keyrows.design.design import Design
 from keyrows.design.expressions import columns_of
 from keyrows.design.filtering import Filter
+from keyrows.design.terms import columns_of_term
 from keyrows.errors import DataError
 from keyrows.reductions.census import Totals
 from keyrows.reductions.roles import Role
@@ -18,6 +19,7 @@ from keyrows.reductions.sweep import Sums
 from keyrows.reductions.unusable import LARGEST, Cause, Unusable
 
 ZERO_WEIGHT = "zero weight"
+SINGLETON = "singleton"  # alone in its level of an absorbed factor
 EXCLUDED, UNDECIDED = "excluded by where", "missing a value in where"
 
 
@@ -131,8 +133,7 @@ def fault(
 def _inputs(design: Design, place: int | Role | str) -> list[str]:
     """The source's columns behind a column of the design, a value or a group."""
     if isinstance(place, str):
-        return [place]
+        return columns_of_term(design.group_terms[place])
     if isinstance(place, Role):
         return columns_of(design.value_factors[place].node)
-    factors = design.formula.terms[design.term_of_column[place]]
-    return list(dict.fromkeys(name for f in factors for name in columns_of(f.node)))
+    return columns_of_term(design.formula.terms[design.term_of_column[place]])

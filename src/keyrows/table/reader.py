@@ -36,6 +36,7 @@ class Reader:
     resident: bool  # whether the blocks lie ready in memory, so that a pass costs one read
     random_access: bool  # whether a row can be fetched without a pass
     changes: tuple[Change, ...] = ()  # made to every block, in this order
+    written_out: bool = False  # whether a change has turned all codes into numbers
 
     @classmethod
     def open(cls, design: Design, partitions: Sequence[Any], engine: Engine) -> Reader:
@@ -53,12 +54,15 @@ class Reader:
     @cached_property
     def coded(self) -> bool:
         """Whether the blocks hold factors as codes. Those of a sample do not."""
+        if self.written_out:
+            return False
         if self.resident:
             return any(isinstance(block.x, CodedMatrix) for block in self.partitions[:1])
         return bool(self.design.coded_columns.any())
 
-    def map(self, change: Change) -> Reader:
-        return replace(self, changes=(*self.changes, change))
+    def map(self, change: Change, writes_out: bool) -> Reader:
+        changes = (*self.changes, change)
+        return replace(self, changes=changes, written_out=self.written_out or writes_out)
 
     def run(self, reduction: Reduction[State], all_usable: bool = False) -> State:
         changes = (Block.known_usable, *self.changes) if all_usable else self.changes

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -59,13 +59,24 @@ class Table:
     ) -> Table:
         return cls(Reader.open(design, partitions, engine), where=where)
 
-    def map(self, change: Change) -> Table:
+    def map(
+        self, change: Change, dropping: Mapping[str, int] | None = None, writes_out: bool = False
+    ) -> Table:
         """The table with every block changed, as by giving it a model's working weights.
 
-        The change must be picklable, must work row by row without regard to row numbers, and must
-        leave the same rows usable. The counts of rows stay those of this table.
+        The change must be picklable, and must work row by row without regard to row numbers. It
+        must leave the same rows usable, but for those that `dropping` counts by their reason. If it
+        gives a coded block plain columns, `writes_out` must say so.
         """
-        return Table(self._reader.map(change), self.counts, self.where)
+        dropped = {reason: count for reason, count in (dropping or {}).items() if count}
+        counts = replace(self.counts, dropped=self.counts.dropped | dropped)
+        return Table(self._reader.map(change, writes_out), counts, self.where)
+
+    def annotated(self, change: Change) -> Table:
+        """As `map`, for a change that leaves x, y and the weights alone, and so the moments too."""
+        table = self.map(change)
+        table._moments = self._moments
+        return table
 
     def subset(self, sample: Sample) -> Table:
         """A sample as a small table."""
@@ -195,7 +206,8 @@ class Table:
     def basis(self) -> Basis:
         """Of all rows, at O(np²)."""
         origin = self.origin
-        return decompose(lambda turn: self.scan(Gram(origin, turn)), origin.x, self.intercept)
+        with self.engine.algebra(self.width):
+            return decompose(lambda turn: self.scan(Gram(origin, turn)), origin.x, self.intercept)
 
     @cached_property
     def _few_rows(self) -> Rows | None:

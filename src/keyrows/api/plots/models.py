@@ -51,6 +51,8 @@ def residuals(
     def points(rows: Ints) -> tuple[Floats, Floats]:
         taken = table.take(rows)
         offset = 0.0 if taken.offset is None else taken.offset
+        for name, effects in zip(table.design.absorbed, fitted.absorbed, strict=True):
+            offset = offset + effects.at(taken.groups[name])
         mean = fitted.model.mean(fitted.estimate.plane(taken.x) + offset)
         return mean, taken.response - mean
 

@@ -1,0 +1,1 @@
+"""Least squares with the effects of factors absorbed. See docs/absorbed.md."""

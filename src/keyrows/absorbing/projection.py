@@ -1,0 +1,170 @@
+"""The regression of every column on the absorbed factors, solved directly from sums by level.
+
+The large factor's cross products are diagonal, so it is eliminated first. That leaves one equation
+for each small level, and their rank gives the exact degrees of freedom.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from keyrows.absorbing import meetings
+from keyrows.absorbing.sums import Factors, LevelSums
+from keyrows.arrays import Array, Floats, Ints, Mask
+from keyrows.engines.base import Engine
+from keyrows.jit import kernel
+from keyrows.layout import ONE, X_AND_Y
+from keyrows.reductions.block import Block, as_slice
+from keyrows.reductions.matrix import Matrix
+from keyrows.reductions.roles import Role
+from keyrows.reductions.sweep import Center
+from keyrows.triangular import mirrored, outer_square, root_skipping
+
+_REDUNDANT = 1e-5  # of a dummy's length: with no more left, the other levels determine it
+_LEAST_FREE = 1e-6  # a row that its levels fit exactly has no residual, and must not divide by 0
+
+
+@dataclass(frozen=True)
+class Projection:
+    """What the levels account for in the columns (x - center, y - center)."""
+
+    factors: Factors
+    center: Center
+    large: Floats  # a row for each level
+    small: Floats
+    spent: Mask | None = None  # the columns of x of which nothing but rounding is left
+
+    def __call__(self, block: Block) -> Block:
+        """The rest of the columns, which is what the slopes are fitted to."""
+        cells, every = np.empty((block.x.width + 1, block.size)), slice(None)
+        block.x.copy(np.arange(block.size), self.center.x, cells[:-1].T, 0)
+        np.subtract(block.response, self.center.y, out=cells[-1])
+        _subtract(*self.factors.numbers(block, every), (self.large, self.small), cells)
+        if self.spent is not None:
+            with np.errstate(invalid="ignore"):  # in unusable rows
+                cells[:-1][self.spent] *= 0.0
+        x, values = Matrix.stack([cells[:-1]], block.size), {Role.RESPONSE: cells[-1]}
+        return replace(block.with_values(values), x=x)
+
+    def plus(self, more: Projection) -> Projection:
+        return replace(self, large=self.large + more.large, small=self.small + more.small)
+
+    def effects(self, slopes: Floats) -> list[Floats]:
+        """Of the large factor, which takes the intercept, and then of each small one."""
+        of_residual, constant = np.append(-slopes, 1.0), self.center.y - self.center.x @ slopes
+        small = np.split(self.small @ of_residual, self.factors.starts[1:])[:-1]
+        return [self.large @ of_residual + constant, *small]
+
+
+@kernel
+def _subtract(large: Ints, small: Ints, effects: tuple, cells: Floats) -> None:
+    for i in range(len(large)):
+        if large[i] >= 0:
+            for j in range(len(cells)):
+                cells[j, i] -= effects[0][np.uint64(large[i]), j]
+    for f in range(len(small)):
+        for i in range(len(large)):
+            if small[f, i] >= 0:
+                for j in range(len(cells)):
+                    cells[j, i] -= effects[1][np.uint64(small[f, i]), j]
+
+
+@dataclass(frozen=True)
+class Equations:
+    """The normal equations of the absorbed factors, factored."""
+
+    factors: Factors
+    weights: Floats  # of each large level
+    meetings: Array
+    inverse: Floats  # of the small levels' equations, with zeros for the redundant levels
+    rank: int
+
+    @classmethod
+    def solve(
+        cls, factors: Factors, sums: LevelSums, center: Center, engine: Engine
+    ) -> tuple[Equations, Projection]:
+        weights, small_weights = sums.large[:, ONE].copy(), sums.small[:, ONE]
+        means, accounted, rest = _without_large(sums.meetings, weights, sums, engine)
+        products = mirrored(sums.small_meetings + np.diag(small_weights) - accounted)
+        # Rounding is then least beside the last level of a set, which is the one that is redundant.
+        labels = np.concatenate([np.empty(0, int), *(own.kept.labels for own in factors.small)])
+        order = np.lexsort((labels, small_weights))
+        least = _REDUNDANT * np.sqrt(small_weights[order])
+        root, kept = root_skipping(products[np.ix_(order, order)], least)
+        inverse = np.zeros_like(products)
+        if kept.any():
+            whitener = lapack.dtrtri(root[np.ix_(kept, kept)])[0]
+            inverse[np.ix_(order[kept], order[kept])] = outer_square(whitener)
+        equations = cls(factors, weights, sums.meetings, inverse, len(weights) + int(kept.sum()))
+        return equations, equations._projection(means, rest, center, engine)
+
+    def project(self, sums: LevelSums, center: Center, engine: Engine) -> Projection:
+        """For the sums of other columns on the same rows."""
+        means, _, rest = _without_large(self.meetings, self.weights, sums, engine)
+        return self._projection(means, rest, center, engine)
+
+    def _projection(
+        self, means: Floats, rest: Floats, center: Center, engine: Engine
+    ) -> Projection:
+        small = self.inverse @ rest
+
+        def take_out(own: slice) -> None:
+            meetings.take_out_small(self.meetings[own], self.weights[own], small, means[own])
+
+        _by_large_levels(take_out, self.meetings, engine)
+        return Projection(self.factors, center, means, small)
+
+    def leverages(self, engine: Engine) -> Leverages:
+        values = np.empty(len(self.weights))
+
+        def fill(own: slice) -> None:
+            meetings.mean_forms(self.meetings[own], self.weights[own], self.inverse, values[own])
+
+        _by_large_levels(fill, self.meetings, engine)
+        return Leverages(self, values + 1 / self.weights)
+
+
+@dataclass(frozen=True)
+class Leverages:
+    """Gives each row the share of an observation that the absorbed factors leave free."""
+
+    equations: Equations
+    by_large: Floats  # the part of a leverage that the rows of a large level have in common
+
+    def __call__(self, block: Block) -> Block:
+        equations, rows = self.equations, as_slice(block.usable())
+        large, small = equations.factors.numbers(block, rows)
+        leverage, free = self.by_large[large], np.ones(block.size)
+        parts = (equations.meetings, equations.weights, equations.inverse)
+        meetings.add_row_forms(*parts, large, small, leverage)
+        if (weights := block.weights) is not None:
+            leverage *= weights[rows]
+        if (copies := block.values.get(Role.FREQUENCY)) is not None:
+            leverage /= copies[rows]
+        free[rows] = np.maximum(1 - leverage, _LEAST_FREE)
+        return block.with_values({Role.FREE: free})
+
+
+def _without_large(
+    table: Array, weights: Floats, sums: LevelSums, engine: Engine
+) -> tuple[Floats, Floats, Floats]:
+    """The large levels' means; what they account for of the small levels' cross products; and
+    what they leave of their sums."""
+    means, count = sums.large[:, X_AND_Y] / weights[:, None], table.shape[1]
+
+    def accounted(own: slice) -> tuple[Floats, Floats]:
+        out = (np.zeros((count, count)), np.zeros((count, means.shape[1])))
+        meetings.take_out_large(table[own], weights[own], means[own], out)
+        return out
+
+    products, totals = zip(*_by_large_levels(accounted, table, engine), strict=True)
+    return means, np.add.reduce(products), sums.small[:, X_AND_Y] - np.add.reduce(totals)
+
+
+def _by_large_levels(work: Callable[[slice], Any], table: Array, engine: Engine) -> list[Any]:
+    return engine.split(lambda span: work(slice(*span)), *table.shape)

@@ -1,0 +1,40 @@
+"""`fit` for a formula with absorbed factors, such as y ~ x | firm + year."""
+
+from keyrows.absorbing.effects import Effects
+from keyrows.absorbing.within import Within
+from keyrows.api.fit_result import Fit
+from keyrows.api.notes import Notes
+from keyrows.api.problem import Problem
+from keyrows.inference.covariance import ROBUST, with_errors
+from keyrows.inference.goodness import Goodness
+
+
+def fit_absorbed(problem: Problem, cov_type: str) -> Fit:
+    design, within = problem.table.design, Within.fit(problem.table)
+    table, solution = within.table, within.solution
+    needs_leverages = cov_type in (ROBUST, "HC3") and not design.clusters
+    estimate = with_errors(
+        within.with_leverages() if needs_leverages else table, solution, cov_type
+    )
+    found = zip(design.formula.absorbed, within.levels, within.effects(), strict=True)
+    effects = tuple(
+        Effects.of(term, levels.first_rows, own, problem.reading, table.engine)
+        for term, levels, own in found
+    )
+    notes = Notes()
+    notes.on_rows(table)
+    notes.on_estimate(estimate, solution.basis, design)
+    notes.on_absorbed(solution)
+    notes.on_worksheet(problem, table.counts)
+    return Fit(
+        design=design,
+        model=problem.model,
+        estimate=estimate,
+        goodness=Goodness.of(table, solution, within.within_squares),
+        method="exact",
+        counts=table.counts,
+        notes=list(notes),
+        array_width=problem.array_width,
+        absorbed=effects,
+        problem=problem,
+    )
