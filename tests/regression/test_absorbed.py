@@ -15,6 +15,7 @@ from scipy.linalg import orth
 import keyrows as kr
 from keyrows import limits
 from keyrows.design.identities import identities
+from keyrows.engines.blas import serial_blas
 from keyrows.reductions.label_numbers import LabelNumbers
 
 
@@ -47,6 +48,7 @@ def without_singletons(frame, factors):
         frame = frame[~lone]
 
 
+@serial_blas()
 def with_dummies(frame, factors, slopes=("x", "u"), weights=None, **options):
     """The dummies are replaced by a basis of their span, so that their rank is not in doubt."""
     frame = without_singletons(frame, factors)
