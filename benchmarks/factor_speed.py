@@ -1,6 +1,7 @@
 """Factors as terms and as absorbed effects, against pyfixest and glum."""
 
 import tempfile
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from accuracy import DATA
 from measure import against, header, ms, peak_memory, race, row, shape, timed
-from memory_speed import exact, fits
+from memory_speed import exact, fits, slowdown
 
 import keyrows as kr
 
@@ -81,20 +82,23 @@ def logistic_with_factors():
 
 
 def factor_heavy():
-    methods = ("ssda", "iboss", "spread", "uniform")
-    header(
-        "Three quarters of the columns as dummies, over numbers alone", "table", *methods, "exact"
-    )
-    for n, p, k in [(2_000_000, 24, 2000), (1_000_000, 80, 3000)]:
+    shapes, ratios = [(2_000_000, 24, 2000), (1_000_000, 80, 3000)], defaultdict(list)
+    for n, p, k in shapes:
         (X, y), rng = kr.simulate(n, p, seed=4), np.random.default_rng(0)
         factors = {f"g{j}": pd.Categorical(rng.integers(0, 7, n)) for j in range(p // 8)}
         numbers = {f"x{j}": X[:, j].copy() for j in range(p - 6 * len(factors))}
-        tables = {"clean": (X, y), "coded": (pd.DataFrame(factors | numbers | {"y": y}), "y ~ .")}
-        jobs = {
-            name: fits(*own, k, *methods) | {"exact": exact(*own)} for name, own in tables.items()
-        }
-        times = [race({name: jobs[name][job] for name in jobs}, 0.5) for job in jobs["clean"]]
-        row(shape(n, p), *(against(own["coded"] / own["clean"], 1.5) for own in times))
+        clean, coded = (
+            fits(*own, k, *kr.methods.METHODS) | {"exact": exact(*own)}
+            for own in [(X, y), (pd.DataFrame(factors | numbers | {"y": y}), "y ~ .")]
+        )
+        for job in clean:
+            ratios[job].append(slowdown(coded[job], clean[job], most=1.5))
+    header(
+        "Three quarters of the columns as dummies, as a multiple of the time on numbers",
+        *("method", *(shape(n, p) for n, p, _ in shapes)),
+    )
+    for job, own in ratios.items():
+        row(job, *own)
 
 
 def absorbed_levels():

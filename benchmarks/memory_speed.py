@@ -127,15 +127,15 @@ def awkward_data():
         clean = fits(X, y, k, *methods) | {"exact": exact(X, y)}
         for name, data in _awkward(X, y):
             own = fits(*data, k, *methods) | {"exact": exact(*data)}
-            row(shape(n, p), name, *(_slowdown(own[job], clean[job]) for job in clean))
+            row(shape(n, p), name, *(slowdown(own[job], clean[job], most=3) for job in clean))
 
 
-def _slowdown(job, clean):
+def slowdown(job, clean, most):
     try:
         times = race({"job": job, "clean": clean}, seconds=0.3)
     except kr.RankError:
         return "loses rank"
-    return against(times["job"] / times["clean"], 3)
+    return against(times["job"] / times["clean"], most)
 
 
 def other_shapes():

@@ -11,6 +11,7 @@ import statsmodels.api as sm
 from containers import KINDS, as_kind
 from numpy.testing import assert_allclose
 from scipy.linalg import orth
+from statsmodels.stats.sandwich_covariance import cov_cluster
 
 import keyrows as kr
 from keyrows import limits
@@ -152,6 +153,17 @@ def test_plain_clustered_errors_do_not_count_nested_levels(absorbed, clusters, c
     expected = with_dummies(frame, absorbed.split(" + "), cov_type="cluster", groups=clusters)
     ratio = 1.0 if counted is None else expected.df_resid / (expected.nobs - counted)
     assert_allclose(fit.bse, expected.bse.iloc[:2] * np.sqrt(ratio), rtol=1e-8)
+
+
+def test_two_way_errors_scale_every_part_by_the_lesser_count():
+    frame = without_singletons(panel(), ["firm", "year"]).eval("both = 100 * year + state")
+    fit = kr.fit(frame, "y ~ x + u | firm + year", clusters=["state", "year"], cov_type="cluster")
+    dummies, n = with_dummies(frame, ["firm", "year"]), len(frame)
+    parts = [
+        cov_cluster(dummies, frame[name], use_correction=False).diagonal()[:2]
+        for name in ("state", "year", "both")
+    ]
+    assert_allclose(fit.bse**2, (parts[0] + parts[1] - parts[2]) * 7 / 6 * (n - 1) / (n - 3))
 
 
 @pytest.mark.filterwarnings("ignore::keyrows.KeyrowsWarning")

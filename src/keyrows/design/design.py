@@ -126,9 +126,18 @@ class Design:
             return
         width = math.ceil(self.new_cells(batch)) + 1
         cells = min(max(_FEWEST_CELLS, _GOOD_ROWS * width), _MOST_CELLS)
-        height = min(cells // width, BLOCK_ROWS)
+        for block in self._blocks_of_height(min(cells // width, BLOCK_ROWS), batch, start):
+            yield from block.batches()
+
+    def tall_blocks(self, batch: Batch, start: int) -> Iterator[Block]:
+        """The batch as a few blocks that are to be kept. Each block costs some Python."""
+        height = _MOST_CELLS // (math.ceil(self.new_cells(batch)) + 1)
+        return self._blocks_of_height(height, batch, start)
+
+    def _blocks_of_height(self, height: int, batch: Batch, start: int) -> Iterator[Block]:
         for first in range(0, batch.size, height):
-            yield from self.block(batch.slice(first, first + height), start + first).batches()
+            piece = batch.slice(first, first + height)
+            yield self.block(piece, start + first, self.view(piece))
 
     def new_cells(self, batch: Batch | None) -> float:
         """The memory that a row of a block takes, in numbers, beyond what the batch has already."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -25,7 +25,7 @@ from keyrows.reductions.roles import Role
 from keyrows.sources.base import Batch, HeldPartition, Reading
 
 _ROWS = 1 << 17  # at a time, so that an ID column is refused after a bounded amount of work
-_GROWTH = 32
+_FIRST_ROWS = 1 << 12
 # With these weights, a transform is that of the table which the rows stand for.
 COUNTING = {Role.FREQUENCY, Role.SELECTION}
 
@@ -71,7 +71,9 @@ def learn(design: Design, reading: Reading, engine: Engine) -> Design:
         ready = [call for call in pending if not any(n in pending for n in walk(call.arguments[0]))]
         learners = {call: _learner(call, pending[call], formula, reading) for call in ready}
         learning = _Learning(learners, replace(design, states=dict(states)))
-        summaries = engine.scan(learning, reading.partitions, learning.pieces, len(reading.types))
+        summaries = learning.from_first_rows(reading.partitions) or engine.scan(
+            learning, reading.partitions, in_pieces, len(reading.types)
+        )
         for call, learner in learners.items():
             label = pending.pop(call).label
             if call not in summaries:
@@ -105,17 +107,28 @@ class _Learning(Reduction[dict[Call, Any]]):
     design: Design  # with the states that are known so far
     label = "Finding levels"
 
-    def pieces(self, batch: Batch, start: int) -> Iterator[HeldPartition]:
-        """Columns that are codes already cost nothing once their levels have all been seen."""
+    def from_first_rows(self, partitions: Sequence[Any]) -> dict[Call, Any] | None:
+        """The summaries without a pass, if the factors are categorical columns in memory, and the
+        first rows use every one of their categories."""
         sources = [call.arguments[0] for call in self.learners if call.function == "C"]
-        columns = [batch.columns[own] for own in sources if isinstance(own, str)]
-        if sum(isinstance(own, pa.DictionaryArray) for own in columns) < len(self.learners):
-            yield from in_pieces(batch, start)
-            return
-        whole, first, stop = HeldPartition(start, batch), 0, max(_ROWS // _GROWTH, 1)
-        while first < batch.size:
-            yield whole.slice(first, stop)
-            first, stop = stop, stop * _GROWTH
+        names = [own for own in sources if isinstance(own, str)]
+        held = all(isinstance(own, HeldPartition) for own in partitions)
+        if not held or len(names) < len(self.learners):
+            return None
+        categories = []
+        for name in names:
+            columns = [own.batch.columns[name] for own in partitions]
+            if not isinstance(first := columns[0], pa.DictionaryArray) or not all(
+                isinstance(own, pa.DictionaryArray) and own.dictionary.equals(first.dictionary)
+                for own in columns[1:]
+            ):
+                return None
+            categories.append(len(first.dictionary))
+        state = self.add(self.start(), partitions[0].slice(0, _FIRST_ROWS))
+        if [sum(seen.used.values()) for seen in state.values()] != categories:
+            return None
+        size = sum(own.size for own in partitions)
+        return {call: replace(seen, rows=size) for call, seen in state.items()}
 
     def start(self) -> dict[Call, Any]:
         return {}

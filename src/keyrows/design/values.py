@@ -77,8 +77,8 @@ def labels(column: Column) -> tuple[Array, list[Any]]:
         column = stored.dictionary_encode()
     codes, values = codes_of(column), _as_labels(column.dictionary)
     # An empty string is how a missing label comes back from most tools.
-    if "" in values or column.dictionary.is_null(nan_is_null=True).true_count:
-        void = [value is None or value != value or value == "" for value in values]
+    void = [value is None or value != value or value == "" for value in values]
+    if any(void):
         codes = np.where(np.array([*void, True])[codes], -1, codes.astype(np.int64))
     return codes, values
 

@@ -145,12 +145,16 @@ def gather_cells(
     An entry whose place is -1 gets the value 0, in the place 0.
     """
     addresses, multipliers, starts, _ = factors
+    at_least_zero, ones_or_zeros = np.empty(len(places), np.uint16), np.empty(len(places))
+    for entry in range(len(places)):
+        at_least_zero[entry], ones_or_zeros[entry] = max(places[entry], 0), places[entry] >= 0
     for f in range(len(addresses)):
         codes, x = pointer(addresses[f], np.uint16(0)), pointer(multipliers[f], 0.0)
-        own, target, value = places[starts[f] :], cell_places[f], values[f]
+        own, has_place = at_least_zero[starts[f] :], ones_or_zeros[starts[f] :]
+        target, value = cell_places[f], values[f]
         for i in range(len(positions)):
-            place = own[codes[positions[i]]]
-            target[i], value[i] = max(place, 0), np.float64(place >= 0)
+            code = codes[positions[i]]
+            target[i], value[i] = own[code], has_place[code]
         for i in range(len(positions) if multipliers[f] else 0):
             value[i] *= x[positions[i]]
 

@@ -147,7 +147,7 @@ def _as_blocks_if_cheap(
         > most
     ):
         return partitions
-    return engine.scan(Collect(), partitions, design.blocks, width)
+    return engine.scan(Collect(), partitions, design.tall_blocks, width)
 
 
 def _blocks(design: Design, changes: Sequence[Change], batch: Any, start: int) -> Iterator[Block]:
