@@ -151,4 +151,6 @@ class Evaluator:
 
 
 def _can_label(kind: pa.DataType) -> bool:
-    return values.is_number(kind) or values.is_label(kind) or pa.types.is_temporal(kind)
+    stored = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
+    tests = (values.is_number, values.is_label, pa.types.is_temporal, pa.types.is_fixed_size_binary)
+    return any(test(stored) for test in tests)

@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -106,6 +107,8 @@ def _as_labels(distinct: pa.Array) -> list[Any]:
         return [
             None if value is None else value.decode(errors="backslashreplace") for value in values
         ]
+    if _types.is_fixed_size_binary(distinct.type):
+        return [own and (str(UUID(bytes=own)) if len(own) == 16 else own.hex()) for own in values]
     return values
 
 
