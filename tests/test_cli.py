@@ -216,3 +216,21 @@ def test_a_faulty_method_gets_one_message(run, own_methods, method, message):
     done = run("fit", *own_methods, method, status=2)
     assert re.search(message, done.err.splitlines()[-1])
     assert not done.out
+
+
+def test_an_exception_in_a_subclass_of_method_is_one_message(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "faulty_class.py").write_text(
+        "from dataclasses import dataclass\n"
+        "from keyrows.methods import Method\n"
+        "@dataclass(frozen=True)\n"
+        "class Faulty(Method):\n"
+        "    def choose(self, table, k, seed):\n"
+        "        print('choosing')\n"
+        "        return 1 / 0\n"
+    )
+    arguments = ("fit", DIAMONDS, "-f", FORMULA, "-k", 200, "--method", "faulty_class:Faulty")
+    done = run(*arguments, status=2)
+    assert re.search(r"raised ZeroDivisionError.*faulty_class\.py, line 7", done.err)
+    assert "choosing" in done.err
+    assert not done.out

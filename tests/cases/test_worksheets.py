@@ -183,8 +183,10 @@ def test_the_weights_outlive_r_and_the_other_marks():
     from_r = sheet.rename(columns=lambda name: f"X{name}" if name[0] == "_" else name)
     for data in (from_r, from_r.drop(columns="X_draw"), sheet.drop(columns=["_row", "_method"])):
         assert_same_fit(kr.fit(data, "y ~ ."), expected)
-    with pytest.warns(kr.KeyrowsWarning, match="_weight is applied"):
-        assert_same_fit(kr.fit(sheet.drop(columns=["_row", "_method", "_draw"]), "y ~ ."), expected)
+    alone = sheet.drop(columns=["_row", "_method", "_draw"])
+    with pytest.raises(kr.OptionError, match="sampling_weights='_weight'"):
+        kr.fit(alone, "y ~ .")
+    assert_same_fit(kr.fit(alone, "y ~ .", sampling_weights="_weight"), expected)
     with pytest.raises(kr.DataError, match="Restore the column _weight"):
         kr.fit(sheet.drop(columns=["_row", "_method", "_weight"]), "y ~ .")
 

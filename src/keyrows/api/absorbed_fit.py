@@ -5,11 +5,12 @@ from keyrows.absorbing.within import Within
 from keyrows.api.fit_result import Fit
 from keyrows.api.notes import Notes
 from keyrows.api.problem import Problem
+from keyrows.api.worksheet_notes import note_worksheet
 from keyrows.inference.covariance import ROBUST, with_errors
 from keyrows.inference.goodness import Goodness
 
 
-def fit_absorbed(problem: Problem, cov_type: str) -> Fit:
+def fit_absorbed(problem: Problem, cov_type: str, notes: Notes) -> Fit:
     design, within = problem.table.design, Within.fit(problem.table)
     table, solution = within.table, within.solution
     needs_leverages = cov_type in (ROBUST, "HC3") and not design.clusters
@@ -21,11 +22,10 @@ def fit_absorbed(problem: Problem, cov_type: str) -> Fit:
         Effects.of(term, levels.first_rows, own, problem.reading, table.engine)
         for term, levels, own in found
     )
-    notes = Notes()
     notes.on_rows(table)
     notes.on_estimate(estimate, solution.basis, design)
     notes.on_absorbed(solution)
-    notes.on_worksheet(problem, table.counts)
+    note_worksheet(notes, problem, table.counts)
     return Fit(
         design=design,
         model=problem.model,

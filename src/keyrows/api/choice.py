@@ -17,6 +17,11 @@ from keyrows.table.sample import Sample
 from keyrows.table.table import Table
 
 
+def default_method(model: Model) -> str:
+    """The method that `fit` uses if none is named."""
+    return "spread" if model == LEAST_SQUARES else "influence"
+
+
 @dataclass(frozen=True)
 class Choice:
     """How rows are to be chosen."""
@@ -31,8 +36,7 @@ class Choice:
         cls, k: Any, method: MethodLike | None, seed: Any, main_effects: bool, model: Model
     ) -> Choice:
         seed = whole_number("seed", seed, None)
-        if method is None and model != LEAST_SQUARES:
-            method = "influence"
+        method = default_method(model) if method is None else method
         return cls(whole_number("k", k), resolve(method), seed, main_effects)
 
     def make(self, problem: Problem, table: Table) -> Selection:

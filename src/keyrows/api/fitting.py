@@ -6,10 +6,10 @@ from typing import Any
 
 from keyrows import models
 from keyrows.api.absorbed_fit import fit_absorbed
-from keyrows.api.choice import Choice
+from keyrows.api.choice import Choice, default_method
 from keyrows.api.extremes import Extremes
 from keyrows.api.fit_result import Fit
-from keyrows.api.measured_fit import fit_measured, require_fit_arguments
+from keyrows.api.measured_fit import fit_measured, require_fit_arguments, require_no_check
 from keyrows.api.notes import Notes, biased, lost_rank
 from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
@@ -17,6 +17,8 @@ from keyrows.api.screening import find_terms
 from keyrows.api.selection import Selection
 from keyrows.api.separated import require_same_separation
 from keyrows.api.study import StudyOptions
+from keyrows.api.unused import unused_arguments
+from keyrows.api.worksheet_notes import note_worksheet
 from keyrows.arguments import whole_number
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import OptionError, RankError
@@ -57,54 +59,62 @@ def fit(
     cov_type: str | None = None,
     clusters: Any = None,
     intercept: bool = True,
-    adjust_intercept: bool = True,
-    check: bool = True,
+    adjust_intercept: bool | None = None,
+    check: bool | None = None,
     text: TextFormat | None = None,
     threads: int | None = None,
     client: Any = None,
 ) -> Fit:
-    """Fit a regression on the k most informative rows, or with no k, on all of them.
+    """Fit a regression on all rows, or on k rows that are chosen to be informative.
 
     Args:
-        data: An array; a pandas, Polars, Arrow or Dask table; or a path, glob, folder or list.
+        data: An array; a pandas, Polars, Arrow, DuckDB or Dask table; or the path of a file or a
+            folder, a pattern such as "logs/*.csv", or a list of paths.
         formula: Such as "log(y) ~ . - id", or else the values of the response. Factors after a
             |, as in "y ~ x | firm + year", are absorbed: they get effects but no coefficients.
-        k: How many rows to fit on.
+        k: How many rows to fit on. By default, the fit uses all rows, and is called exact.
         family: "gaussian" for least squares; "binomial" for a logistic regression; or "poisson"
             or "gamma", each with a log link.
-        quantile: Fit this quantile of the response, such as 0.5, and not its mean.
-        measured: A worksheet with its responses, or any table of `_row` and the response, or a
-            list of them. The responses come from there alone, and `data` is the whole table.
-        proxy: With `measured`: terms that predict the response and are known for every row, as
-            the right side of a formula. They add precision, and do not change what is estimated.
-        focus: It belongs to `select`, and is refused here.
-        method: A name or an object from `keyrows.methods`, or your own function f(X, k, seed)
-            that returns rows or (rows, weights). The default is "spread" for least squares, and
-            "influence" for other models.
+        quantile: Fit this quantile of the response, such as 0.5, in place of its mean.
+        measured: The responses of the rows that were measured: a filled worksheet from `select`,
+            any table with `_row` and the response, or a list of these. `data` is then the whole
+            table, and any responses in it are not used.
+        proxy: With `measured`: terms that are known for every row and predict the response, such
+            as "log(guess)". They lower the standard errors, and do not change what is estimated.
+        focus: This is an argument of `select` and `plan`. To give it here is an error.
+        method: How to choose the k rows: a name or an object from `keyrows.methods`, or your own
+            function f(X, k, seed) that returns rows or (rows, weights). The default is "spread"
+            for least squares, and "influence" for other models.
         seed: Fixes every random choice, and the order among tied rows.
-        refine: Go on from a sample to the coefficients of all rows, at O(np) a pass.
+        refine: Start from a sample of k rows, and iterate to the coefficients of all rows. For a
+            wide table in memory, that is quicker than the exact fit.
         screen: First choose the variables, as `keyrows.screen` does.
-        main_effects: Choose rows without regard to interactions and powers.
+        main_effects: Leave interactions and powers out while choosing rows. They are still fitted.
         where: Use only the rows that meet a condition, such as "year >= 2020 and state == 'OH'".
             It may also be a true or false value for each row.
-        weights: Precision weights, in inverse proportion to the variance: a column or values.
+        weights: Precision weights, in inverse proportion to each row's variance. Like the next
+            two, it is the name of a column, or a value for each row.
         sampling_weights: How many rows of a population each row stands for.
         frequency_weights: How many identical rows each row stands for.
-        cov_type: The default, "robust", allows for unequal variances and for coefficients that
-            rest on few rows or clusters. "classical", "HC1", "HC3" and "cluster" are the
-            textbook formulas, as in statsmodels.
+        cov_type: The kind of standard errors. The default, "robust", allows for unequal variances
+            and for coefficients that rest on few rows or clusters. "classical", "HC1", "HC3" and
+            "cluster" are the textbook formulas, as in statsmodels.
         clusters: The column or values within which errors may be correlated, or a list of two.
         intercept: False leaves the intercept out, as "0 +" does in a formula.
-        adjust_intercept: After a deterministic method, take the intercept from all rows' means.
-        check: After a deterministic method, test the fit on other rows, and warn if it fails.
-        text: The separator, decimal mark, encoding and missing-value marks of a text file.
-        threads: How many to use. The default is one for each core, up to 16.
-        client: A `distributed.Client` whose workers are to read the data.
+        adjust_intercept: After a method that takes extreme rows, such as "iboss", the intercept is
+            set so that the fit passes through the means of all rows. False turns that off.
+        check: After such a method, the fit is tested on other, random rows, with a warning if it
+            predicts them badly. False turns that off.
+        text: A `TextFormat`, which says how to read a text file or a workbook.
+        threads: How many threads to use. The default is one for each core, up to 16.
+        client: A Dask `distributed.Client` whose workers are to read the data.
     """
+    switches = {"adjust_intercept": adjust_intercept, "check": check}
     if (study := StudyOptions(measured, proxy, focus)).given:
         require_fit_arguments(
             study, k=k, method=method, refine=refine, screen=screen, main_effects=main_effects
         )
+        require_no_check(**switches)
     if k is None and (method is not None or main_effects):
         raise OptionError("Choosing rows needs k. For the exact fit on all rows, give no method.")
     seed = whole_number("seed", seed, None)
@@ -127,15 +137,20 @@ def fit(
         threads=threads,
         client=client,
     )
+    notes.on_unused(
+        unused_arguments(
+            choice, model, options, seed=seed, screen=screen, refine=refine, **switches
+        )
+    )
     if study.given:
-        return fit_measured(data, formula, study, options, model, cov_type, intercept)
+        return fit_measured(data, formula, study, options, model, cov_type, intercept, notes)
 
     # Open
     absorbs = model == LEAST_SQUARES and k is None and not screen
     problem = Problem.open(data, formula, options, model, intercept=intercept, absorbs=absorbs)
     cov_type = checked_cov_type(cov_type, bool(problem.clusters), model)
     if problem.formula.absorbed:
-        return fit_absorbed(problem, cov_type)
+        return fit_absorbed(problem, cov_type, notes)
 
     # Screen
     screening = find_terms(problem, seed=seed) if screen else None
@@ -146,7 +161,7 @@ def fit(
     # Sample
     table, extremes = problem.table, None
     if choice and choice.method.takes_extremes and not refine:
-        extremes = Extremes.of(table, model, seed, adjust_intercept, check)
+        extremes = Extremes.of(table, model, seed, _is_on(adjust_intercept), _is_on(check))
         table = table.expecting(extremes.candidates)
     fitted = table
     solver: Solver = model
@@ -155,7 +170,7 @@ def fit(
         solver, selection = _refinement(problem, choice, cov_type, notes)
     elif choice:
         selection = choice.make(problem, table)
-        fitted = _chosen_table(table, selection, choice.method, notes)
+        fitted = _chosen_table(table, selection, choice.method, model, notes)
 
     # Solve, and find the covariance
     solution = solver.solve(fitted)
@@ -175,7 +190,7 @@ def fit(
             estimate, verdict = extremes.finish(table, fitted, selection, solution, estimate, notes)
     notes.on_rows(table)
     notes.on_estimate(estimate, solution.basis, table.design)
-    notes.on_worksheet(problem, table.counts)
+    note_worksheet(notes, problem, table.counts)
     return Fit(
         design=table.design,
         model=model,
@@ -192,14 +207,20 @@ def fit(
     )
 
 
-def _chosen_table(table: Table, selection: Selection, method: Method, notes: Notes) -> Table:
+def _is_on(switch: bool | None) -> bool:
+    return switch is None or switch
+
+
+def _chosen_table(
+    table: Table, selection: Selection, method: Method, model: Model, notes: Notes
+) -> Table:
     """The chosen rows as a table, or the table itself if they are all of its rows."""
     notes.extend(selection.notes)
     if selection.k >= selection.counts.usable:
         return table
     chosen = table.of(selection.design_rows)
     if terms := lost_terms(table, chosen):
-        raise RankError(lost_rank(selection.sample, terms))
+        raise RankError(lost_rank(selection.sample, terms, default_method(model)))
     if method.biased and selection.weights is None:
         notes.doubt(biased(selection.method))
     return chosen
@@ -212,7 +233,7 @@ def _refinement(
     table = problem.table
     if choice.method != Spread():
         name = choice.method.name
-        notes.append(f"Refinement ends at the same fit from any rows: {name} is not run.")
+        notes.append(f"Refinement reaches the same fit from any sample, so {name} is not run.")
     needs_exact = cov_type != ROBUST or problem.clusters or table.roles & REPRESENTING
     if needs_exact or not refinement.is_faster_than_exact(table):
         return problem.model, None

@@ -56,12 +56,18 @@ def require_fit_arguments(asked: StudyOptions, **choosing: Any) -> None:
             "table and the measurements: fit(table, formula, measured=sheet, proxy=...). If every "
             "response is known, leave the proxy out."
         )
-    for name in (
-        name for name, value in choosing.items() if value is not None and value is not False
-    ):
+    if given := [name for name, own in choosing.items() if own is not None and own is not False]:
         raise OptionError(
             f"With measured, the fit uses every measured row and the terms as given, so leave "
-            f"{name} out. To choose more rows to measure, use select."
+            f"{given[0]} out. To choose more rows to measure, use select."
+        )
+
+
+def require_no_check(**switches: bool | None) -> None:
+    if given := [name for name, asked in switches.items() if asked]:
+        raise OptionError(
+            f"{given[0]} needs the responses of rows that were not measured. With measured, leave "
+            "it out."
         )
 
 
@@ -73,6 +79,7 @@ def fit_measured(
     model: Model,
     cov_type: str | None,
     intercept: bool,
+    notes: Notes,
 ) -> Fit:
     if not (isinstance(formula, str) and parse(formula).response):
         raise FormulaError('With measured, give a formula that names the response, like "y ~ .".')
@@ -88,7 +95,7 @@ def fit_measured(
             "default errors with one column of clusters at most, or leave the proxy out."
         )
     opened = OpenStudy.of(data, formula, asked, options, model, intercept=intercept)
-    study, notes = opened.study, Notes()
+    study = opened.study
     opened.require_same_table()
     found = fit_whole_table(study, cov_type)
     _on_measurements(notes, opened, asked)
@@ -122,8 +129,8 @@ def _on_measurements(notes: Notes, opened: OpenStudy, asked: StudyOptions) -> No
         notes.append(f"The table's own values of {listing(own)} are not used.")
     if study.has_proxy:
         notes.append(
-            f"The proxy, {asked.proxy}, carries them to all {study.long.counts.usable:,} rows. It "
-            "adds precision, and does not change what is estimated."
+            f"The proxy, {asked.proxy}, is used for all {study.long.counts.usable:,} rows. It "
+            "lowers the standard errors, and does not change what is estimated."
         )
     method = METHODS.get(sheets.method or "")
     if sheets.weights is None and used < study.long.counts.usable:
@@ -134,5 +141,8 @@ def _on_measurements(notes: Notes, opened: OpenStudy, asked: StudyOptions) -> No
     if method and method.biased:
         notes.doubt(biased(method.name))
     if used < answered:
-        notes.doubt(f"{answered - used:,} measured rows cannot be used: the table drops them.")
+        notes.doubt(
+            f"{answered - used:,} measured rows cannot be used, because the table has a missing "
+            "value or a weight of zero in them."
+        )
     notes.on_nonresponse(sheets.drawn - answered, sheets.drawn)

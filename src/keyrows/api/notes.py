@@ -1,26 +1,16 @@
-"""What a result has to say for itself."""
+"""The notes and warnings that go with a result."""
 
 import numpy as np
 
-from keyrows.api.coverage import factors_of
-from keyrows.api.problem import Problem
 from keyrows.arrays import Mask
 from keyrows.design.design import Design
-from keyrows.design.expressions import columns_of
 from keyrows.design.filtering import Filter
-from keyrows.design.lookup import LevelLookup
 from keyrows.errors import listing, warn
 from keyrows.inference.check import Check
 from keyrows.inference.estimate import Estimate
 from keyrows.layout import SLOPES
 from keyrows.linalg import DOUBTFUL, Basis
-from keyrows.methods import METHODS
 from keyrows.models.base import Solution
-from keyrows.reductions.roles import REPRESENTING, Role
-from keyrows.storage.worksheet_fitting import Worksheet, lost_weights
-from keyrows.storage.worksheet_marks import WEIGHT
-from keyrows.storage.worksheet_weights import LONE_WEIGHT
-from keyrows.table.counts import RowCounts, missing
 from keyrows.table.sample import Sample
 from keyrows.table.table import Table
 
@@ -44,12 +34,19 @@ class Notes(list[str]):
         aliased = names[SLOPES][basis.aliased & ~estimate.unbounded[SLOPES]].tolist()
         self.on_aliased(aliased, bool(design.absorbed))
         if doubtful := names[estimate.kept & (basis.remaining < DOUBTFUL)].tolist():
-            self.doubt(f"Nearly a combination of earlier terms, so unstable: {listing(doubtful)}.")
-        if lacking := names[estimate.lacks_error & ~estimate.unbounded].tolist():
-            unit = "cluster, on too few" if estimate.clusters else "row, of leverage 1"
             self.doubt(
-                f"No {estimate.cov_type} standard error for {listing(lacking)}: it rests on a "
-                f"single {unit}, or on rows that are fitted exactly."
+                "Nearly a combination of earlier terms, so the estimates are unstable: "
+                f"{listing(doubtful)}."
+            )
+        if lacking := names[estimate.lacks_error & ~estimate.unbounded].tolist():
+            few = (
+                "a single cluster, on too few clusters"
+                if estimate.clusters
+                else "a single row (of leverage 1)"
+            )
+            self.doubt(
+                f"No {estimate.cov_type} standard error for {listing(lacking)}: it rests on "
+                f"{few}, or on rows that are fitted exactly."
             )
         if estimate.df_resid <= 0:
             self.doubt("There are no more rows than coefficients, so there are no standard errors.")
@@ -77,14 +74,21 @@ class Notes(list[str]):
     def on_screening(self, kept: Mask) -> None:
         self.append(
             f"Screening kept {kept.sum():,} of {len(kept):,} terms. "
-            "The p-values follow that selection, so they overstate the evidence."
+            "The p-values do not allow for that selection, so they overstate the evidence."
         )
 
     def on_refinement(self, refined: bool) -> None:
         if refined:
             self.append("The standard errors are approximate: they rest on a sample of the rows.")
         else:
-            self.append("Refinement would not pay here, so this is the exact fit.")
+            self.append(
+                "Refinement would not pay here: the exact fit is quicker, or the standard "
+                "errors need it. So this is the exact fit."
+            )
+
+    def on_unused(self, reasons: dict[str, str]) -> None:
+        """`reasons` holds each argument that was given to no effect, and why it had none."""
+        self.extend(f"{name} had no effect: {reason}." for name, reason in reasons.items())
 
     def on_check(self, check: Check | None, method: str) -> None:
         if check is None:
@@ -95,54 +99,6 @@ class Notes(list[str]):
                 f"{check.excess:.0%} above that of a fit to all rows. The linear model does not "
                 f"hold at the extremes that {method} takes. Use the default method, spread."
             )
-
-    def on_worksheet(self, problem: Problem, counts: RowCounts) -> None:
-        """Say what follows from fitting rows that `select` chose earlier."""
-        if (sheet := problem.sheet) is None:
-            return
-        name, response = sheet.method, problem.formula.response
-        method = METHODS.get(name or "")
-        if Role.SELECTION in problem.weights and sheet.lines:
-            drawn = f"drawn by {name}" if name else "drawn at random"
-            self.append(f"These rows were {drawn}, so their {WEIGHT} is applied.")
-        elif Role.SELECTION in problem.weights:
-            self.append(LONE_WEIGHT)
-        elif method and method.random and not REPRESENTING & problem.weights.keys():
-            raise lost_weights(name)
-        if sheet.draw and (among := sheet.draw.among):
-            self.append(f"They were chosen with {among.argument}, and stand for such rows alone.")
-        if sheet.merged:
-            self.append(
-                f"{sheet.merged:,} lines repeat a row that was drawn more than once. They are "
-                "dropped, and their weight is added to its first line."
-            )
-        if method and method.biased:
-            self.doubt(biased(method.name))
-        elif (method and not method.random) or (name and not method and sheet.is_unweighted):
-            self.append(
-                f"These rows were chosen by {name}. The fit could not be checked on other rows, "
-                "so it is only as good as the linear model is at the extremes."
-            )
-        assert response is not None
-        blank = counts.dropped.get(missing(columns_of(response.node)), 0)
-        if sheet.lines or name:
-            gone = sheet.deleted - sheet.empty
-            self.on_nonresponse(max(blank + gone, 0), counts.passing.read + gone)
-        if sheet.draw:
-            self._on_absent_levels(problem.table.design, sheet)
-
-    def _on_absent_levels(self, design: Design, sheet: Worksheet) -> None:
-        for name, factor, call in factors_of(design):
-            levels, listed = design.states[call]["levels"], dict(call.options).get("levels")
-            has_reference = (
-                isinstance(listed, tuple) and LevelLookup(levels).positions(listed)[0] >= 0
-            )
-            if not (has_reference or sheet.has_all_levels(name)):
-                self.doubt(
-                    f"The sheet may lack some of the table's levels of {factor.label}, so its "
-                    f"reference here, {levels[0]!r}, may not be the table's. Name the term in the "
-                    "formula of select, or list its levels, as in C(g, levels=[...])."
-                )
 
     def on_nonresponse(self, blank: int, chosen: int) -> None:
         """`blank` counts the chosen rows without a response, and those whose lines were deleted."""
@@ -179,9 +135,11 @@ def biased(method: str) -> str:
     )
 
 
-def lost_rank(sample: Sample, terms: list[str]) -> str:
-    default = sample.method == "spread"
-    remedy = "a larger k" if default else "the default method (spread) or a larger k"
+def lost_rank(sample: Sample, terms: list[str], default: str = "spread") -> str:
+    """`default` is the method that the same call would use if it named none."""
+    remedy = "a larger k"
+    if sample.method != default:
+        remedy = f"the default method ({default}) or {remedy}"
     return (
         f"The {len(sample):,} rows that {sample.method} chose cannot estimate "
         f"{listing(terms)}, though the whole table can. Use {remedy}."

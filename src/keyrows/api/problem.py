@@ -21,7 +21,7 @@ from keyrows.design.encoding import with_codes
 from keyrows.design.expectations import expectations, with_dates
 from keyrows.design.filtering import Filter, read_where
 from keyrows.design.learning import learn, typed
-from keyrows.design.response import response_labels, with_event
+from keyrows.design.response import require_event, response_labels, with_event
 from keyrows.design.terms import Formula
 from keyrows.engines.base import Engine
 from keyrows.errors import DataError, FormulaError, OptionError, listing
@@ -46,9 +46,7 @@ class Problem:
     clusters: tuple[str, ...]
     text: TextFormat | None
     model: Model
-    response_columns: tuple[
-        str, ...
-    ] = ()  # also where the table lacks them, or has no use for them
+    response_columns: tuple[str, ...] = ()  # even if the table lacks them
     sheet: Worksheet | None = None  # if the data is one
     condition: Condition | None = None
 
@@ -133,24 +131,10 @@ class Problem:
             or (labels := response_labels(formula, self.reading, engine)) is None
         ):
             return formula
-        name, binomial = formula.response.label, self.model.name == "binomial"
-        if len(labels) == 2 and binomial:
-            return with_event(formula, labels[1])
+        require_event(formula.response, labels, self.model.name == "binomial")
         if len(labels) == 2:
-            raise DataError(
-                f"The response {name!r} holds the two labels {labels[0]!r} and {labels[1]!r}, not "
-                'numbers. For a logistic regression, give family="binomial" (--family binomial).'
-            )
-        if binomial and len({str(own).strip().casefold() for own in labels}) == 2:
-            raise DataError(
-                f"The response {name!r} holds {listing(labels)}, some of which differ only in case "
-                "or spaces. Spell each of the two labels in one way."
-            )
-        if binomial and labels:
-            raise DataError(
-                f"A binomial response must hold two labels, but {name!r} holds {listing(labels)}. "
-                f"To choose the event, write I({formula.response.code} == {labels[-1]!r}) for it."
-            )
+            return with_event(formula, labels[1])
+        name = formula.response.label
         # A reader of text can say on which line the first cell lies that is no number.
         self.source.read([name], engine, {name: Expect.NUMBER})
         return formula

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +18,9 @@ from keyrows.api.problem import Problem
 from keyrows.arrays import Floats, Ints
 from keyrows.engines.blas import serial_blas
 from keyrows.methods.optimal import efficiency
+from keyrows.methods.reweighting import with_curvature
+from keyrows.models.glm import GLM
+from keyrows.reductions.roles import Role
 from keyrows.reductions.rows import Rows
 from keyrows.sources.arrow_types import standard_table
 from keyrows.sources.cell_text import typed
@@ -129,9 +134,22 @@ class Selection:
 
     @serial_blas()
     def efficiency(self) -> float:
-        """A proven lower bound on D-efficiency: (det XₛᵀXₛ / that of the best k rows)^(1/q)."""
+        """How much these rows say about the coefficients, next to the best possible k rows.
+
+        This is the D-efficiency, (det XᵀWX of these rows / that of the best k rows)^(1/q) for q
+        coefficients. The best rows are not known, so the figure is a proven lower bound.
+
+        If the responses of a GLM were read, W includes each row's curvature at the exact fit, and
+        the figure is NaN if that fit is separated. Otherwise W holds only the table's own weights.
+        """
         with self.problem.unchanged(self.design_rows):
-            return efficiency(self.problem.table, self.sample.rows, self.k, self.seed)
+            table, model = self.problem.table, self.problem.model
+            if isinstance(model, GLM) and Role.RESPONSE in table.roles:
+                exact = model.solve(table)
+                if exact.unbounded is not None and exact.unbounded.any():
+                    return math.nan
+                table = table.map(partial(with_curvature, model, exact.plane))
+            return efficiency(table, self.sample.rows, self.k, self.seed)
 
     def plot(self, x: str | None = None, y: str | None = None, *, ax: Ax = None) -> Figure:
         """The chosen rows over a random sample of the rest, in two design columns."""

@@ -162,7 +162,7 @@ def _read(measured: Any, problem: Problem) -> Measured:
         problem.source_size,
         problem.engine,
         predictors=problem.formula.columns,
-        text=problem.text,
+        text=problem.text and replace(problem.text, sheet=None),  # that tab is the data's
     )
     whole, own = sheets.weights, sheets.selection_weights
     sampled = whole is not None and own is not None and not np.allclose(whole, own, equal_nan=True)

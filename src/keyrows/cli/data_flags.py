@@ -51,6 +51,11 @@ _TEXT = {
         bool | None,
         "Whether double quotes enclose cells. By default they do, unless that is in doubt.",
     ),
+    "sheet": _flag(
+        str | None,
+        "The tab to read from an Excel workbook. By default, the one with the formula's columns.",
+        "NAME",
+    ),
 }
 _WORKERS = {
     "threads": _flag(int | None, "How many threads to use. By default, one for each core."),

@@ -49,9 +49,16 @@ def fit(
         str, Option(help="robust, or a textbook formula: classical, HC1, HC3 or cluster.")
     ] = "robust",
     adjust_intercept: Annotated[
-        bool, Option(help="After extreme rows are taken, pass through the means of all rows.")
-    ] = True,
-    check: Annotated[bool, Option(help="After those methods, test the fit on other rows.")] = True,
+        bool | None,
+        Option(
+            help="After a method that takes extreme rows, set the intercept so that the fit passes "
+            "through the means of all rows.  [default: on]"
+        ),
+    ] = None,
+    check: Annotated[
+        bool | None,
+        Option(help="After such a method, test the fit on other, random rows.  [default: on]"),
+    ] = None,
     **options: Any,
 ) -> None:
     """Fit a regression on k rows, on the measured ones, or exactly on all of them."""

@@ -5,12 +5,14 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from keyrows.errors import OptionError, suggestion
+from keyrows.errors import KeyrowsError, OptionError, suggestion
 
 _PACKAGE = Path(__file__).parents[1]
+_STEPS = ("choose", "choose_for", "most_rows", "note")
 
 
 def method_named(text: str | None) -> Any:
@@ -23,8 +25,11 @@ def method_named(text: str | None) -> Any:
     found = _imported(text)
     if isinstance(found, type) and issubclass(found, Method):
         with _outside_code(text):
-            return found()
+            found = found()
     if isinstance(found, Method):
+        for step in filter(partial(hasattr, found), _STEPS):
+            # On the object itself, which may be frozen, so that it keeps its class.
+            object.__setattr__(found, step, _guarded(getattr(found, step), text))
         return found
     if not callable(found):
         raise OptionError(f"{text} is not a function, but a {type(found).__name__}.")
@@ -76,7 +81,7 @@ def _outside_code(what: str) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):
             yield
-    except MemoryError:
+    except (MemoryError, KeyrowsError):  # such as a fault in the data that a method scans
         raise
     except Exception as error:
         raise OptionError(

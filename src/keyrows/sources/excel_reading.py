@@ -10,14 +10,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keyrows.errors import FileError, listing
+from keyrows.errors import FileError, listing, suggestion
 from keyrows.extras import require
 from keyrows.sources.cell_text import guard
 from keyrows.sources.csv_lines import csv_lines
 from keyrows.sources.delimited.numbers import shown_decimal
 from keyrows.sources.locations import File, reading
 from keyrows.sources.printed import ISO_DATE, MIDNIGHT
-from keyrows.sources.text_format import TextFormat
+from keyrows.sources.text_format import TextFormat, option
 
 _HEADER_ROWS = 200  # of each tab, in which the header is looked for
 _ERRORS = {"Div0": "#DIV/0!", "NA": "", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!"}
@@ -40,7 +40,11 @@ def as_text(file: File, text: TextFormat, wanted: Collection[str]) -> tuple[File
     fastexcel = require("fastexcel", "excel")
     try:
         book = _open(file)
-        tab = _only_tab(file, book, wanted)
+        tab = (
+            _only_tab(file, book, wanted)
+            if text.sheet is None
+            else _named_tab(file, book, text.sheet)
+        )
         # fastexcel rounds a number that it reads as text, and parses text that it reads as a
         # number. It reads no text as a flag, which tells the two apart.
         words = _words(_load(book, tab, "string"))
@@ -79,6 +83,14 @@ def _load(book: Any, tab: str, kind: str, rows: int | None = None) -> Any:
     return book.load_sheet(tab, header_row=None, skip_rows=0, n_rows=rows, dtypes=kind)
 
 
+def _named_tab(file: File, book: Any, tab: str) -> str:
+    if tab not in book.sheet_names:
+        raise FileError(f"{file.name} has no tab {tab!r}. {suggestion(tab, book.sheet_names)}")
+    if not _load(book, tab, "string", _HEADER_ROWS).width:
+        raise FileError(f"The tab {tab!r} of {file.name} is empty.")
+    return tab
+
+
 def _only_tab(file: File, book: Any, wanted: Collection[str]) -> str:
     """The visible tab that has a row with the most wanted names. A tie is never guessed at."""
     hits = {}
@@ -94,7 +106,7 @@ def _only_tab(file: File, book: Any, wanted: Collection[str]) -> str:
     if len(best) > 1:
         raise FileError(
             f"{file.name} has more than one tab that could be the table: {listing(best)}. Hide "
-            "the others, or save the one that you mean as a workbook of its own."
+            f"the others, or if this is the data, give {option('sheet', best[0])}."
         )
     return best[0]
 

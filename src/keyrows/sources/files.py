@@ -27,14 +27,16 @@ def open_files(
     places = [paths] if isinstance(paths, str | os.PathLike) else paths
     files = find_files([os.fspath(place) for place in places])
     source: Source
-    match _format(files):
+    if (kind := _format(files)) != "Excel":
+        text.refuse_sheet()
+    match kind:
         case "Parquet":
             source = ColumnarSource(files, ParquetDecoder(), wanted)
         case "Arrow":
             source = ColumnarSource(files, IpcDecoder(), wanted)
         case "NumPy":
             source = NpySource(files)
-        case kind:
+        case _:
             from keyrows.sources.delimited.source import DelimitedSource  # imports Polars
 
             texts = [

@@ -52,6 +52,8 @@ def open_source(data: Any, text: TextFormat | None = None, wanted: Collection[st
         from keyrows.sources.files import open_files
 
         return open_files(data, text or TextFormat(), wanted)
+    if text:
+        text.refuse_sheet()
     if isinstance(data, pd.DataFrame | pd.Series):
         return PandasSource(data.to_frame() if isinstance(data, pd.Series) else data)
     if isinstance(data, pa.Table | pa.RecordBatch):

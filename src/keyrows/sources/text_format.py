@@ -10,7 +10,7 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 @dataclass(frozen=True)
 class TextFormat:
-    """How CSV and TSV files are written. The defaults suit most files.
+    """How to read CSV, TSV and Excel files. The defaults suit most files.
 
     Attributes:
         separator: The character between cells, or "tab". By default, whichever of comma,
@@ -23,6 +23,8 @@ class TextFormat:
             such as "%d/%m/%Y". It applies to text columns of any container.
         quoting: False makes a double quote an ordinary character, and True makes it enclose a
             cell. By default it encloses a cell, unless that cell seems to swallow whole rows.
+        sheet: The name of the tab to read, if the data is an Excel workbook. By default, it is
+            the visible tab that holds the formula's columns.
     """
 
     separator: str | None = None
@@ -31,6 +33,7 @@ class TextFormat:
     missing: Sequence[str] | None = None
     date_format: str | None = None
     quoting: bool | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None:
@@ -60,6 +63,13 @@ class TextFormat:
             )
         if not isinstance(self.quoting, bool | None):
             raise OptionError(f"quoting must be True or False, not {self.quoting!r}.")
+        if not isinstance(self.sheet, str | None):
+            raise OptionError(f"sheet must be the name of a tab, as text, not {self.sheet!r}.")
+
+    def refuse_sheet(self) -> None:
+        """For data that is no workbook."""
+        if self.sheet is not None:
+            raise OptionError("sheet names a tab, but the data is not an Excel workbook.")
 
 
 def option(field: str, value: str | bool) -> str:

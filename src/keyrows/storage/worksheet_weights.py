@@ -9,7 +9,7 @@ import numpy as np
 
 from keyrows.arrays import Floats
 from keyrows.design import values
-from keyrows.errors import OptionError, warn
+from keyrows.errors import OptionError
 from keyrows.reductions.roles import Role
 from keyrows.sources.base import Expect, Source, Workers
 from keyrows.sources.opening import attach
@@ -18,10 +18,6 @@ from keyrows.storage.worksheet_fitting import Worksheet
 from keyrows.storage.worksheet_lines import Lines
 from keyrows.storage.worksheet_marks import ROW, WEIGHT
 
-LONE_WEIGHT = (
-    f"The column {WEIGHT} is applied as the weights of a worksheet. To confirm that, give "
-    f"sampling_weights={WEIGHT!r}. If it is something else, rename it."
-)
 _ROUNDING = 5e-3  # a spreadsheet may save a weight with the few digits that it shows
 
 
@@ -35,8 +31,12 @@ def with_weight(
     if given.get(Role.FREQUENCY) == own:
         raise OptionError(f"{own} is applied as it is. Leave frequency_weights out.")
     if not sheet.lines:
-        warn(LONE_WEIGHT)
-        return weights | {Role.SELECTION: own}
+        # To guess would bias the fit either way: by weights that are none, or for want of them.
+        raise OptionError(
+            f"The table has a column {own}, but none of the other columns of a worksheet. If it "
+            f"holds a worksheet's weights, give sampling_weights={own!r} (--sampling-weights). If "
+            f'not, rename it, or add "- {own}" to the formula.'
+        )
     for role in {Role.PRECISION, Role.SAMPLING} & given.keys():
         name = given[role]
         reading = source.read([name], workers, {name: Expect.NUMBER})

@@ -10,14 +10,9 @@ from keyrows.api.fit_result import Fit
 from keyrows.api.selection import Selection
 from keyrows.linalg import Basis
 from keyrows.methods.optimal import efficiency_of, log_det_bound
+from keyrows.methods.reweighting import with_curvature
 from keyrows.models.glm import GLM
-from keyrows.plane import Plane
-from keyrows.reductions.block import Block
-from keyrows.reductions.likelihood import linear_predictor
-from keyrows.reductions.roles import Role
 from keyrows.table.table import Table
-
-_LEAST_CURVATURE = 1e-100  # a weight of zero would drop the row
 
 
 class Information:
@@ -33,7 +28,7 @@ class Information:
         self._bounds: dict[int, float] = {}
         self._table, self._reweigh = table, None
         if isinstance(exact.model, GLM):
-            self._reweigh = partial(_with_curvature, exact.model, exact.estimate.plane)
+            self._reweigh = partial(with_curvature, exact.model, exact.estimate.plane)
             self._table = table.map(self._reweigh)
 
     @property
@@ -60,10 +55,3 @@ class Information:
         if k not in self._bounds:
             self._bounds[k] = log_det_bound(self._table, k, self._seed)
         return efficiency_of(basis, self._bounds[k])
-
-
-def _with_curvature(model: GLM, plane: Plane, block: Block) -> Block:
-    curvature = model.curvature(block.response, linear_predictor(block, plane))
-    if curvature is None:
-        return block
-    return block.with_values({Role.WORKING: np.fmax(curvature, _LEAST_CURVATURE)})
