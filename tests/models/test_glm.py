@@ -354,6 +354,42 @@ def test_the_other_terms_have_their_limits(family, kind, path):
     assert family.mean(solution.plane(full))[apart].max() < 1e-16
 
 
+@pytest.mark.parametrize("family", [Binomial(), Poisson()], ids=["binomial", "poisson"])
+@pytest.mark.parametrize("empty", ["c", "ce", "a"])
+@pytest.mark.parametrize("terms", ["x + g", "x * g"])
+def test_levels_with_no_events(family, empty, terms, path):
+    X, y, rng = simulated(family, p=1)
+    frame = pd.DataFrame({"x": X[:, 0], "g": rng.choice(list("abcdef"), len(y))})
+    apart = frame.g.isin(list(empty)).to_numpy()
+    frame["y"] = y * ~apart
+    table = table_of(frame, f"y ~ {terms}")
+    assert table.coded
+    solution = family.solve(table)
+    peer = sm.GLM.from_formula(f"y ~ {terms}", frame[~apart], family=PEERS[family]).fit(tol=1e-13)
+    means = family.mean(solution.plane(table.take(np.arange(len(y))).x))
+    assert_allclose(means[~apart], peer.mu, rtol=1e-6)
+    assert means[apart].max() < 1e-16
+    assert_allclose(solution.deviance, peer.deviance, rtol=1e-9)
+    unbounded = [name for name in named(table, solution) if name.startswith("g")]
+    assert unbounded == [f"g[T.{level}]" for level in ("bcdef" if empty == "a" else empty)]
+
+
+def test_a_level_whose_only_event_the_pilot_lacks(monkeypatch):
+    X, y, rng = simulated(Binomial(), p=1)
+    frame = pd.DataFrame({"x": X[:, 0], "g": rng.choice(list("abcdef"), len(y)), "y": y})
+    frame.loc[frame.g == "c", "y"] = 0.0
+    frame.loc[1999, ["g", "y"]] = "c", 1.0
+
+    def without_the_last_row(table, size, beside):
+        rows = table.take(np.arange(500)).selected_with(np.full(500, 4.0))
+        return table.stand_in(rows), table.scan(beside)
+
+    monkeypatch.setattr(glm, "PILOT_ROWS", 500)
+    monkeypatch.setattr(glm, "draw_pilot", without_the_last_row)
+    peer = sm.GLM.from_formula("y ~ g + x", frame, family=PEERS[Binomial()]).fit(tol=1e-13)
+    assert assert_matches(Binomial(), table_of(frame, "y ~ g + x"), peer).unbounded is None
+
+
 @pytest.mark.parametrize("outlier", [1e3, 1e12, 1e40])
 @pytest.mark.parametrize("family", [Binomial(), Poisson()], ids=["binomial", "poisson"])
 def test_an_outlier_that_fits_changes_nothing(family, outlier, path):

@@ -56,10 +56,7 @@ class LeverageBound:
         if moments.observations < FEWEST_OBSERVATIONS or threshold > _HIGHEST_LOW or not rank:
             return None
         kept = np.flatnonzero(scores.whitener.any(axis=1))
-        squares = (
-            moments.variance * (1 - 1 / moments.count) + (moments.mean - scores.plane.center) ** 2
-        )
-        lengths = np.sqrt(np.append(1.0, squares)[kept])
+        lengths = np.sqrt(np.append(1.0, moments.mean_squares(scores.plane.center))[kept])
         standard = scores.whitener[kept] * lengths[:, None]
         values, vectors = np.linalg.eigh(standard @ standard.T)
         if not values[-1] < _MOST_CONDITION * values[0]:

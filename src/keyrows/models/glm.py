@@ -10,12 +10,13 @@ from keyrows.arrays import Array, Floats
 from keyrows.errors import DataError, OptionError
 from keyrows.layout import INTERCEPT
 from keyrows.models.base import Model, Solution
-from keyrows.models.glm_objective import Objective, Ridge, suits_single_precision
+from keyrows.models.glm_approach import approach
+from keyrows.models.glm_objective import Objective, Ridge
 from keyrows.models.glm_pilot import draw_pilot
-from keyrows.models.glm_search import Minimum, flat_decrement, search, tolerance
-from keyrows.models.glm_steps import Point, bfgs, newton_steps
+from keyrows.models.glm_search import Minimum, search
+from keyrows.models.glm_steps import Point
 from keyrows.models.separation import at_limit, unbounded_terms
-from keyrows.plane import Plane, shifted
+from keyrows.plane import Plane
 from keyrows.reductions.likelihood import row_terms
 from keyrows.reductions.responses import NullTerms, ResponseSums, SumResponses
 from keyrows.reductions.roles import Role
@@ -25,8 +26,6 @@ from keyrows.table.table import Table
 PILOT_ROWS, PILOT_ROWS_PER_TERM = 20_000, 30
 _TALL, _PILOT_CELLS = 250_000, 4_000_000  # the rows past which a pilot grows, and how far
 _FEWEST_PILOTS = 3  # a table with fewer rows than so many pilots is quicker to fit directly
-_PILOT_PASSES = 40
-_MARGIN = 0.4  # BFGS aims inside the tolerance, since to miss it costs a pass for the curvature
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class GLM(Model):
         known, null_loss = self._null_model(table, responses)
         plane = known.plane if start is None else _about_origin(start, table)
         if pilot is not None:
-            known, plane = self._approach(objective, pilot, known, plane)
+            objective, known, plane = approach(objective, pilot, known, plane)
         minimum = search(objective, known, plane, near=pilot is not None and table.resident)
         return self._solution(minimum, responses, null_loss)
 
@@ -80,34 +79,6 @@ class GLM(Model):
         ridge = Ridge(known.plane.coefficients, share * products)
         minimum = search(Objective(self.code, table, ridge=ridge), known, known.plane)
         return self._solution(minimum, responses, null_loss)
-
-    def _approach(
-        self, objective: Objective, pilot: Table, known: Point, start: Plane
-    ) -> tuple[Point, Plane]:
-        """Fit the pilot, and where a gradient costs only a read, go on with BFGS on all rows."""
-        table, origin = objective.table, pilot.origin.x
-        row_worth = table.moments.weight / pilot.size
-        rough, last = Objective(self.code, pilot), None
-        null = known.plane.about(origin)
-        anchor = Point(null, rough.slope(null).loss if start is not known.plane else np.inf)
-        for last in newton_steps(rough, anchor, start.about(origin), _PILOT_PASSES):
-            # The pilot's own error is a row's worth for each term. To stop there also keeps
-            # finite a level that is separated only in the pilot.
-            if last.decrement <= row_worth * min(1.0, max(table.moments.y_mean, 1e-3)):
-                break
-        if last is None:
-            return known, start
-        plane = (last.plane + last.step).about(known.plane.center)
-        if not table.resident:
-            return known, plane
-        objective.try_single = suits_single_precision(last.derivatives.products)
-        whitener = shifted(last.basis.whitener, plane.center - origin)
-
-        def size(plane: Plane, step: Floats) -> float:
-            """The pilot holds the far rows, so its movement is nearly that of all rows."""
-            return rough.movement(plane, step) / (_MARGIN * tolerance(self.code))
-
-        return bfgs(objective, known, plane, whitener, size, flat_decrement(objective) / 2)
 
     def _null_model(self, table: Table, responses: ResponseSums) -> tuple[Point, float]:
         """A finite plane with no slopes, and the least loss of such planes."""
@@ -154,10 +125,9 @@ class GLM(Model):
 
     def _solution(self, minimum: Minimum, responses: ResponseSums, null_loss: float) -> Solution:
         objective, plane, unbounded = minimum.objective, minimum.plane, None
-        table = objective.table
         if objective.separating:
             plane = at_limit(objective, plane)
-            unbounded = unbounded_terms(objective.span, table.basis.kept, plane.center)
+            unbounded = unbounded_terms(objective, plane.center)
         deviance, null_deviance = (
             max(2 * (loss - responses.least_loss), 0.0) for loss in (minimum.loss, null_loss)
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -60,6 +60,8 @@ class Objective:
     separating: tuple[Plane, ...] = ()
     ridge: Ridge | None = None
     try_single: bool = False  # whether the first curvature is tried in single precision
+    known_span: Span | None = None
+    estimable: Mask | None = None  # the columns that all rows keep, once some are separated
     _aliased: Mask | None = field(default=None, init=False)  # once a curvature has shown any
 
     def __post_init__(self) -> None:
@@ -109,9 +111,12 @@ class Objective:
 
         return self._factored(products)[0]
 
+    def has_full_rank(self, basis: Basis) -> bool:
+        return basis.rank == self.table.width + self.table.intercept
+
     def has_faded(self, basis: Basis) -> bool:
         """Whether the curvature has vanished along some direction that the rows span."""
-        if basis.rank == self.table.width + self.table.intercept:
+        if self.has_full_rank(basis):
             return False
         self._note_aliased()
         return basis.rank < self.span.basis.rank
@@ -120,9 +125,16 @@ class Objective:
         self._aliased = ~self.span.basis.kept
         self._aliased[INTERCEPT] = False
 
-    @cached_property
+    @property
     def span(self) -> Span:
-        return self.span_without(None)
+        if self.known_span is None:
+            self.known_span = self.span_without(None) if self.separating else self._span_of_table()
+        return self.known_span
+
+    def _span_of_table(self) -> Span:
+        basis, moments = self.table.basis, self.table.moments
+        squares = np.append(1.0, moments.mean_squares(self.table.origin.x))
+        return Span(basis, np.sqrt(moments.weight * squares))
 
     def span_without(self, excluded: Callable[[Block], Mask] | None) -> Span:
         def products(turn: Floats | None) -> Floats:

@@ -37,10 +37,10 @@ def draw_pilot(table: Table, size: int, beside: Reduction[State]) -> tuple[Table
         sizes = _Sizes.of(table, table.moments)
         leaders = table.top(sizes, size + 1, _KEY, PRIORITY)
     if leaders.floor == -np.inf:
-        return table.of(table.take(leaders.rows)), state
+        return table.stand_in(table.take(leaders.rows)), state
     rows = table.take(np.delete(leaders.rows, leaders.scores.argmin()))
     chances = np.minimum(round_bits(sizes(rows.block()) / leaders.floor), 1.0)
-    return table.of(rows.selected_with(1 / chances)), state
+    return table.stand_in(rows.selected_with(1 / chances)), state
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from keyrows.errors import DataError
 from keyrows.linalg import Basis
 from keyrows.models.glm_objective import Objective
 from keyrows.models.glm_steps import Iterate, Point, newton_steps
-from keyrows.models.separation import separating_direction, without_aliases
+from keyrows.models.separation import without_aliases, without_separated
 from keyrows.plane import Plane
 from keyrows.reductions.glm_kernels import GAMMA
 
@@ -49,8 +49,7 @@ def search(objective: Objective, known: Point, start: Plane, near: bool = False)
     table = objective.table
     # Newton's method squares the movement. From files, trusting that saves a pass.
     last_but_one = SETTLED if table.resident else SETTLED**0.5 / 2
-    settled, row_worth = tolerance(objective.family), _row_worth(objective)
-    flat, first = flat_decrement(objective), None
+    settled, flat, first = tolerance(objective.family), flat_decrement(objective), None
     for here in newton_steps(objective, known, start, MOST_PASSES):
         first = first or here
         faded = objective.has_faded(here.basis)
@@ -62,12 +61,9 @@ def search(objective: Objective, known: Point, start: Plane, near: bool = False)
             return _minimum(objective, here, first if objective.family == GAMMA else here)
         stalled = here.decrement <= flat and _STALLED < moved < np.inf
         if objective.family != GAMMA and objective.ridge is None and (faded or stalled):
-            # The pulls of the separated rows add up to about the decrement.
-            pull = max(10 * here.decrement, 1e-8 * row_worth)
-            if direction := separating_direction(objective, here.plane, pull):
-                rest = replace(objective, separating=(*objective.separating, direction))
-                plane = here.plane + -direction.coefficients
-                return search(rest, Point(plane, np.inf), plane)
+            if found := without_faded(objective, here):
+                rest, plane = found
+                return search(rest, Point(plane, np.inf), plane, near)
             flat = _LOOK_AGAIN * here.decrement
         if faded and here.arrival <= SETTLED:
             break
@@ -75,6 +71,14 @@ def search(objective: Objective, known: Point, start: Plane, near: bool = False)
         "The fit did not converge. Look for extreme values in the response, the predictors or the "
         "offset, and for terms that nearly repeat each other."
     )
+
+
+def without_faded(objective: Objective, here: Iterate) -> tuple[Objective, Plane] | None:
+    """If the rows near their limit prove to be separated: the rest, and a plane to begin from."""
+    # The pulls of the separated rows add up to about the decrement.
+    pull = max(10 * here.decrement, 1e-8 * _row_worth(objective))
+    rest = without_separated(objective, here, pull)
+    return (rest, here.plane + -rest.separating[-1].coefficients) if rest else None
 
 
 def flat_decrement(objective: Objective) -> float:
@@ -93,11 +97,7 @@ def _minimum(objective: Objective, last: Iterate, expected: Iterate) -> Minimum:
     if basis.aliased.any():
         span = objective.span.basis
         if (span.kept == basis.kept).all():
-            plane, basis = (
-                without_aliases(plane, span.null, span.kept),
-                replace(basis, null=span.null),
-            )
-        else:
-            plane = without_aliases(plane, basis.null, basis.kept)
+            basis = replace(basis, null=span.null)
+        plane = without_aliases(plane, basis.null, basis.kept)
     loss = last.derivatives.loss - last.decrement / 2
     return Minimum(objective, plane, basis, loss, last.derivatives.squared_residuals)

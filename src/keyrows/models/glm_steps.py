@@ -55,11 +55,8 @@ def newton_steps(
         derivatives, moved = objective.bend(plane, step if done else None, expected=first)
         admitted = known.admits(derivatives) or not step.any()  # whose loss may round otherwise
         if not (admitted and np.isfinite(derivatives.products).all()):
-            step, whole = (
-                step
-                * (_TRUSTED_MOVEMENT / moved if 2 * _TRUSTED_MOVEMENT < moved < np.inf else 0.5),
-                False,
-            )
+            far = 2 * _TRUSTED_MOVEMENT < moved < np.inf
+            step, whole = step * (_TRUSTED_MOVEMENT / moved if far else 0.5), False
             continue
         basis = objective.basis(plane, derivatives, expected=first)
         score = derivatives.score @ basis.whitener
@@ -95,7 +92,7 @@ def bfgs(
     step, last = score, np.inf
     for _ in range(_MOST_BFGS_STEPS):
         length = size(known.plane, whitener @ step)
-        if float(score @ step) < flat and length > _STALLED:  # as under separation
+        if length > _STALLED and float(score @ step) < flat:  # as under separation
             break
         # Each step is shorter than the last by about the same factor.
         if length * (min(length / last, 1.0) if last < np.inf else 1.0) <= 1:

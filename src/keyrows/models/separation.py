@@ -11,6 +11,7 @@ import numpy as np
 from keyrows.arrays import Floats, Mask
 from keyrows.layout import INTERCEPT, SLOPES
 from keyrows.models.glm_objective import Objective, Span
+from keyrows.models.glm_steps import Iterate
 from keyrows.plane import Plane, shifted
 from keyrows.reductions.limits import Faded, Verdict
 
@@ -19,13 +20,15 @@ _PART = 1e-7  # a column with less of a part in a null vector is there only by r
 _MOST_GUESSES = 8
 
 
-def separating_direction(objective: Objective, plane: Plane, pull: float) -> Plane | None:
-    """A direction that is proved, on every row, to separate. None if none is found from here.
+def without_separated(objective: Objective, here: Iterate, pull: float) -> Objective | None:
+    """With one more direction that is proved, on every row, to separate. None if none is found.
 
     The guess is the part of the plane that only the faded rows determine. If it harms some rows,
     they no longer count as faded, and the next guess leaves them where they are.
     """
-    whole, refuted = objective.span.basis, list[Plane]()
+    plane, refuted = here.plane, list[Plane]()
+    whole = here.basis if objective.has_full_rank(here.basis) else objective.span.basis
+    estimable = whole.kept if objective.estimable is None else objective.estimable
     for _ in range(_MOST_GUESSES):
         rest = objective.span_without(Faded(objective.family, plane, pull, tuple(refuted)))
         free = _null_vectors(rest, whole.kept)
@@ -39,7 +42,12 @@ def separating_direction(objective: Objective, plane: Plane, pull: float) -> Pla
         direction = Plane(plane.center, free @ amounts)
         harms, moves, _ = objective.scan(Verdict(objective.family, plane, direction))
         if not harms:
-            return direction if moves else None
+            # If the rest lack only this direction, the rows that it leaves alone span the same.
+            span, separating = rest if free.shape[1] == 1 else None, objective.separating
+            found = replace(
+                objective, separating=(*separating, direction), known_span=span, estimable=estimable
+            )
+            return found if moves else None
         refuted.append(direction)
     return None
 
@@ -50,14 +58,16 @@ def at_limit(objective: Objective, plane: Plane) -> Plane:
     A direction may harm the rows of an earlier one, so the earlier ones come last.
     """
     for count, direction in reversed(list(enumerate(objective.separating))):
-        earlier = replace(objective, separating=objective.separating[:count])
+        earlier = replace(objective, separating=objective.separating[:count], known_span=None)
         *_, multiple = earlier.scan(Verdict(objective.family, plane, direction, _LIMIT))
         plane += multiple * direction.coefficients
     return plane
 
 
-def unbounded_terms(rest: Span, estimable: Mask, center: Floats) -> Mask:
-    """Which `estimable` coefficients, with the intercept at x = 0, the rest leave undetermined."""
+def unbounded_terms(objective: Objective, center: Floats) -> Mask:
+    """Which coefficients, with the intercept at x = 0, only the separated rows could determine."""
+    rest, estimable = objective.span, objective.estimable
+    assert estimable is not None
     free = _null_vectors(rest, estimable)
     parts = np.abs(free) * rest.lengths[:, None]
     involved = (parts > _PART * parts.max(axis=0)) | ((free != 0) & ~rest.basis.kept[:, None])

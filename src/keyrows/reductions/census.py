@@ -78,6 +78,10 @@ class Moments:
         mean = np.where(varies, np.rint(np.where(varies, self.mean, 0) / grid) * grid, self.mean)
         return replace(self, mean=mean, variance=round_bits(self.variance))
 
+    def mean_squares(self, center: Floats) -> Floats:
+        """Of x - center."""
+        return self.variance * (1 - 1 / self.count) + (self.mean - center) ** 2
+
     def y_squares(self, about_mean: bool) -> float:
         return self.y_spread + (0.0 if about_mean else self.weight * self.y_mean**2)
 

@@ -137,6 +137,17 @@ def add_cells(factors: tuple, positions: Ints, places: Ints, out: Floats) -> Non
 
 
 @kernel
+def find_codes(cells: Floats, starts: Ints, columns: Ints, codes: Array, values: Floats) -> None:
+    """Write, for each factor, the code and the value of each row's cell that is not zero."""
+    for i in range(len(cells)):
+        for f in range(len(codes)):
+            for entry in range(starts[f], starts[f + 1]):
+                if columns[entry] >= 0 and cells[i, columns[entry]] != 0:
+                    codes[f, i], values[f, i] = entry - starts[f], cells[i, columns[entry]]
+                    break
+
+
+@kernel
 def gather_cells(
     factors: tuple, positions: Ints, places: Ints, cell_places: Array, values: Floats
 ) -> None:

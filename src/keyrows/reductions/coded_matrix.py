@@ -15,7 +15,7 @@ import numpy as np
 
 from keyrows.arrays import Array, Floats, Ints
 from keyrows.reductions import code_kernels
-from keyrows.reductions.code_kernels import FIRST_COLUMN, MISSING, UNDEFINED
+from keyrows.reductions.code_kernels import FIRST_COLUMN, MISSING, REFERENCE, UNDEFINED
 from keyrows.reductions.matrix import Matrix, address, require_length
 
 
@@ -81,6 +81,18 @@ class CodedMatrix:
             raise ValueError("These columns are not those of the coding.")
         at = [np.array([0 if a is None else address(a) for a in own]) for own in (codes, values)]
         return cls(coding, numbers, at[0], at[1], (codes, values))
+
+    @classmethod
+    def from_cells(cls, coding: Coding, cells: Floats) -> CodedMatrix:
+        """From usable rows whose dummies are written out."""
+        if cells.shape[1] != coding.width:
+            raise ValueError("These columns are not those of the coding.")
+        shape = (len(coding.factors), len(cells))
+        codes, values = np.full(shape, REFERENCE, np.uint16), np.ones(shape)
+        code_kernels.find_codes(cells, coding.starts, coding.columns, codes, values)
+        numbers = Matrix.stack([cells[:, coding.numbers].T], len(cells))
+        multipliers = [None if (own == 1).all() else own for own in values]
+        return cls.of(coding, numbers, list(codes), multipliers)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Matrix.of, (self.take(np.arange(self.size)),)

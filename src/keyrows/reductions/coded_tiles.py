@@ -12,7 +12,14 @@ from keyrows.layout import ONE, X, Y
 from keyrows.reductions import code_kernels, tile_kernels
 from keyrows.reductions.coded_matrix import CodedMatrix
 from keyrows.reductions.matrix import require_length
-from keyrows.reductions.tiles import Metric, Tile, require_groups, scale_rows, tile_height
+from keyrows.reductions.tiles import (
+    Metric,
+    Tile,
+    column_products,
+    require_groups,
+    scale_rows,
+    tile_height,
+)
 
 _MOST_CANCELLED = 1e5  # a sum that is this much smaller than its terms still has ten digits
 
@@ -73,7 +80,7 @@ class CodedTile(NamedTuple):
         columns, places = self._whole(len(products))
         by_level = np.zeros((len(products), len(places)))
         tile_kernels.add_factor_products(columns, self._coded, by_level, products)
-        by_level[places] = columns @ columns.T / 2
+        by_level[places] = column_products(columns) / 2
         products[:, places] += by_level
         products[places] += by_level.T
 

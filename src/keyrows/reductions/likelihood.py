@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keyrows.arrays import Array, Floats
+from keyrows.arrays import Array, Floats, ones
 from keyrows.plane import Plane
 from keyrows.reductions import glm_kernels, strips
 from keyrows.reductions.base import Reduction
@@ -130,7 +130,7 @@ class Differentiate(Reduction[Derivatives]):
     ) -> Derivatives:
         """The kernel's steps one after another, each by look-up."""
         y, eta = vector(block.response, x.size), linear_predictor(block, self.plane)
-        weights = np.ones(x.size) if weights is None else vector(weights, x.size)
+        weights = ones(x.size) if weights is None else vector(weights, x.size)
         _, residual, curvature = terms = np.empty((3, x.size))
         glm_kernels.weighted_terms(self.family, self.expected, (y, eta, weights), terms, state.sums)
         state.sums[4:] += column_totals(x, self.plane.center, residual)

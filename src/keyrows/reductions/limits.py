@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Generic
 
 import numpy as np
@@ -24,7 +25,8 @@ def limit_side(family: int, y: Array) -> Floats:
 
 
 def moved_by(directions: Sequence[Plane], block: Block) -> Mask:
-    return np.any([np.abs(plane_values(block, own)) > _UNMOVED for own in directions], axis=0)
+    changes = (plane_values(block, own) for own in directions)
+    return reduce(np.logical_or, (np.abs(own, out=own) > _UNMOVED for own in changes))
 
 
 def _harmed_by(family: int, direction: Plane, block: Block) -> Mask:
@@ -63,7 +65,10 @@ class Excluding(Reduction[State], Generic[State]):
 
     def add(self, state: State, block: Block) -> State:
         with np.errstate(all="ignore"):  # in rows that are unusable already
-            weights = np.where(self.excluded(block), 0.0, block.values.get(Role.WORKING, 1.0))
+            excluded = self.excluded(block)
+        if not excluded.any():
+            return self.inner.add(state, block)
+        weights = np.where(excluded, 0.0, block.values.get(Role.WORKING, 1.0))
         values = {**block.values, Role.WORKING: weights}
         return self.inner.add(state, Block(block.start, block.x, values, block.groups))
 
@@ -91,10 +96,12 @@ class Verdict(Largest):
 
     @np.errstate(all="ignore")
     def add(self, state: Floats, block: Block) -> Floats:
-        moved = moved_by([self.direction], block)
+        change = plane_values(block, self.direction)
+        if not (moved := np.abs(change) > _UNMOVED).any():
+            return state
         if (usable := block.usable_mask()) is not None:
             moved &= usable
-        side = limit_side(self.family, block.response)[moved]
-        gain = side * plane_values(block, self.direction)[moved]
+        side = limit_side(self.family, block.response[moved])
+        gain = side * change[moved]
         need = (self.limit - side * linear_predictor(block, self.plane)[moved]) / gain
         return np.maximum(state, [(gain <= 0).any(), moved.any(), need.max(initial=0.0)])

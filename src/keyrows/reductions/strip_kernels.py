@@ -166,12 +166,14 @@ def fill_tile(x: tuple, first: int, center: Floats, roots: Floats, tile: Array, 
 def add_cross_products(tile: Floats, count: int, side: int, products: Floats) -> None:
     """For the upper triangle, in patches of 3 by 4 that fill the processor's registers.
 
-    Both arrays need room for 3 more than `side`. On few columns, this is twice as fast as BLAS.
+    The products need room for 3 more than `side`. On few columns, this is twice as fast as BLAS.
     """
+    last = side - 1
     for j in range(0, side, 3):
-        a, b, c = tile[j], tile[j + 1], tile[j + 2]
+        a, b, c = tile[j], tile[min(j + 1, last)], tile[min(j + 2, last)]
         for k in range(j // 4 * 4, side, 4):
-            p, q, r, s = tile[k], tile[k + 1], tile[k + 2], tile[k + 3]
+            p, q = tile[k], tile[min(k + 1, last)]
+            r, s = tile[min(k + 2, last)], tile[min(k + 3, last)]
             ap = aq = ar = at = bp = bq = br = bt = cp = cq = cr = ct = tile.dtype.type(0)
             for i in range(count):
                 ai, bi, ci = a[i], b[i], c[i]

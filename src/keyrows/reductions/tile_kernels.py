@@ -3,7 +3,13 @@
 Coded cells are two arrays with a row for each factor: their places in (1, x, y), and their values.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from keyrows.arrays import Array, Floats, Ints
 from keyrows.jit import fast_kernel, kernel
@@ -30,23 +36,36 @@ def add_rows_by_group(rows: Floats, weights: Floats, groups: Array, sums: Floats
             sums[group, j] += weight * rows[i, j]
 
 
+@intrinsic
+def _add_four(context: Any, address: Any, four: Any, weight: Any) -> tuple[Any, Callable[..., Any]]:
+    """Add four numbers times a weight to the four at an address, as one vector."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kind = ir.VectorType(ir.DoubleType(), 4)
+        values = weights = ir.Constant(kind, None)
+        for lane in range(4):
+            at = ir.Constant(ir.IntType(32), lane)
+            values = builder.insert_element(values, builder.extract_value(arguments[1], lane), at)
+            weights = builder.insert_element(weights, arguments[2], at)
+        target = builder.inttoptr(arguments[0], kind.as_pointer())
+        total = builder.fadd(builder.load(target, align=8), builder.fmul(values, weights))
+        builder.store(total, target, align=8)
+
+    return types.void(address, four, weight), generate
+
+
 @kernel
 def add_columns_by_group(columns: Floats, weights: Floats, groups: Array, sums: Floats) -> None:
-    """Four columns at a time, which share the work of finding a group's sums."""
-    last, width, flat = sums.shape[1] - 1, np.uint64(sums.shape[1]), sums.reshape(-1)
-    for j in range(0, last + 1, 4):
-        a, b = columns[j], columns[min(j + 1, last)]
-        c, d, more = columns[min(j + 2, last)], columns[min(j + 3, last)], last - j
-        s0, s1, s2, s3 = flat[j:], flat[j + 1 :], flat[j + 2 :], flat[j + 3 :]
+    """Four columns at a time, and then the rest one by one. `sums` must be laid out by rows."""
+    width, first, step = sums.shape[1], np.int64(sums.ctypes.data), sums.strides[0]
+    for j in range(0, width - 3, 4):
+        a, b, c, d = columns[j], columns[j + 1], columns[j + 2], columns[j + 3]
         for i in range(len(groups)):
-            weight, at = weights[i], np.uint64(groups[i]) * width
-            s0[at] += weight * a[i]
-            if more > 0:
-                s1[at] += weight * b[i]
-            if more > 1:
-                s2[at] += weight * c[i]
-            if more > 2:
-                s3[at] += weight * d[i]
+            at = first + 8 * j + np.int64(groups[i]) * step
+            _add_four(at, (a[i], b[i], c[i], d[i]), weights[i])
+    for j in range(width - width % 4, width):
+        for i in range(len(groups)):
+            sums[np.uint64(groups[i]), j] += weights[i] * columns[j, i]
 
 
 @kernel

@@ -12,10 +12,12 @@ from keyrows.arrays import Floats, Ints
 from keyrows.layout import ONE_AND_X, X, Y
 from keyrows.reductions import tile_kernels
 from keyrows.reductions.matrix import require_length
-from keyrows.triangular import outer_square
+from keyrows.reductions.strip_kernels import add_cross_products
+from keyrows.triangular import mirrored, outer_square
 
 _TILE_CELLS = 1 << 17  # small, so that BLAS finds a tile in the cache
 _TILE_ROWS = 1024  # yet tall enough to pay for touching a p x p result
+_FEW_COLUMNS = 32  # with more, BLAS is the quicker on a whole tile
 
 
 def tile_height(width: int) -> int:
@@ -86,11 +88,20 @@ class Tile(NamedTuple):
         add_rows_by_group(self.cells, weights, groups, sums)
 
 
+def column_products(columns: Floats) -> Floats:
+    """columns @ columns.T, for an array with one column in each row."""
+    if (side := len(columns)) > _FEW_COLUMNS:
+        return columns @ columns.T
+    upper = np.zeros((side + 3, side + 3))
+    add_cross_products(columns, columns.shape[1], side, upper)
+    return mirrored(upper[:side, :side].T)
+
+
 def add_rows_by_group(rows: Floats, weights: Floats, groups: Ints, sums: Floats) -> None:
     """Add the start of each row, times its weight, to the row of `sums` that its group numbers."""
     require_groups(weights, groups, len(rows), len(sums))
-    if sums.shape[1] > rows.shape[1]:
-        raise ValueError(f"Rows of {rows.shape[1]} cells have no {sums.shape[1]} sums.")
+    if sums.shape[1] > rows.shape[1] or not sums.flags.c_contiguous:
+        raise ValueError(f"These sums do not suit rows of {rows.shape[1]} cells.")
     if rows.flags.c_contiguous:
         tile_kernels.add_rows_by_group(rows, weights, groups, sums)
     else:

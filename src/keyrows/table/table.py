@@ -18,6 +18,7 @@ from keyrows.linalg import Basis, decompose
 from keyrows.reductions.base import Reduction, State, Together
 from keyrows.reductions.block import Block
 from keyrows.reductions.census import Census, Moments
+from keyrows.reductions.coded_matrix import CodedMatrix
 from keyrows.reductions.gather import Gather
 from keyrows.reductions.gram import Gram
 from keyrows.reductions.roles import Role
@@ -90,6 +91,15 @@ class Table:
     def of(self, rows: Rows) -> Table:
         """A table of just these rows, numbered afresh."""
         return Table.open(self.design, [rows.block()], self.engine)
+
+    def stand_in(self, rows: Rows) -> Table:
+        """As `of`, for a solver's many passes: it has this table's center, and factors as codes."""
+        block = rows.block()
+        if self.coded:
+            block = replace(block, x=CodedMatrix.from_cells(self.design.assembly.coding, rows.x))
+        table = Table.open(self.design, [block], self.engine)
+        table.center = self.center
+        return table
 
     def expecting(self, rows: Ints) -> Table:
         """The same table, whose next scan fetches these rows as it goes, to be taken later."""
