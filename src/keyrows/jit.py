@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 from keyrows import progress
@@ -82,7 +83,8 @@ class _KernelCache(caching.NullCache):
         self._identity = (function.__module__, function.__qualname__, code.co_firstlineno, flags)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Machine code needs only the runtime. Numba's own cache also loads the whole compiler.
+        rtsys.initialize(context)
         if folder := _cache_folder():
             name = self._file_name(signature, context.codegen())
             with suppress(OSError):
