@@ -1,6 +1,5 @@
 """Regression on very tall tables, through their k most informative rows."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from keyrows.errors import (
@@ -14,6 +13,7 @@ from keyrows.errors import (
     OptionError,
     RankError,
 )
+from keyrows.importing import import_quickly
 
 if TYPE_CHECKING:
     from keyrows import methods
@@ -73,10 +73,12 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     if name == "methods":
-        return import_module("keyrows.methods")
+        return import_quickly("keyrows.methods")
     for home, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"keyrows.{home}"), name)
+            # Stored, so that this function runs only once for each name.
+            globals()[name] = getattr(import_quickly(f"keyrows.{home}"), name)
+            return globals()[name]
     raise AttributeError(f"module 'keyrows' has no attribute {name!r}")
 
 

@@ -14,6 +14,7 @@ from keyrows.cli import fitting, measuring, screening, studies
 from keyrows.cli.output import complain, talking
 from keyrows.cli.parsing import Command
 from keyrows.errors import KeyrowsError
+from keyrows.importing import with_roomy_stack
 
 app = typer.Typer(
     add_completion=False,
@@ -56,7 +57,7 @@ def launch() -> None:
     """The entry point. Collecting garbage among the imports, and at exit, is a fifth of a run."""
     gc.set_threshold(500_000)
     try:
-        main()
+        with_roomy_stack(main)
     finally:
         gc.freeze()
 
