@@ -126,7 +126,10 @@ def add_cells(factors: tuple, positions: Ints, places: Ints, out: Floats) -> Non
     for f in range(len(addresses)):
         codes, x = pointer(addresses[f], np.uint16(0)), pointer(multipliers[f], 0.0)
         own = places[starts[f] : starts[f + 1]]
-        for i in range(len(positions) if own.max() >= 0 else 0):
+        wanted = False
+        for place in own:  # with `max`, loading this kernel would import much of Numba
+            wanted |= place >= 0
+        for i in range(len(positions) if wanted else 0):
             row = positions[i]
             code = codes[row]
             value = x[row] if multipliers[f] else 1.0
