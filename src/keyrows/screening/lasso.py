@@ -12,6 +12,8 @@ from keyrows.errors import OptionError, suggestion
 from keyrows.scratch import Scratch
 from keyrows.screening.lars import COLLINEAR
 from keyrows.screening.penalty import SMALLEST_RSS, by_bic, by_cross_validation
+from keyrows.screening.lazy_gram import LazyGram
+from keyrows.screening.standardising import standardised
 
 RULES = ("bic", "cv")
 
@@ -52,36 +54,17 @@ def lasso_vote(
     forced = terms[term_of_column]
 
     scratch = scratch or Scratch()
-    z = np.concatenate([x, y[:, None]], axis=1, out=scratch.array("z", len(x), x.shape[1] + 1))
-    _standardise(z, weights, intercept)
+    z = standardised(x, y, weights, intercept, scratch.array("z", len(x), x.shape[1] + 1))
     if forced.any():
         z = _without_forced(z, forced)
-    gram = np.matmul(z.T, z, out=scratch.array("gram", z.shape[1], z.shape[1]))
-    solution = by_bic(gram, len(z)) if rule == "bic" else by_cross_validation(z, gram)
+    gram = LazyGram(z, scratch.array("gram", z.shape[1], z.shape[1]))
+    solution = by_bic(gram, len(z)) if rule == "bic" else by_cross_validation(z, gram.whole())
 
     chosen = np.flatnonzero(solution.support(gram))
     term_of_chosen = term_of_column[~forced][chosen]
     terms[term_of_chosen] = True
     terms[_chosen_by_luck(gram, len(z), chosen, term_of_chosen, widths)] = False
     return Vote(terms, solution.converged)
-
-
-def _standardise(z: Floats, weights: Floats | None, intercept: bool) -> None:
-    """Make z into √w·z, orthogonal to the intercept, with each column of length 1 or else zero."""
-    share = np.ones(len(z)) if weights is None else weights / weights.max()
-    if intercept:
-        # This subtraction is exact for a constant column and for one far from zero.
-        z -= z[0].copy()
-        z -= share @ z / share.sum()
-    if weights is not None:
-        z *= np.sqrt(share)[:, None]
-    # First by the largest value, so that the squares neither overflow nor vanish.
-    _divide_columns(z, np.maximum(z.max(axis=0), -z.min(axis=0)))
-    _divide_columns(z, np.sqrt(np.einsum("ij,ij->j", z, z)))
-
-
-def _divide_columns(z: Floats, scales: Floats) -> None:
-    z /= np.where(scales > 0, scales, 1)
 
 
 def _without_forced(z: Floats, forced: Mask) -> Floats:
@@ -94,7 +77,7 @@ def _without_forced(z: Floats, forced: Mask) -> Floats:
 
 
 def _chosen_by_luck(
-    gram: Floats, rows: int, chosen: Ints, term_of_chosen: Ints, widths: Ints
+    gram: LazyGram, rows: int, chosen: Ints, term_of_chosen: Ints, widths: Ints
 ) -> list[int]:
     """The terms of several columns whose chosen ones explain no more than the luckiest would.
 
@@ -104,9 +87,10 @@ def _chosen_by_luck(
     wide_terms = [term for term in np.unique(term_of_chosen).tolist() if widths[term] > 1]
     if not wide_terms:
         return []
-    inverse = _pseudo_inverse(gram[np.ix_(chosen, chosen)])
-    refit = inverse @ gram[-1, chosen]
-    rss = max(gram[-1, -1] - refit @ gram[-1, chosen], SMALLEST_RSS)
+    products = gram.rows(np.append(chosen, -1))
+    inverse, with_y = _pseudo_inverse(products[:-1, chosen]), products[-1, chosen]
+    refit = inverse @ with_y
+    rss = max(products[-1, -1] - refit @ with_y, SMALLEST_RSS)
     variance = rss / max(1, rows - len(chosen) - 1)
     level = chdtrc(1, math.log(rows))
 

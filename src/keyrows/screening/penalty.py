@@ -1,13 +1,14 @@
 """Rules that choose a point on the lasso path."""
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from keyrows.arrays import Floats, Mask
-from keyrows.screening.lars import NEGLIGIBLE, lasso_path
+from keyrows.jit import kernel
+from keyrows.screening.lars import ENDED, MOVED, NEGLIGIBLE, LassoPath, State, step
+from keyrows.screening.lazy_gram import LazyGram
 
 # The end of the path is its dearest part, so a rule stops once its score has long failed to
 # improve: BIC after 20 knots, and cross-validation after the penalty has halved.
@@ -26,82 +27,87 @@ class Solution(NamedTuple):
     coefficients: Floats
     converged: bool = True
 
-    def support(self, gram: Floats) -> Mask:
+    def support(self, gram: LazyGram) -> Mask:
         """The columns whose correlation with the residual reaches the penalty.
 
         These are the columns with a coefficient, and their copies. Which of two copies holds the
         coefficient depends on their order, but this set does not (Tibshirani 2013).
         """
-        correlation = gram[-1, :-1] - self.coefficients @ gram[:-1, :-1]
+        active = np.flatnonzero(self.coefficients)
+        rows = gram.rows(np.append(active, -1))[:, :-1]
+        correlation = rows[-1] - self.coefficients[active] @ rows[:-1]
         return (self.coefficients != 0) | (np.abs(correlation) >= self.penalty - NEGLIGIBLE / 10)
 
 
-def by_bic(gram: Floats, rows: int) -> Solution:
+def by_bic(gram: LazyGram, rows: int) -> Solution:
     """Minimise n·log(RSS) + k·log(n), where RSS is from least squares on the k active columns.
 
     The lasso's own RSS would charge a set of columns for their shrinkage. That favours the empty
     model early on the path, and false columns later.
     """
-    columns = len(gram) - 1
+    columns = len(gram.known) - 1
     # With enough columns to fit every row, the criterion falls without bound near the end.
     largest = columns if columns < rows - 1 else rows // 2
-    path = lasso_path(gram)
-    start = next(path)
-    best, waited = Solution(start.penalty + 1, start.coefficients), 0
-    lowest = rows * math.log(max(start.refit_rss, SMALLEST_RSS))
-    for end in path:
-        if waited == _BIC_PATIENCE or end.size > largest:
-            return best
+    path = LassoPath(gram)
+    empty = rows * math.log(max(path.state.outside[-1], SMALLEST_RSS))
+    best, coefficients = np.array([empty, path.state.penalty[0], 0.0]), np.zeros((2, columns))
+    path.follow(_lower_bic, rows, largest, best, *coefficients)
+    return Solution(float(best[1]), coefficients[0], path.converged)
+
+
+@kernel
+def _lower_bic(
+    state: State, rows: int, largest: int, best: Floats, best_coefficients: Floats, before: Floats
+) -> int:
+    """Walk the path, and keep the middle of its best straight piece.
+
+    `best` holds that piece's BIC, its penalty, and how many pieces have come since.
+    """
+    while best[2] < _BIC_PATIENCE and state.size[0] <= largest:
+        start, size, rss = state.penalty[0], state.size[0], state.outside[-1]
+        for j in range(len(before)):
+            before[j] = state.coefficients[j]
+        outcome = step(state, 0.0)
+        if outcome != MOVED:
+            return outcome
         # Tied columns enter one at a time, through sets that no penalty would choose.
-        if start.penalty - end.penalty > NEGLIGIBLE:
-            waited += 1
-            bic = rows * math.log(max(end.refit_rss, SMALLEST_RSS)) + end.size * math.log(rows)
-            if bic < lowest:
-                middle = (start.penalty + end.penalty) / 2
-                best = Solution(middle, (start.coefficients + end.coefficients) / 2)
-                lowest, waited = bic, 0
-        start = end
-    return best._replace(converged=start.penalty == 0)
+        if size and start - state.penalty[0] > NEGLIGIBLE:
+            bic = rows * math.log(max(rss, SMALLEST_RSS)) + size * math.log(rows)
+            best[2] += 1
+            if bic < best[0]:
+                best[0], best[1], best[2] = bic, (start + state.penalty[0]) / 2, 0
+                for j in range(len(before)):
+                    best_coefficients[j] = (before[j] + state.coefficients[j]) / 2
+    return ENDED
 
 
 def by_cross_validation(z: Floats, gram: Floats) -> Solution:
     """The largest penalty whose five-fold error is within one standard error of the least.
 
-    `z` is [X y], and `gram` is its Gram matrix. Row i is in fold i mod 5.
+    `z` is [X y], and `gram` is its Gram matrix. Row i is in fold i mod 5. The penalties that are
+    tried fall geometrically from the one at which the first column enters.
     """
-    first = float(np.abs(gram[-1, :-1]).max(initial=0)) + NEGLIGIBLE
+    penalty = float(np.abs(gram[-1, :-1]).max(initial=0)) + NEGLIGIBLE
     folds = [np.ascontiguousarray(z[fold::_FOLDS]) for fold in range(_FOLDS)]
-    # A fold is fitted on fewer rows, so its share of each penalty is smaller.
-    paths = [_on_grid(gram - fold.T @ fold, first * (1 - len(fold) / len(z))) for fold in folds]
-    solutions, errors, lowest = [], [], 0
-    for whole, *parts in zip(_on_grid(gram, first), *paths, strict=False):
-        if not all(solution.converged for solution in (whole, *parts)):
-            return whole._replace(converged=False)
+    whole = LassoPath(LazyGram.of_matrix(gram))
+    paths = [LassoPath(LazyGram.of_matrix(gram - fold.T @ fold)) for fold in folds]
+    solutions: list[Solution] = []
+    errors: list[Floats] = []
+    lowest = 0
+    while len(errors) <= lowest + _GRID_PATIENCE:
+        solutions.append(Solution(penalty, whole.coefficients_at(penalty)))
+        # A fold is fitted on fewer rows, so its share of each penalty is smaller.
         residuals = [
-            fold @ np.append(part.coefficients, -1) for fold, part in zip(folds, parts, strict=True)
+            fold @ np.append(path.coefficients_at(penalty * (1 - len(fold) / len(z))), -1)
+            for fold, path in zip(folds, paths, strict=True)
         ]
-        solutions.append(whole)
+        if not all(path.converged for path in (whole, *paths)):
+            return solutions[-1]._replace(converged=False)
         errors.append(np.array([residual @ residual for residual in residuals]))
         if errors[-1].mean() < errors[lowest].mean():
             lowest = len(errors) - 1
-        if len(errors) > lowest + _GRID_PATIENCE or whole.penalty < 100 * NEGLIGIBLE:
+        if penalty < 100 * NEGLIGIBLE:
             break
-    enough = errors[lowest].mean() + errors[lowest].std(ddof=1) / math.sqrt(_FOLDS)
-    chosen = next(i for i, error in enumerate(errors) if error.mean() <= enough)
-    return solutions[chosen]
-
-
-def _on_grid(gram: Floats, penalty: float) -> Iterator[Solution]:
-    """Solutions on a geometric grid that falls from `penalty`, for as far as the path goes."""
-    path = lasso_path(gram)
-    start = next(path)
-    while penalty >= start.penalty:
-        yield Solution(penalty, start.coefficients)
         penalty *= _GRID_RATIO
-    for end in path:
-        while penalty >= end.penalty:
-            share = (start.penalty - penalty) / (start.penalty - end.penalty)
-            yield Solution(penalty, (1 - share) * start.coefficients + share * end.coefficients)
-            penalty *= _GRID_RATIO
-        start = end
-    yield Solution(start.penalty, start.coefficients, converged=start.penalty == 0)
+    enough = errors[lowest].mean() + errors[lowest].std(ddof=1) / math.sqrt(_FOLDS)
+    return solutions[next(i for i, error in enumerate(errors) if error.mean() <= enough)]
