@@ -93,23 +93,6 @@ def _add_gram(x: tuple, center: tuple, sides: tuple, span: tuple, out: tuple) ->
         add_cross_products(strip, count, last + 1, out[1])
 
 
-class Cross(Summed):
-    """Some rows of ZᵀZ, at a cost in proportion to their number."""
-
-    label = "Confirming"
-
-    def __init__(self, center: Center, columns: Ints) -> None:
-        self.center, self.columns = center, columns
-
-    def start(self) -> Floats:
-        return np.zeros((len(self.columns), len(self.center.x) + 2))
-
-    def add(self, state: Floats, block: Block) -> Floats:
-        for _, cells in block.tiles(self.center):
-            state += cells[:, self.columns].T @ cells
-        return state
-
-
 class Gradient(Summed):
     """Σ w e (1, x - center, e), for the residuals e from a plane."""
 

@@ -7,10 +7,10 @@ from scipy.linalg import lapack, solve_triangular
 
 from keyrows.arrays import Floats, Mask
 from keyrows.layout import ONE, X_AND_Y
-from keyrows.reductions.gram import Cross
+from keyrows.screening.cross_products import SomeCrossProducts
 from keyrows.table.table import Table
 
-_NARROW = 200  # up to this many columns, all cross products cost little more than a few
+_NARROW = 200  # up to this many dense columns, all cross products cost little more than a few
 _MOST_INFLATION = 1e4
 _RELIABLE = 1e-6  # of a column's variance: if less remains, cross products keep too few digits
 
@@ -25,17 +25,16 @@ class Geometry:
     def __init__(self, table: Table) -> None:
         self._table, size = table, table.width + 1
         self._known, self._products = np.zeros(size, bool), np.zeros((size, size))
-        self.vectors, self.private, self.lengths = (
-            np.zeros((0, size)),
-            np.zeros(size),
-            np.zeros(size),
-        )
+        self.vectors = np.zeros((0, size))
+        self.private, self.lengths = np.zeros((2, size))
+        # Only these columns make cross products dear. Those of factors are sums by level.
+        self._dense = np.append(~(table.design.coded_columns & table.coded), True)
 
     def need(self, columns: Mask) -> None:
         wanted = np.append(columns, True) | self._known
         if (wanted == self._known).all():
             return
-        few = 3 * np.count_nonzero(wanted) < len(wanted)
+        few = 3 * np.count_nonzero(wanted & self._dense) < np.count_nonzero(self._dense)
         if not (few and self._wide_and_plain and self._from_some_products(wanted)):
             self._from_basis()
 
@@ -47,14 +46,14 @@ class Geometry:
     def _wide_and_plain(self) -> bool:
         """Whether some rows show no near collinearity, which a few columns' products would miss."""
         table, rows = self._table, self._table.first_rows
-        if table.width <= _NARROW or rows is None:
+        if np.count_nonzero(self._dense[:-1]) <= _NARROW or rows is None:
             return False
         return 0 < table.of(rows).basis.inflation < _MOST_INFLATION
 
     def _from_some_products(self, wanted: Mask) -> bool:
         """False if the columns are too nearly collinear for this route."""
         table, new = self._table, np.flatnonzero(wanted & ~self._known)
-        found = table.scan(Cross(table.origin, np.append(ONE, new + X_AND_Y.start)))
+        found = table.scan(SomeCrossProducts(table.origin, np.append(ONE, new + X_AND_Y.start)))
         ones, products, moments = found[0], found[1:, X_AND_Y], table.moments
         squares = moments.variance * moments.weight * (moments.count - 1) / moments.count
         if table.intercept:

@@ -11,8 +11,8 @@ from keyrows.arrays import Floats, Ints, Mask
 from keyrows.errors import OptionError, suggestion
 from keyrows.scratch import Scratch
 from keyrows.screening.lars import COLLINEAR
-from keyrows.screening.penalty import SMALLEST_RSS, by_bic, by_cross_validation
 from keyrows.screening.lazy_gram import LazyGram
+from keyrows.screening.penalty import SMALLEST_RSS, by_bic, by_cross_validation
 from keyrows.screening.standardising import standardised
 
 RULES = ("bic", "cv")
