@@ -8,7 +8,6 @@ from keyrows.screening.lars import LassoPath, step
 from keyrows.screening.lazy_gram import LazyGram
 from keyrows.studies.simulation import simulate
 
-
 Knot = namedtuple("Knot", "penalty coefficients size refit_rss")
 
 

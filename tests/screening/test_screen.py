@@ -5,7 +5,11 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import keyrows as kr
+from keyrows.api.options import DataOptions
+from keyrows.api.problem import Problem
 from keyrows.screening import voting
+from keyrows.screening.cross_products import SomeCrossProducts
+from keyrows.sources.delimited.parser import Parser
 
 
 def simulated(*arguments, **options):
@@ -155,3 +159,50 @@ def test_unequal_variances_and_sampling_weights_do_not_let_noise_in():
             kr.screen(X, noise, g=5, sampling_weights=rng.lognormal(size=8000)).selected
         )
     assert mistakes <= 1
+
+
+@pytest.mark.parametrize("where", [None, "group != 'b' and x9 > -2"])
+def test_a_text_file_is_parsed_once(tmp_path, monkeypatch, where):
+    X, y, truth = simulated(3000, 10, false_variables=7)
+    table = pd.DataFrame(X).add_prefix("x").assign(y=y, group=list("abc") * 1000)
+    table.to_csv(path := tmp_path / "a.csv", index=False)
+    parsed, parse = [], Parser.parse
+    monkeypatch.setattr(Parser, "parse", lambda *own: parsed.append(own[1].size) or parse(*own))
+    assert kr.screen(path, "y ~ .", where=where).selected == truth
+    assert sum(parsed) == 3000
+    for k in (None, 300):
+        parsed.clear()
+        fit = kr.fit(path, "y ~ .", k, screen=True, where=where)
+        assert sum(parsed) == 3000
+        assert_allclose(fit.params, kr.fit(table, fit.screening.formula, k, where=where).params)
+
+
+def test_some_cross_products_from_codes_are_those_of_the_dummies():
+    rng, n = np.random.default_rng(0), 5000
+    table = pd.DataFrame(rng.normal(size=(n, 6)), columns=[*"abcdy", "w"]).assign(
+        f=rng.integers(30, size=n),
+        g=rng.choice(12, n, p=[0.03, 0.67, *[0.03] * 10]),  # a dummy whose median is 1
+        w=rng.random(n),
+    )
+    formula, options = "y ~ a + C(f) + b + C(g) + C(g):c + d", DataOptions(weights="w")
+    coded = Problem.open(table, formula, options).table
+    assert coded.coded
+    rows, origin = coded.take(np.arange(n)), coded.origin
+    z = np.column_stack([np.ones(n), rows.x - origin.x, rows.y - origin.y])
+    for wanted in (
+        np.arange(z.shape[1]),
+        np.r_[0, np.sort(rng.permutation(z.shape[1] - 1)[:20]) + 1],
+    ):
+        found = coded.scan(SomeCrossProducts(origin, wanted))
+        assert_allclose(found, (z[:, wanted].T * rows.weights) @ z, atol=1e-8)
+
+
+def test_a_wide_table_with_a_factor():
+    X, y, truth = simulated(8000, 230, seed=3, false_variables=225)
+    rng = np.random.default_rng(0)
+    real, idle = rng.integers(60, size=(2, 8000))
+    table = pd.DataFrame(X).add_prefix("x")
+    table = table.assign(
+        y=y + rng.normal(size=60)[real], real=pd.Categorical(real), idle=pd.Categorical(idle)
+    )
+    assert kr.screen(table, "y ~ .", g=10).selected == [*truth, "real"]

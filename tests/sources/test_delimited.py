@@ -259,3 +259,27 @@ def test_a_cluster_gets_partitions_that_parse_themselves(saved, small_chunks, na
     reading = travel(open_files(path, TextFormat()).read(["i", "x"], Afar()))
     assert (len(reading.partitions) > 1) == (name == "a.csv")
     assert values(reading) == {"i": list(range(400)), "x": [f"line\n{i}" for i in range(400)]}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_padded_cells_and_late_marks_in_several_files(saved, small_chunks, seed):
+    rng, separator = np.random.default_rng(seed), ",;\t"[seed % 3]
+    words = ["a b", f'"c {separator} d"', "e"]
+    kinds = {
+        "x": lambda: round(rng.normal(), 3),
+        "n": lambda: int(rng.integers(100)) + 0.5 * (rng.random() < 0.01),
+        "word": lambda: words[rng.integers(3)],
+    }
+    names = list(kinds)[: 1 if seed < 3 else 3]
+
+    def spelt(value):
+        text = rng.choice(["NA", "NA", "null"]) if value is None else str(value).removesuffix(".0")
+        return " " * rng.integers(3) + text + " " * rng.integers(3)
+
+    rows = [[None if rng.random() < 0.02 else kinds[n]() for n in names] for _ in range(600)]
+    lines = [separator.join(map(spelt, row)) + ("\n", "\r\n")[seed % 2] for row in rows]
+    header = separator.join(names) + "\n"
+    paths = [saved(header + "".join(lines[at : at + 200]), f"{at}.csv") for at in (0, 200, 400)]
+    expected = [[own.strip('"') if isinstance(own, str) else own for own in row] for row in rows]
+    found = read(paths, names, decimal=".")
+    assert [list(row) for row in zip(*found.values(), strict=True)] == expected

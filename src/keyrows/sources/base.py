@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -126,6 +126,10 @@ class Reading:
     def size(self) -> int:
         return sum(partition.size for partition in self.partitions)
 
+    def only(self, columns: Sequence[str]) -> Reading:
+        types = {name: self.types[name] for name in columns}
+        return Reading(types, [narrowed(partition, columns) for partition in self.partitions])
+
 
 class Source(ABC):
     """A table, wherever it lies."""
@@ -136,7 +140,7 @@ class Source(ABC):
     files: Sequence[File] = ()  # those known to be behind it, as they were when it was opened
     knows_all_files = True
     changes_in_place = False  # whether its owner can edit it without any file showing that
-    parsed: dict[Hashable, Reading] | None = None  # if set, text is parsed once and kept here
+    parsed = False  # whether it is text, which is parsed once and kept for later readings
 
     @property
     def inputs(self) -> Inputs:

@@ -36,7 +36,6 @@ class SharedSource:
     def open(self, text: TextFormat | None, wanted: Collection[str]) -> Source:
         if self.source is None:
             self.source = open_source(self.data, text, wanted)
-            self.source.parsed = {}
         return self.source
 
 

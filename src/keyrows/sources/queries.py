@@ -21,7 +21,6 @@ from keyrows.sources.base import (
     Reading,
     Source,
     Workers,
-    narrowed,
     pick_rows,
     within,
 )
@@ -63,8 +62,9 @@ class QuerySource(Source):
         self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None
     ) -> Reading:
         if self._runs_once:
-            partitions = [narrowed(each, columns) for each in self._only_run.partitions]
-            reading = Reading({name: self._only_run.types[name] for name in columns}, partitions)
+            reading = self._only_run.only(columns)
+        elif earlier := [each for each in self._readings if each.types.keys() >= set(columns)]:
+            reading = earlier[0].only(columns)
         else:
             self._readings.append(reading := self._run(columns))
         if not (workers.local or all(isinstance(p, HeldPartition) for p in reading.partitions)):

@@ -18,6 +18,7 @@ from keyrows.errors import FileError
 from keyrows.sources.base import Batch, HeldPartition, Partition
 
 MEMORY_BYTES = 64 << 20
+_BUFFER_BYTES = 1 << 18  # so that the short columns of a wide table are not written one by one
 
 
 class Extent(NamedTuple):
@@ -56,7 +57,7 @@ class ScratchFile:
 
     def __init__(self) -> None:
         with _keeping():
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            self._file = tempfile.TemporaryFile(buffering=_BUFFER_BYTES)  # noqa: SIM115
         self._lock = threading.Lock()
         weakref.finalize(self, _discard, self._file)
 
@@ -77,7 +78,7 @@ class ScratchFile:
         else:
             with self._lock:
                 self._file.seek(extent.offset)
-                self._file.readinto(buffer)
+                self._file.readinto(buffer)  # type: ignore[attr-defined]
         return buffer
 
 

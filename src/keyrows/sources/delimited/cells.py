@@ -105,8 +105,7 @@ class Cells:
         if encoded.null_count:
             self._codes = self._codes.fill_null(len(cells))
             cells = pa.concat_arrays([cells, pa.array([""])])
-        self._spelling = spelling
-        self._padded = pc.any(pc.ends_with(cells, " ")).as_py()
+        self._spelling, self._untrimmed = spelling, cells
         distinct = pc.utf8_trim_whitespace(cells)
         self.distinct = unguard(pc.replace_substring(distinct, chr(LITERAL_QUOTE), '"'))
 
@@ -167,9 +166,15 @@ class Cells:
         """The marks of missing values here, if every other cell is a bare number or flag."""
         present = self._numerals
         bare = r"(?i:true|false|-?inf)|[-+\deE" + (self._spelling.decimal or ".") + "]+"
-        if self._padded or not pc.all(matches(present, bare), min_count=0).as_py():
+        if not pc.all(matches(present, bare), min_count=0).as_py():
             return None
         return [mark for mark in self.distinct.filter(present.is_null()).to_pylist() if mark]
+
+    def has_padding(self) -> bool:
+        """Whether spaces follow a cell or precede a mark, where Polars does not allow them."""
+        marks = self._untrimmed.filter(self._numerals.is_null())
+        tests = pc.ends_with(self._untrimmed, " "), pc.starts_with(marks, " ")
+        return any(pc.any(test).as_py() for test in tests)
 
     def count_numerals(self) -> tuple[int, int]:
         """How many cells are meant as numbers, and how many are other words."""
@@ -261,13 +266,3 @@ def _as_numbers(plain: pa.Array) -> pa.Array:
         with suppress(pa.ArrowInvalid):
             return plain.cast(pa.int64())
     return plain.cast(pa.float64())
-
-
-def is_bare_float(column: pa.Array) -> bool:
-    """A quick test for the commonest column: numbers with decimal points, and nothing else."""
-    with suppress(pa.ArrowInvalid):
-        first = column[:32].cast(pa.float64()).to_numpy(zero_copy_only=False)
-        if (np.floor(first) < first).any():
-            column.cast(pa.float64())
-            return True
-    return False

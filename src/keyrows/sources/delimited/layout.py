@@ -6,10 +6,10 @@ import codecs
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -155,9 +155,9 @@ def split_rows(
     rows, first = [], 0
     with suppress(csv.Error):  # the full reading will say what is wrong, and where
         for cells in islice(reader, _SAMPLE_ROWS):
-            if any(cells := [cell.strip() for cell in cells]):
+            if any(cells := list(map(str.strip, cells))):
                 quoted = lines[first][0] == quote
-                all_quoted = lines[first].count('"') >= 2 * sum(map(bool, cells))
+                all_quoted = lines[first].count('"') >= 2 * (len(cells) - cells.count(""))
                 rows.append(Row(cells, first, reader.line_num, quoted, all_quoted))
             first = reader.line_num
     return rows
@@ -187,7 +187,7 @@ def _best_header(rows: list[Row], wanted: Collection[str]) -> tuple[tuple[float,
     """How well these rows make a table, and which of them is its header."""
     width, sought = _usual_width(rows), {name.casefold() for name in wanted}
     # An index column has no name, so the first cell is taken as filled.
-    filled = [1 + sum(map(bool, row.cells[1:])) for row in rows]
+    filled = [len(row.cells) - row.cells[1:].count("") for row in rows]
     enough = 0.75 * min(max(filled), width)
     merits = [
         (
@@ -224,6 +224,8 @@ def _require_header(file: File, header: Row, below: list[str], wanted: Collectio
 def _name_each_cell(file: File, names: list[str], header: Row, rows: list[Row]) -> list[str]:
     """One name for each cell, where header and records differ for a known reason."""
     width = _usual_width(rows)
+    if width == len(names):
+        return names
     usual = [row.cells for row in rows if len(row.cells) == width]
     # Separators may end the header or the records, and R's write.table leaves row names unnamed.
     trailing = not any(names[width:]) and not any(any(cells[len(names) :]) for cells in usual)
@@ -246,13 +248,23 @@ def _decimal(
     names: list[str], rows: list[Row], separator: str, wanted: Collection[str]
 ) -> tuple[str | None, dict[str, str]]:
     """The decimal mark that the rows show, or else the cells that cannot be read without one."""
-    cells = [pair for row in rows for pair in zip(names, row.cells, strict=False)]
+    if separator == "," and not any("," in "".join(row.cells) for row in rows):
+        return ".", {}
+    columns = list(
+        zip(names, zip_longest(*(row.cells for row in rows), fillvalue=""), strict=False)
+    )
     used = set(wanted)
+
+    def shown_by(which: Iterable[tuple[str, ...]]) -> str | None:
+        cells = list(chain.from_iterable(which))
+        return shown_decimal(pa.array(cells, pa.string())) if cells else None
+
     # Other columns may hold lists such as "1,2", so they speak only if these are silent.
-    shown = shown_decimal(pa.array([cell for name, cell in cells if name in used], pa.string()))
-    shown = shown or shown_decimal(pa.array([cell for _, cell in cells], pa.string()))
+    shown = shown_by(cells for name, cells in columns if name in used)
+    shown = shown or shown_by(cells for _, cells in columns)
     if shown or separator == ",":
         return shown or ".", {}
     # Only where semicolons are the custom is 1.234 likely to mean over a thousand.
     pattern = re.compile(rf"\W*[1-9]\d{{0,2}}[{'.,' if separator == ';' else ','}]\d{{3}}\W*")
-    return None, {name: cell for name, cell in reversed(cells) if pattern.fullmatch(cell)}
+    firsts = {name: next(filter(pattern.fullmatch, cells), None) for name, cells in columns}
+    return None, {name: cell for name, cell in firsts.items() if cell}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -58,6 +58,9 @@ class TextPartition:
                 yield Batch(self.parser.parse(chunk)[0], chunk.size)
             if (left := left - chunk.size) <= 0:
                 return
+
+    def only(self, columns: Sequence[str]) -> TextPartition:
+        return replace(self, parser=self.parser.only(columns))
 
 
 def load(parsers: Sequence[Parser], workers: Workers) -> tuple[list[Partition], Survey]:

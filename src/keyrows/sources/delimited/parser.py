@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -17,22 +17,15 @@ from keyrows.sources.delimited.cells import (
     Findings,
     Spelling,
     Use,
-    is_bare_float,
 )
 from keyrows.sources.delimited.layout import Layout, encoding_error
 from keyrows.sources.delimited.records import Chunk
+from keyrows.sources.delimited.scan import unpadded
+from keyrows.sources.delimited.shortcuts import NO_SHORTCUTS, POLARS_TYPES, Learner, Shortcuts
 from keyrows.sources.forks import require_polars_threads
 from keyrows.sources.text_format import option
 
-_POLARS_TYPES = {pa.int64(): pl.Int64, pa.float64(): pl.Float64, pa.bool_(): pl.Boolean}
-_REHEARSAL_ROWS = 256
-
-
-class _Shortcut(NamedTuple):
-    """How Polars can read a column straight to its type."""
-
-    kind: pa.DataType
-    mark: str | None  # the one mark of a missing value that has been met
+_TRIAL_ROWS, _FEWEST_TRIAL_ROWS, _TRIAL_CELLS = 256, 16, 1 << 15
 
 
 class Parser:
@@ -41,25 +34,35 @@ class Parser:
     Either way gives the same values, so threads may share a parser and take chunks in any order.
     """
 
-    def __init__(self, layout: Layout, columns: Sequence[str], labels: Mapping[str, Use]) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        columns: Sequence[str],
+        labels: Mapping[str, Use],
+        like: Parser | None = None,
+    ) -> None:
+        """`like` is the parser of another file of the table. The two share what they learn."""
         self.layout = layout
         self.spelling = Spelling(_decimal_mark(layout, columns, labels), layout.text.missing)
         positions = {name: j for j, name in enumerate(layout.names)}
         self._positions = {name: positions[name] for name in columns if name in positions}
         self._folder_columns = [name for name in columns if name not in positions]
         self._labels = labels
-        self._shortcuts: dict[str, _Shortcut] | None = None
+        shares = like and (like.spelling, like.layout.names) == (self.spelling, layout.names)
+        self._learner: Learner = like._learner if like and shares else Learner(self.spelling)
+
+    def only(self, columns: Sequence[str]) -> Parser:
+        return Parser(self.layout, columns, self._labels)
 
     def parse(self, chunk: Chunk) -> tuple[dict[str, pa.Array], dict[str, Findings]]:
         """The columns of a chunk that has records, and what each of them holds."""
         text = chunk.text()
-        if self._shortcuts is None:
-            self._learn(self._read(chunk.take(slice(_REHEARSAL_ROWS)).text(), {}))
-        read = None
-        with suppress(pl.exceptions.PolarsError):
-            read = self._read(text, self._usable_shortcuts(text))
-        if read is None:
-            self._learn(read := self._read(text, {}))
+        if not self._learner.has_learnt:
+            rows = max(_TRIAL_CELLS // len(self.layout.names), _FEWEST_TRIAL_ROWS)
+            self._learn(self._read(chunk.take(slice(min(rows, _TRIAL_ROWS))).text()))
+        if (read := self._read_quickly(text)) is None:
+            self._learn(read := self._read(text))
+            read = self._read_quickly(text) or read  # quicker than looking at each column's cells
         columns, findings = {}, {}
         for name, column in (read | self._folder_cells(chunk.size)).items():
             columns[name], findings[name] = self._interpret(name, column, chunk)
@@ -67,24 +70,31 @@ class Parser:
 
     def cells(self, text: bytes, size: int) -> dict[str, pa.Array]:
         """The columns of `size` records, as text."""
-        return self._read(text, {}) | self._folder_cells(size)
+        return self._read(text) | self._folder_cells(size)
+
+    def _read_quickly(self, text: bytes) -> dict[str, pa.Array] | None:
+        """None if the shortcuts do not suit these records."""
+        shortcuts = self._learner.shortcuts.safe_for(text, self.spelling)
+        plain = unpadded(text, self.layout.delimiter) if shortcuts.padded else text
+        with suppress(pl.exceptions.PolarsError):
+            return self._read(plain, shortcuts)
+        return None
 
     def _folder_cells(self, size: int) -> dict[str, pa.Array]:
         columns = self.layout.file.key_columns(self._folder_columns, size)
         return {name: column.cast(pa.large_string()) for name, column in columns.items()}
 
-    def _read(self, text: bytes, shortcuts: Mapping[str, _Shortcut]) -> dict[str, pa.Array]:
+    def _read(self, text: bytes, shortcuts: Shortcuts = NO_SHORTCUTS) -> dict[str, pa.Array]:
         if not self._positions:
             return {}
         schema: dict[str, Any] = {str(j): pl.String for j in range(len(self.layout.names))}
         for name in self._labels.keys() & self._positions.keys():
             # Polars finds the distinct cells as it reads, which is quicker than a later search.
             schema[str(self._positions[name])] = pl.Categorical(pl.Categories.random())
-        marks = {}
-        for name, (kind, mark) in shortcuts.items():
-            schema[str(self._positions[name])] = _POLARS_TYPES[kind]
-            if mark:
-                marks[str(self._positions[name])] = mark
+        schema |= {str(self._positions[n]): POLARS_TYPES[k] for n, k in shortcuts.kinds.items()}
+        marks = {
+            str(self._positions[n]): m for n, m in shortcuts.marks.items() if n in shortcuts.kinds
+        }
         sniffed = text.startswith((b"x", b"(", b"\x1f"))  # Polars takes "x^2" for zlib data
         require_polars_threads()
         try:
@@ -94,45 +104,30 @@ class Parser:
                 skip_lines=int(sniffed),
                 separator=self.layout.delimiter,
                 schema=schema,
-                columns=list(self._positions.values()),
+                columns=list(self._positions.values())
+                if len(self._positions) < len(schema)
+                else None,
                 null_values=marks or None,
                 decimal_comma=self.spelling.decimal == ",",
             )
         except pl.exceptions.PolarsError as error:
-            if shortcuts:
+            if shortcuts.kinds:
                 raise
             if "utf" in str(error).lower():
                 raise encoding_error(self.layout.file, self.layout.text) from error
             raise DataError(f"Cannot parse {self.layout.file.name}: {error}") from error
         table = frame.rechunk().to_arrow()
-        return {name: table[str(j)].chunk(0) for name, j in self._positions.items()}
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        return {name: columns[str(j)].chunk(0) for name, j in self._positions.items()}
 
     def _learn(self, texts: Mapping[str, pa.Array]) -> None:
-        found = {n: self._shortcut(cells) for n, cells in texts.items() if n not in self._labels}
-        self._shortcuts = {name: shortcut for name, shortcut in found.items() if shortcut}
-
-    def _shortcut(self, column: pa.Array) -> _Shortcut | None:
-        if self.spelling.decimal != "," and is_bare_float(column):
-            return _Shortcut(pa.float64(), None)
-        cells = Cells(column, self.spelling)
-        if (values := cells.values()) is None or values.type not in _POLARS_TYPES:
-            return None
-        if (marks := cells.marks_if_plain()) is None or len(marks) > 1:
-            return None
-        return _Shortcut(values.type, marks[0] if marks else None)
-
-    def _usable_shortcuts(self, text: bytes) -> dict[str, _Shortcut]:
-        shortcuts = self._shortcuts or {}
-        if self.spelling.decimal == "," and b"." in text:
-            # Polars takes a point as a decimal mark even then, and so would misread 1.234.
-            return {name: each for name, each in shortcuts.items() if each.kind != pa.float64()}
-        return shortcuts
+        self._learner.learn({name: own for name, own in texts.items() if name not in self._labels})
 
     def _interpret(self, name: str, column: pa.Array, chunk: Chunk) -> tuple[pa.Array, Findings]:
         if name in self._labels:
             return self._as_labels(column, self._labels[name])
         values = column
-        if column.type not in _POLARS_TYPES:
+        if column.type not in POLARS_TYPES:
             cells = Cells(column, self.spelling)
             if (values := cells.values()) is None:
                 found = Findings({TEXT}, na_among_codes=cells.has_na_among_codes())

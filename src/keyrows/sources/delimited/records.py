@@ -22,6 +22,8 @@ from keyrows.sources.delimited.scan import LITERAL_QUOTE, scan, tabs_for_spaces
 from keyrows.sources.text_format import option
 
 CHUNK_BYTES = 8 << 20
+# Each column of a chunk costs some Python, so a wide file gets chunks up to three times as large.
+_COLUMNS_PER_SIZE, _MOST_SIZES = 400, 3
 
 _LF, _CR, _SPACE = b"\n\r "
 _WITHOUT_QUOTING = (
@@ -69,14 +71,16 @@ class Chunk:
 def cut_records(layout: Layout, position: Position | None = None) -> Iterator[Chunk]:
     """The records from the top, or from the position of an earlier chunk, cut just as before."""
     offset, line = position or layout.body
+    usual = CHUNK_BYTES * min(1 + len(layout.names) // _COLUMNS_PER_SIZE, _MOST_SIZES)
     with open_text(layout.file, layout.text) as stream:
         if layout.seekable:
             stream.seek(offset)
+            usual = min(usual, layout.file.size + 1)
         else:
             stream.read(offset)
         tail, final = np.empty(0, np.uint8), False
         while not final:
-            data = np.empty(max(CHUNK_BYTES, 2 * len(tail)) + 1, np.uint8)
+            data = np.empty(max(usual, 2 * len(tail)) + 1, np.uint8)
             data[: len(tail)] = tail
             size = len(tail)
             while size < len(data) - 1 and (count := stream.readinto(data[size:-1])):

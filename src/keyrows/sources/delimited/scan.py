@@ -92,6 +92,28 @@ def tabs_for_spaces(data: Array, quoting: bool) -> None:
             run, in_line = -1, True
 
 
+def unpadded(text: bytes, separator: str) -> bytes:
+    """Records that `scan` has passed, without the spaces around their unquoted cells."""
+    out = np.empty(len(text), np.uint8)
+    return out[: _unpad(np.frombuffer(text, np.uint8), ord(separator), out)].tobytes()
+
+
+@kernel
+def _unpad(data: Array, separator: int, out: Array) -> int:
+    size = start = end = 0  # of what is written, and of the last cell in that, without its spaces
+    quoted = False
+    for byte in data:
+        quoted ^= byte == _QUOTE
+        closes = (not quoted) & ((byte == separator) | (byte == _LF) | (byte == _CR))
+        space = (not (quoted | closes)) & (byte == _SPACE)
+        size = end if closes else size
+        out[np.uint64(size)] = byte
+        size += not (space & (size == start))
+        end = end if space else size
+        start = size if closes else start
+    return size
+
+
 @kernel
 def _skip_plain(data: Array, i: int, separator: int) -> tuple[int, int]:
     """The next quote or line end from `i`, and the number of separators before it."""

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from keyrows.arrays import Ints
 from keyrows.errors import DataError, listing, warn
-from keyrows.sources.base import HEAD_ROWS, Batch, Expect, Partition, Reading, Source, Workers
+from keyrows.sources.base import (
+    HEAD_ROWS,
+    Batch,
+    Expect,
+    Partition,
+    Reading,
+    Source,
+    Workers,
+    narrowed,
+)
 from keyrows.sources.cell_text import typed
 from keyrows.sources.delimited.cells import TEXT, Findings, Use
 from keyrows.sources.delimited.layout import find_layout, is_unnamed
@@ -23,22 +33,42 @@ from keyrows.sources.matching import all_names, require_columns
 from keyrows.sources.text_format import TextFormat, option
 
 
+class _Parsed(NamedTuple):
+    """A reading, and what was asked for when it was made."""
+
+    reading: Reading
+    expect: Mapping[str, Expect]
+    local: bool
+
+    def serves(self, name: str, expect: Expect | None) -> bool:
+        """Whether a column would be read as it was here."""
+        if (kind := self.reading.types.get(name)) is None:
+            return False
+        unasked_text = kind == TEXT and name not in self.expect
+        return expect is self.expect.get(name) or (
+            unasked_text and expect in (Expect.TEXT, Expect.LABEL)
+        )
+
+
 class DelimitedSource(Source):
+    parsed = True
+
     def __init__(self, files: Sequence[tuple[File, TextFormat]], wanted: Collection[str]) -> None:
         self._layouts = [find_layout(file, text, wanted) for file, text in files]
         names = all_names([*each.names, *each.file.keys] for each in self._layouts)
         self.names = [name for name in names if name in wanted or not is_unnamed(name)]
         self._types: dict[str, pa.DataType] = {}  # of the columns that have been read whole
+        self._kept: list[_Parsed] = []
 
     def read(
         self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None
     ) -> Reading:
         expect = dict(expect or {})
-        if self.parsed is None:
-            return self._parse(columns, workers, expect)
-        if (request := (tuple(columns), frozenset(expect.items()))) not in self.parsed:
-            self.parsed[request] = self._parse(columns, workers, expect)
-        return self.parsed[request]
+        for kept in self._kept:
+            if kept.local == workers.local and all(kept.serves(n, expect.get(n)) for n in columns):
+                return kept.reading.only(columns)
+        self._kept.append(_Parsed(self._parse(columns, workers, expect), expect, workers.local))
+        return self._kept[-1].reading
 
     def _parse(
         self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect]
@@ -48,7 +78,8 @@ class DelimitedSource(Source):
         uses = {Expect.TEXT: Use.TEXT, Expect.NOTED: Use.TEXT, Expect.LABEL: Use.LABELS}
         labels = {name: uses[expected] for name, expected in expect.items() if expected in uses}
         while True:
-            parsers = [Parser(each, columns, labels) for each in self._layouts]
+            first = Parser(self._layouts[0], columns, labels)
+            parsers = [first, *(Parser(each, columns, labels, first) for each in self._layouts[1:])]
             partitions, survey = load(parsers, workers)
             if not partitions:
                 raise DataError(f"{self._layouts[0].file.name} has a header but no rows.")
@@ -89,6 +120,9 @@ class _TypedBlanks:
             blank = [field.name for field in table.schema if field.type == pa.null()]
             nulls = {name: pa.nulls(batch.size, self.types[name]) for name in blank}
             yield Batch({**batch.columns, **nulls}, batch.size)
+
+    def only(self, columns: Sequence[str]) -> _TypedBlanks:
+        return replace(self, partition=narrowed(self.partition, columns))
 
 
 def _settle(name: str, found: Findings, expect: Expect | None) -> pa.DataType:
