@@ -154,6 +154,14 @@ def test_rare_levels_of_a_tall_table_get_their_own_errors(monkeypatch):
     assert_allclose(coded.bse, dense.bse, rtol=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC1"}, {"clusters": "many"}], ids=str)
+def test_a_rare_reference_level_that_is_fitted_exactly_has_no_error(options, seed):
+    frame = table(5000 * (1 + seed), seed, gaps=False)
+    frame.loc[:2, ["g", "y"]] = "a", 0.0
+    assert kr.fit(frame, "y ~ g", **options).bse.isna().tolist() == [True, *[False] * 5]
+
+
 @pytest.mark.parametrize("value", [np.inf, 1e200])
 def test_a_multiplier_out_of_range_is_a_fault_in_any_level(value):
     frame = table(gaps=False)

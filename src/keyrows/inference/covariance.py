@@ -28,6 +28,7 @@ ROBUST = "robust"  # HC3, or CR2 with clusters, and each coefficient's own degre
 _COV_TYPES = (ROBUST, "classical", "HC1", "HC3", "cluster", "CR2")
 _SPELLINGS = {name.lower(): name for name in _COV_TYPES} | {"nonrobust": "classical"}
 _NEGLIGIBLE = 1e-9  # of a coefficient's classical variance
+_ROUNDING = 2e-15
 
 
 def checked_cov_type(cov_type: str | None, clustered: bool, model: Model) -> str:
@@ -82,7 +83,7 @@ def _estimate(table: Table, solution: Solution, cov_type: str, sample: Sample | 
             scores = Scores(solution.model, plane, whitener)
             return _classical_and_drawn(estimate, table, scores, spreading)
         return estimate
-    if df <= 0:
+    if df <= 0 or not basis.rank:
         return estimate
     if solution.rests_on is not None:
         table = solution.rests_on.map(_as_frequencies)
@@ -142,7 +143,9 @@ def _sandwiched(
     variances = np.diag(covariance)[kept] / lengths**2
     if kept[INTERCEPT]:  # the usual intercept is not the plane's level
         variances[INTERCEPT] = contrasts[INTERCEPT] @ meat @ contrasts[INTERCEPT]
-    lacks_error[kept] = _lacking(middle, variances, contrasts, dispersion)
+    # Sums by level are whitened only after they are taken, so their rounding grows with the rows.
+    rounding = table.coded * _ROUNDING * table.counts.usable * np.diag(meat).mean()
+    lacks_error[kept] = _lacking(middle, variances - abs(rounding), contrasts, dispersion)
     if len(middle.unseen):
         # Predictions still need a variance along those directions, and the classical one stands in.
         unseen = whitener @ middle.unseen.T
