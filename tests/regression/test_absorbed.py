@@ -17,6 +17,7 @@ import keyrows as kr
 from keyrows import limits
 from keyrows.design.identities import identities
 from keyrows.engines.blas import serial_blas
+from keyrows.inference import cluster_errors
 from keyrows.reductions.label_numbers import LabelNumbers
 
 
@@ -167,11 +168,56 @@ def test_two_way_errors_scale_every_part_by_the_lesser_count():
 
 
 @pytest.mark.filterwarnings("ignore::keyrows.KeyrowsWarning")
-def test_cr2_with_nested_levels_is_that_of_the_dummies():
+@pytest.mark.parametrize("weights", [{}, {"weights": "w"}, {"sampling_weights": "w"}], ids=str)
+@pytest.mark.parametrize(
+    ("absorbed", "clusters"),
+    [
+        ("firm", "state"),
+        ("firm + year", "state"),
+        ("firm + year + shift", "firm"),
+        ("firm", "year"),
+        ("firm + year", "year"),
+    ],
+)
+def test_cr2_is_that_of_the_dummies(absorbed, clusters, weights, small_blocks):
     frame = without_singletons(panel(firms=40), ["firm"])
-    fit = kr.fit(frame, "y ~ x + u | firm", clusters="state")
-    expected = kr.fit(frame, "y ~ x + u + firm", clusters="state").coefficients()
-    pd.testing.assert_frame_equal(fit.coefficients(), expected.loc[["x", "u"]], rtol=1e-7)
+    frame.loc[::50, "u"] = np.nan
+    small_blocks(300)
+    fit = kr.fit(frame, f"y ~ x + u | {absorbed}", clusters=clusters, **weights)
+    dummies = " + ".join(f"C({name})" for name in absorbed.split(" + "))
+    expected = kr.fit(frame, f"y ~ x + u + {dummies}", clusters=clusters, **weights).coefficients()
+    pd.testing.assert_frame_equal(fit.coefficients(), expected.loc[["x", "u"]], rtol=1e-6)
+
+
+def treated_panel(sizes, treated, years=4):
+    """States with these numbers of firms. The treatment starts halfway in some of them."""
+    state = np.repeat(np.arange(len(sizes)), np.multiply(sizes, years))
+    firm, year = np.divmod(np.arange(len(state)), years)
+    x, y = np.isin(state, treated) & (2 * year >= years), np.sin(np.arange(len(state)) ** 2)
+    return pd.DataFrame({"state": state, "firm": firm, "year": year, "x": x, "y": y})
+
+
+@pytest.mark.parametrize(("states", "years"), [(12, 4), (1200, 4), (400, 250)])
+def test_one_treated_cluster_gives_no_error(states, years):
+    frame = treated_panel([1] * states, [3], years).sample(frac=0.9, random_state=0)
+    with pytest.warns(kr.KeyrowsWarning, match="No CR2 standard error for 'x'"):
+        assert kr.fit(frame, "y ~ x | firm + year", clusters="state").bse.isna().all()
+
+
+def test_a_few_large_clusters_among_many_get_the_leverage_of_the_effects(monkeypatch):
+    frame = treated_panel([900, 700, *[1] * 1100], [0, *range(2, 200)])
+    frame["y"] += np.cos(frame.state + frame.year)
+    fit = kr.fit(frame, "y ~ x | firm + year", clusters="state")
+    monkeypatch.setattr(cluster_errors, "MOST_MATRICES", 2000)
+    assert_allclose(fit.bse, kr.fit(frame, "y ~ x | firm + year", clusters="state").bse, rtol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore:No estimate")
+@pytest.mark.parametrize("terms", ["1", "state"])
+@pytest.mark.parametrize("clusters", [None, "state", ["state", "year"]], ids=str)
+def test_a_fit_may_have_no_slope(terms, clusters):
+    fit = kr.fit(panel(), f"y ~ {terms} | firm", clusters=clusters)
+    assert fit.params.count() == 0 and "on 0 degrees" not in str(fit)
 
 
 @pytest.mark.parametrize("clusters", [None, "firm", "year", "state", ["firm", "year"]], ids=str)
@@ -261,6 +307,37 @@ def test_prediction_of_new_and_missing_levels(tmp_path):
     assert np.nansum(dots[:, 1] ** 2) == pytest.approx(fit.deviance)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_combination_of_levels_that_the_fit_does_not_determine_is_not_predicted(seed, tmp_path):
+    rng, names = np.random.default_rng(seed), list("abc"[: 2 + seed % 2])
+    group, time = rng.integers(0, 3, 400), rng.integers(0, 5, 400)
+    frame = pd.DataFrame({"a": 3 * rng.integers(0, 6, 400) + group, "b": 3 * time + group})
+    frame = frame.assign(c=frame.a // 3 + time, x=rng.normal(size=400), y=rng.normal(size=400))
+    frame = without_singletons(frame, names)
+    kr.fit(frame, f"y ~ x | {'+'.join(names)}").save(path := tmp_path / "model.json")
+    new = frame.assign(**{name: rng.permutation(frame[name]) for name in names})
+    both = pd.get_dummies(pd.concat([frame, new])[names].astype(str)).to_numpy(float)
+    known, wanted = orth(both[: len(frame)].T), both[len(frame) :]
+    determined = np.abs(wanted - wanted @ known @ known.T).max(axis=1) < 1e-9
+    assert 0 < determined.mean() < 1 and kr.load(path).predict(frame).notna().all()
+    assert kr.load(path).predict(new).notna().tolist() == determined.tolist()
+
+
+def test_a_long_id_that_was_rounded_to_a_float_is_not_taken_for_another():
+    frame = panel().assign(firm=lambda own: own.state + 2**60)
+    new = frame.query("state == 5").astype({"firm": float})
+    with pytest.raises(kr.DataError, match="never saw"):
+        kr.fit(frame, "y ~ x | firm").predict(new)
+    floats = frame.assign(firm=frame.state * 1e20)
+    assert kr.fit(floats, "y ~ x | firm").predict(floats).notna().all()
+
+
+def test_maketables_shows_the_absorbed_factors(monkeypatch):
+    maketables = pytest.importorskip("maketables")
+    monkeypatch.setattr(maketables.extractors, "_EXTRACTOR_REGISTRY", [])  # as clear_extractors()
+    assert "state:year" in maketables.ETable([kr.fit(panel(), "y ~ x | state:year")]).df.to_string()
+
+
 @pytest.mark.parametrize("damage", ["effects", "levels", "repeat", "gone"])
 def test_a_damaged_model_is_refused(damage, tmp_path):
     kr.fit(panel(), "y ~ x | firm").save(path := tmp_path / "model.json")
@@ -308,6 +385,11 @@ def test_only_the_exact_fit_absorbs(call):
     ("formula", "message"),
     [
         ("y ~ x | firm | year", "one |"),
+        ("y ~ x |", "one |"),
+        ("y ~ | firm", "y ~ 1 | firm"),
+        ("y ~ x + (1 | firm)", "no random effects"),
+        ("y ~ x | firm | u ~ w", "or instruments"),
+        ("y ~ i(year) | firm", "Write C(x)"),
         ("y ~ x | .", "Name each"),
         ("y ~ x | scale(u)", "Cannot absorb"),
         ("y ~ x | y", "also absorbed"),

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keyrows.arrays import Floats, Ints
+from keyrows.arrays import Floats, Ints, Mask
 from keyrows.design import values
 from keyrows.design.evaluation import Evaluator
 from keyrows.design.identities import combined, identities, identities_of_labels
@@ -21,9 +21,11 @@ from keyrows.engines.base import Engine
 from keyrows.errors import DataError
 from keyrows.reductions.label_numbers import LabelNumbers
 from keyrows.reductions.roles import NO_GROUP
-from keyrows.sources.arrow_types import is_text
+from keyrows.sources.arrow_types import EXACT_INTEGERS, is_text
 from keyrows.sources.base import Batch, Column, Reading, narrowed, pick_rows
 from keyrows.sources.frames import type_of
+
+_NO_SLACK = 1e-3  # the slacks of separate groups differ by at least a half
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +33,7 @@ class Effects:
     term: Term
     parts: Sequence[Column | list[Any]]  # for each factor of the term, its label in each level
     values: Floats  # NaN for a level whose rows were dropped as singletons
-
-    @classmethod
-    def of(
-        cls, term: Term, rows: Ints, effects: Floats, reading: Reading, engine: Engine
-    ) -> Effects:
-        """`rows` has one row of each level, in ascending order."""
-        names = columns_of_term(term)
-        picked = pick_rows([narrowed(own, names) for own in reading.partitions], rows, engine)
-        batch = Batch({name: _decoded(picked[name]) for name in names}, len(rows))
-        return cls(term, [Evaluator(batch, {}).label_column(own.node) for own in term], effects)
+    slack: Floats | None = None  # could be added to the effects without changing any fitted value
 
     @cached_property
     def labels(self) -> list[list[Any]]:
@@ -53,12 +46,23 @@ class Effects:
         index = index if len(names) > 1 else index.get_level_values(0)
         return pd.Series(self.values, index, name="effect").sort_index()
 
-    def at(self, codes: Ints, batch: Batch | None = None, start: int = 0) -> Floats:
-        """The effect for each of these identities. Given their rows, a new level is an error."""
+    def numbers(self, codes: Ints, batch: Batch | None, start: int) -> Ints:
+        """The level with each of these identities. Given their rows, a new level is an error."""
         numbers = self._numbering.find(codes)
-        if batch and len(strays := np.flatnonzero((numbers == NO_GROUP) & (codes != NO_GROUP))):
+        if batch is None:
+            return numbers
+        doubtful = (numbers == NO_GROUP) | self._rounded(batch)
+        if len(strays := np.flatnonzero(doubtful & (codes != NO_GROUP))):
             numbers[strays] = self._by_meaning(batch.take(strays), start + strays)
-        return np.where(numbers == NO_GROUP, np.nan, self.values[numbers])
+        return numbers
+
+    def _rounded(self, batch: Batch) -> Mask:
+        """The rows with a float so large that it may have been rounded from another level's ID."""
+        rounded = np.zeros(batch.size, bool)
+        for name in (own.node for own in self.term if isinstance(own.node, str)):
+            if pa.types.is_floating(type_of(column := batch.columns[name])):
+                rounded |= np.abs(values.numbers(name, column)) >= EXACT_INTEGERS
+        return rounded
 
     @property
     def text_columns(self) -> list[str]:
@@ -108,6 +112,28 @@ class Effects:
         return numbers
 
 
+def labels_in(rows: Ints, term: Term, reading: Reading, engine: Engine) -> list[Column]:
+    """For each factor of the term, its labels in these ascending rows."""
+    names = columns_of_term(term)
+    picked = pick_rows([narrowed(own, names) for own in reading.partitions], rows, engine)
+    batch = Batch({name: _decoded(picked[name]) for name in names}, len(rows))
+    return [Evaluator(batch, {}).label_column(own.node) for own in term]
+
+
+def total_effect(
+    absorbed: Sequence[Effects], groups: Sequence[Ints], batch: Batch | None = None, start: int = 0
+) -> Floats:
+    """The sum of each row's effects, or NaN if the fit does not determine it."""
+    total, slack = np.zeros((2, len(groups[0])))
+    for effects, codes in zip(absorbed, groups, strict=True):
+        numbers = effects.numbers(codes, batch, start)
+        total += np.where(numbers == NO_GROUP, np.nan, effects.values[numbers])
+        if effects.slack is not None:
+            slack += effects.slack[numbers]
+    total[np.abs(slack) > _NO_SLACK] = np.nan
+    return total
+
+
 def _decoded(column: pa.ChunkedArray) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return pa.concat_arrays([chunk.dictionary_decode() for chunk in column.chunks])
@@ -116,6 +142,8 @@ def _decoded(column: pa.ChunkedArray) -> pa.Array:
 
 def _listed(column: Column) -> list[Any]:
     codes, labels = values.labels(column)
-    if all(isinstance(own, float) and own.is_integer() for own in labels):
+    if all(
+        isinstance(own, float) and own.is_integer() and abs(own) < EXACT_INTEGERS for own in labels
+    ):
         labels = [int(own) for own in labels]
     return [labels[code] for code in codes.tolist()]

@@ -57,8 +57,7 @@ class Projection:
     def effects(self, slopes: Floats) -> list[Floats]:
         """Of the large factor, which takes the intercept, and then of each small one."""
         of_residual, constant = np.append(-slopes, 1.0), self.center.y - self.center.x @ slopes
-        small = np.split(self.small @ of_residual, self.factors.starts[1:])[:-1]
-        return [self.large @ of_residual + constant, *small]
+        return [self.large @ of_residual + constant, *self.factors.split(self.small @ of_residual)]
 
 
 @kernel
@@ -83,6 +82,7 @@ class Equations:
     meetings: Array
     inverse: Floats  # of the small levels' equations, with zeros for the redundant levels
     rank: int
+    slack: Floats  # could be added to the small levels' effects without changing the fit
 
     @classmethod
     def solve(
@@ -100,7 +100,12 @@ class Equations:
         if kept.any():
             whitener = lapack.dtrtri(root[np.ix_(kept, kept)])[0]
             inverse[np.ix_(order[kept], order[kept])] = outer_square(whitener)
-        equations = cls(factors, weights, sums.meetings, inverse, len(weights) + int(kept.sum()))
+        # Any values will do for the redundant levels, if no few of them add up to zero.
+        slack, redundant = np.zeros(len(order)), order[~kept]
+        slack[redundant] = (steps := np.arange(len(redundant))) + np.sin(steps + 1.0) / 4
+        slack -= inverse @ (products @ slack)
+        rank = len(weights) + int(kept.sum())
+        equations = cls(factors, weights, sums.meetings, inverse, rank, slack)
         return equations, equations._projection(means, rest, center, engine)
 
     def project(self, sums: LevelSums, center: Center, engine: Engine) -> Projection:
@@ -112,12 +117,27 @@ class Equations:
         self, means: Floats, rest: Floats, center: Center, engine: Engine
     ) -> Projection:
         small = self.inverse @ rest
+        return Projection(self.factors, center, self._less_small(means, small, engine), small)
+
+    def slacks(self, engine: Engine) -> list[Floats] | None:
+        """A change of every factor's effects, the large one's first, that alters no fitted value.
+
+        It does alter the prediction for a combination of levels that the data leaves undetermined.
+        None if there is no such combination, as when each small factor has one redundant level.
+        """
+        if self.rank + len(self.factors.small) == sum(self.meetings.shape):
+            return None
+        large = self._less_small(np.zeros((len(self.weights), 1)), self.slack[:, None], engine)
+        return [large[:, 0], *self.factors.split(self.slack)]
+
+    def _less_small(self, means: Floats, small: Floats, engine: Engine) -> Floats:
+        """The large levels' means, less what these effects of the small levels add to them."""
 
         def take_out(own: slice) -> None:
             meetings.take_out_small(self.meetings[own], self.weights[own], small, means[own])
 
         _by_large_levels(take_out, self.meetings, engine)
-        return Projection(self.factors, center, means, small)
+        return means
 
     def leverages(self, engine: Engine) -> Leverages:
         values = np.empty(len(self.weights))

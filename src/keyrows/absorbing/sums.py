@@ -35,6 +35,10 @@ class Factors:
         """Of each small factor's levels when they are put end to end. The last is their count."""
         return np.cumsum([0, *(own.count for own in self.small)])
 
+    def split(self, values: Floats) -> list[Floats]:
+        """A value for each small level, as an array for each small factor."""
+        return np.split(values, self.starts[1:])[:-1]
+
     def numbers(self, block: Block, rows: Ints | slice) -> tuple[Ints, Ints]:
         """Of these rows' large levels, and of their small levels, with a row for each factor."""
         large = block.groups[self.large.name][rows]

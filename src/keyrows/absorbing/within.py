@@ -5,6 +5,7 @@ They and the residuals are those of the fit with dummies (the Frisch-Waugh-Lovel
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,6 +14,7 @@ import numpy as np
 from keyrows.absorbing.levels import Levels, find_levels, numbered
 from keyrows.absorbing.nesting import ClusterRanges
 from keyrows.absorbing.projection import Equations, Projection
+from keyrows.absorbing.spanning import Spanning
 from keyrows.absorbing.sums import Factors, SumLevels
 from keyrows.arrays import Floats
 from keyrows.layout import SLOPES
@@ -53,7 +55,15 @@ class Within:
             projection = _refined(within, equations, projection, kept)
             within = kept.map(projection, writes_out=True)
         solution, moments = LEAST_SQUARES.solve(within), kept.moments
-        absorbed = Absorbed(equations.rank, [own.count for own in levels], ranges.spanning(spans))
+        spanning, large = (
+            ranges.spanning(spans),
+            [own is factors.large for own in levels].index(True),
+        )
+        effects = {
+            name: Spanning(within, equations, name, large_is_nested=not counts[large])
+            for name, counts in spanning.items()
+        }
+        absorbed = Absorbed(equations.rank, [own.count for own in levels], spanning, effects)
         df = moments.observations - solution.basis.rank - absorbed.rank
         whole = replace(
             solution,
@@ -68,14 +78,23 @@ class Within:
         """The table, with the part of each row's leverage that is due to the absorbed factors."""
         return self.table.annotated(self.equations.leverages(self.table.engine))
 
-    def effects(self) -> list[Floats]:
+    def effects(self) -> Sequence[Floats]:
         """For each factor, in the order of `levels`. Those of dropped levels are NaN."""
+        return self._for_every_level(self.projection.effects(self.solution.plane.slopes))
+
+    def slacks(self) -> Sequence[Floats | None]:
+        """In the same order. See `Equations.slacks`."""
+        slacks = self.equations.slacks(self.table.engine)
+        return [None] * len(self.levels) if slacks is None else self._for_every_level(slacks)
+
+    def _for_every_level(self, values: list[Floats]) -> list[Floats]:
+        """From the values of the kept levels, with the large factor first."""
         factors, found = self.equations.factors, []
         names = [own.name for own in (factors.large, *factors.small)]
-        by_name = dict(zip(names, self.projection.effects(self.solution.plane.slopes), strict=True))
+        by_name = dict(zip(names, values, strict=True))
         for own in self.levels:
-            found.append(effects := np.full(len(own.is_kept), np.nan))
-            effects[own.is_kept] = by_name[own.name]
+            found.append(every := np.full(len(own.is_kept), np.nan))
+            every[own.is_kept] = by_name[own.name]
         return found
 
 

@@ -1,6 +1,6 @@
 """`fit` for a formula with absorbed factors, such as y ~ x | firm + year."""
 
-from keyrows.absorbing.effects import Effects
+from keyrows.absorbing.effects import Effects, labels_in
 from keyrows.absorbing.within import Within
 from keyrows.api.fit_result import Fit
 from keyrows.api.notes import Notes
@@ -17,10 +17,12 @@ def fit_absorbed(problem: Problem, cov_type: str, notes: Notes) -> Fit:
     estimate = with_errors(
         within.with_leverages() if needs_leverages else table, solution, cov_type
     )
-    found = zip(design.formula.absorbed, within.levels, within.effects(), strict=True)
+    found = zip(
+        design.formula.absorbed, within.levels, within.effects(), within.slacks(), strict=True
+    )
     effects = tuple(
-        Effects.of(term, levels.first_rows, own, problem.reading, table.engine)
-        for term, levels, own in found
+        Effects(term, labels_in(levels.first_rows, term, problem.reading, table.engine), own, slack)
+        for term, levels, own, slack in found
     )
     notes.on_rows(table)
     notes.on_estimate(estimate, solution.basis, design)

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from keyrows.api.estimates import Estimates
+from keyrows.design.terms import term_name
 
 _COLUMNS = {"estimate": "b", "std_error": "se", "p_value": "p", "lower": "ci95l", "upper": "ci95u"}
 _STATISTICS = {
@@ -41,6 +42,10 @@ class Tabulated(Estimates):
     @property
     def __maketables_depvar__(self) -> str:
         return self.endog_names
+
+    @property
+    def __maketables_fixef_string__(self) -> str | None:
+        return "+".join(map(term_name, self.design.formula.absorbed)) or None
 
     @property
     def __maketables_vcov_info__(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from keyrows import progress
-from keyrows.absorbing.effects import Effects
+from keyrows.absorbing.effects import Effects, total_effect
 from keyrows.api.options import DataOptions
 from keyrows.arrays import Floats, Ints
 from keyrows.design.design import Design
@@ -124,9 +124,10 @@ class Predictor:
                 block = block.known_usable()
             else:
                 self._refuse_faults(block, np.flatnonzero(np.isnan(eta)), batch, start)
-            for name, effects in zip(self.design.absorbed, self.absorbed, strict=True):
+            if self.absorbed:
                 rows = batch.slice(block.start - start, block.start - start + block.size)
-                eta += effects.at(block.groups[name], rows, block.start)
+                groups = [block.groups[name] for name in self.design.absorbed]
+                eta += total_effect(self.absorbed, groups, rows, block.start)
             if self.intervals is None:
                 yield _Predicted([self.model.mean(eta)])
                 continue

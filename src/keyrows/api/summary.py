@@ -77,9 +77,11 @@ def errors_in_words(fit: Estimates) -> str:
 
 
 def _degrees_of_freedom(fit: Estimates) -> str:
+    if not fit.estimate.kept.any():
+        return ""
     if not fit.estimate.has_common_df:
         return ", with each coefficient's own degrees of freedom"
-    df = fit.estimate.df[fit.estimate.kept].max(initial=0)
+    df = fit.estimate.df[fit.estimate.kept].max()
     return ", with normal tests" if math.isinf(df) else f", on {df:,.0f} degrees of freedom"
 
 

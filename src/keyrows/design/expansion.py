@@ -82,10 +82,7 @@ class Expansion:
             common = self._unique([tuple(factor for term in outer.values() for factor in term)])
             return self._combine("+", outer, self._cross(common, inner))
         if symbol == "|":
-            raise FormulaError(
-                "A formula may have one |, outside all brackets, before the factors to absorb: "
-                "y ~ x | firm + year. There are no random effects or instruments."
-            )
+            raise misplaced_bar()
         raise FormulaError(f"The operator {symbol} has no meaning in a linear model.")
 
     def _power(self, terms: Terms, exponent: Any) -> Terms:
@@ -120,6 +117,13 @@ class Expansion:
                 f"Multiplying the formula out takes more than the limit of "
                 f"{limits.EXPANSION_STEPS:,} steps. Write it with fewer repeated products."
             )
+
+
+def misplaced_bar() -> FormulaError:
+    return FormulaError(
+        "A formula may have one |, outside all brackets, between the terms and the factors to "
+        "absorb: y ~ x | firm + year, or y ~ 1 | firm. There are no random effects or instruments."
+    )
 
 
 def _within_limit(terms: Terms) -> Terms:

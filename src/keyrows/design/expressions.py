@@ -74,10 +74,9 @@ LEARNED: dict[str, tuple[str, ...]] = {
 CONTRASTS = ("treatment", "sum", "helmert", "diff", "poly")
 SEVERAL_COLUMNS = ("C", "poly", "bs", "cr", "cc")
 _NESTED_STEPS = 4 * limits.FORMULA_NESTING
-# What to write in place of a function that R or patsy has.
+# What to write in place of a function that R, fixest or patsy has.
 _EQUIVALENTS = {
-    "factor": "C(x)",
-    "as.factor": "C(x)",
+    **dict.fromkeys(("factor", "as.factor", "i"), "C(x)"),
     "relevel": 'C(x, contr.treatment("reference"))',
     "ns": 'cr(x, df=4, constraints="center")',
     "standardize": "scale(x, ddof=0)",

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any
 
 from keyrows import limits
-from keyrows.design.expansion import Expansion, symbol_of
+from keyrows.design.expansion import Expansion, misplaced_bar, symbol_of
 from keyrows.design.expressions import (
     LEARNED,
     Call,
@@ -30,6 +30,7 @@ _QUOTED = re.compile(r"""`(?P<ticked>[^`]*)`|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*
 _NAME_OR_TEXT = re.compile(rf"{_QUOTED.pattern}|(?<![\w.])(?P<bare>{BARE_NAME})", re.DOTALL)
 _TEXT_STAND_IN = re.compile(r"'_keyrows_\d+_'")
 _STAND_IN = re.compile(rf"{_TEXT_STAND_IN.pattern}|_keyrows_\d+_")
+_MISPLACED_BAR = re.compile(r"~\s*\||\|[^|~]*~")  # as in y ~ | firm, and y ~ x | firm | u ~ z
 _SYNTAX_WORDS = {"True", "False", "None", "and", "or", "not", "in", "is", "if", "else", "for"}
 
 
@@ -47,6 +48,8 @@ class ParsedFormula:
         _check_size(text)
         readable = _NAME_OR_TEXT.sub(self._stand_in, text)
         self._spellings = {stand_in: spelling for spelling, stand_in in self._stand_ins.items()}
+        if readable.rstrip().endswith("|"):  # which formulaic would pass over
+            raise misplaced_bar()
         try:
             tree = DefaultFormulaParser().get_ast(readable)
             sides = list(tree.args) if symbol_of(tree) == "~" else [tree]
@@ -66,6 +69,8 @@ class ParsedFormula:
             raise too_deep() from None
         # formulaic raises AttributeError for brackets that do not pair, as in [).
         except (FormulaicError, SyntaxError, ValueError, OverflowError, AttributeError) as error:
+            if "Operator `|`" in str(error) or _MISPLACED_BAR.search(readable):
+                raise misplaced_bar() from error
             reason = self._restore(str(getattr(error, "msg", error)).splitlines()[0])
             raise FormulaError(
                 f"Cannot read the formula {text[:200]!r}: {reason.rstrip('.')}. "

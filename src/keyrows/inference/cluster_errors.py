@@ -10,7 +10,7 @@ from keyrows.arrays import Floats
 from keyrows.errors import DataError
 from keyrows.inference.cluster_sums import ClusterSums, ClusterTotals, Grouping
 from keyrows.inference.scores import FULL_LEVERAGE, Middle, Scores
-from keyrows.models.base import Absorbed
+from keyrows.models.base import Absorbed, SpanningEffects
 from keyrows.table.table import Table
 
 # The exact correction takes a q × q matrix for each cluster, and its eigenvalues.
@@ -35,7 +35,7 @@ def cluster_middle(
     columns, rank, scores = table.design.clusters, scores.rank, scores.for_codes(table)
     groupings = [Grouping((name,), contrasts is not None) for name in columns]
     groupings += [Grouping(columns, False)] * (len(columns) > 1)
-    most = int(min(MOST_MATRICES, _MOST_CELLS / max(rank, 1) ** 2, _MOST_WORK / max(rank, 1) ** 3))
+    most = _most_matrices(rank)
     contrasts = np.zeros((0, rank)) if contrasts is None else contrasts
     sums = ClusterSums(scores, groupings, contrasts, most, table.coded and scores.well_conditioned)
     totals = table.scan(sums)
@@ -47,18 +47,16 @@ def cluster_middle(
 
     rows, middles = table.moments.observations, []
     for grouping, own in zip(groupings, totals, strict=True):
-        count, spent = own.numbering.count, rank
         if grouping.detailed:
-            middle = _corrected(table, sums, grouping, own)
-            across = absorbed.across(*grouping.columns) if absorbed else 0
-            factor = _for_effects_across(across, count, rows - rank - 1)
-        else:
-            middle = Middle(_squares(own.scores, scores.whitener), np.zeros((0, rank)))
-            if absorbed:  # as in fixest, which also takes the lesser count in every part
-                spent += 1 + absorbed.not_nested()
-                count = count if groupings[0].detailed else min(counts.values())
-            factor = count / (count - 1) * (rows - 1) / (rows - spent)
-        middles.append(middle._replace(meat=middle.meat * factor))
+            middles.append(_corrected(table, sums, grouping, own, absorbed))
+            continue
+        count, spent = own.numbering.count, rank
+        if absorbed and groupings[0].detailed:  # the intersections, which all these effects span
+            spent += min(1 + sum(map(absorbed.across, columns)), absorbed.rank)
+        elif absorbed:  # as in fixest, which also takes the lesser count in every part
+            count, spent = min(counts.values()), rank + 1 + absorbed.not_nested()
+        factor = count / (count - 1) * (rows - 1) / (rows - spent)
+        middles.append(Middle(factor * _squares(own.scores, scores.whitener), np.zeros((0, rank))))
     first, *others = middles
     if not others:
         return first, [], counts
@@ -69,8 +67,12 @@ def cluster_middle(
     return middle, [first.meat, second.meat], counts
 
 
+def _most_matrices(side: int) -> int:
+    return int(min(MOST_MATRICES, _MOST_CELLS / max(side, 1) ** 2, _MOST_WORK / max(side, 1) ** 3))
+
+
 def _for_effects_across(df: int, clusters: int, free: float) -> float:
-    """Makes up for absorbed effects that span clusters, whose leverage CR2 does not see.
+    """Makes up for absorbed effects that span clusters, where their leverage is not computed.
 
     Each takes a degree of freedom, and effects that all clusters share take one cluster's worth.
     """
@@ -87,26 +89,46 @@ def _squares(sums: Floats, whitener: Floats) -> Floats:
 
 
 def _corrected(
-    table: Table, sums: ClusterSums, grouping: Grouping, totals: ClusterTotals
+    table: Table,
+    sums: ClusterSums,
+    grouping: Grouping,
+    totals: ClusterTotals,
+    absorbed: Absorbed | None,
 ) -> Middle:
     """CR2 and its degrees of freedom (Bell and McCaffrey 2002).
 
     Where the clusters are too many for each to have its matrix, a second pass makes those of the
     influential ones. The others are corrected by their mean leverage over the contrasts.
     """
-    scores, contrasts, leverages = sums.scores, sums.contrasts, totals.leverages
+    scores, contrasts, count = sums.scores, sums.contrasts, totals.numbering.count
+    across = absorbed.across(*grouping.columns) if absorbed else 0
+    factor = _for_effects_across(across, count, table.moments.observations - scores.rank - 1)
+    effects = absorbed.effects[grouping.columns[0]] if absorbed and across else None
+    room = _most_matrices(scores.rank + effects.width) if effects else 0
+
+    def exact(own: ClusterTotals) -> tuple[Floats, Floats, Floats, Floats]:
+        if own.numbering.count <= room:
+            return _exact(own, sums, effects)
+        meat, unseen, total, squares = _exact(own, sums, None)
+        return factor * meat, unseen, total, squares
+
+    if 1 / _INFLUENTIAL <= room < count:  # the influential clusters can still have the effects
+        sums.drop_matrices(totals)
     if totals.curvatures.shape[1]:
-        meat, unseen, total, squares = _exact(totals, sums)
+        meat, unseen, total, squares = exact(totals)
         return Middle(meat, unseen, _satterthwaite(total, squares))
 
     meat, unseen = np.zeros((scores.rank, scores.rank)), np.zeros((0, scores.rank))
     total, squares = np.zeros((2, len(contrasts)))
+    leverages, sizes = totals.leverages, totals.weights[:, 0]
     influential = leverages.max(axis=1) > _INFLUENTIAL
+    if room:
+        influential |= sizes > _INFLUENTIAL * sizes.sum()
     if 0 < np.count_nonzero(influential) <= sums.most_matrices:
         again = replace(
             sums, groupings=[grouping], only=np.sort(totals.numbering.labels[influential])
         )
-        meat, unseen, total, squares = _exact(table.scan(again)[0], sums)
+        meat, unseen, total, squares = exact(table.scan(again)[0])
         leverages[influential] = totals.scores[influential] = 0.0
     untrusted = leverages.max(axis=0) > _DOMINANT
     np.minimum(leverages, _DOMINANT, out=leverages)
@@ -115,10 +137,12 @@ def _corrected(
     total += weights @ leverages
     squares += np.einsum("g,gj,gj->j", weights**2, leverages, leverages / (1 - leverages))
     df = np.where(untrusted, 0.0, _satterthwaite(total, squares))
-    return Middle(meat + _squares(totals.scores, scores.whitener), unseen, df)
+    return Middle(meat + factor * _squares(totals.scores, scores.whitener), unseen, df)
 
 
-def _exact(totals: ClusterTotals, sums: ClusterSums) -> tuple[Floats, Floats, Floats, Floats]:
+def _exact(
+    totals: ClusterTotals, sums: ClusterSums, effects: SpanningEffects | None
+) -> tuple[Floats, Floats, Floats, Floats]:
     """The meat, the unseen directions, and tr Ω and tr Ω² for each contrast c.
 
     A cluster with the curvature H has its score multiplied by A = (I - H)^(-1/2), on the directions
@@ -126,14 +150,20 @@ def _exact(totals: ClusterTotals, sums: ClusterSums) -> tuple[Floats, Floats, Fl
     cᵀHc on its diagonal, and elsewhere minus the inner products of their vectors HAc.
     """
     scores, contrasts = sums.scores, sums.contrasts
-    leverages, vectors = np.linalg.eigh(sums.matrices(totals))
+    matrices, whitened, rank = sums.matrices(totals), totals.scores @ scores.whitener, scores.rank
+    if effects:  # further columns, which are orthogonal to the others
+        parts = effects.in_clusters(totals.numbering.labels, scores.plane)
+        mixed = parts.with_columns @ scores.whitener
+        matrices = np.block([[matrices, mixed.transpose(0, 2, 1)], [mixed, parts.curvatures]])
+        whitened = np.hstack([whitened, parts.scores])
+    leverages, vectors = np.linalg.eigh(matrices)
     seen = leverages < FULL_LEVERAGE
-    lone = vectors.transpose(0, 2, 1)[~seen]
+    lone = vectors.transpose(0, 2, 1)[~seen, :rank]
     roots = np.where(seen, 1 - leverages, np.inf) ** -0.5
-    turned = np.einsum("gi,gij->gj", totals.scores @ scores.whitener, vectors)
-    corrected = np.einsum("gij,gj->gi", vectors, turned * roots)
+    turned = np.einsum("gi,gij->gj", whitened, vectors)
+    corrected = np.einsum("gij,gj->gi", vectors[:, :rank], turned * roots)
 
-    along = contrasts @ vectors * np.sqrt(_mean_weights(totals))[:, None, None]
+    along = contrasts @ vectors[:, :rank] * np.sqrt(_mean_weights(totals))[:, None, None]
     diagonal = np.einsum("gcj,gcj,gj->gc", along, along, leverages * seen)
     along *= (leverages * roots)[:, None, :]
     squares = (diagonal**2).sum(axis=0)

@@ -130,8 +130,8 @@ class ClusterSums(Reduction[list[ClusterTotals]]):
             numbers = a.numbering.numbers(b.numbering.labels)
             self._make_room(a)
             if not (a.curvatures.shape[1] and b.curvatures.shape[1]):
-                self._drop_matrices(a)
-                self._drop_matrices(b)
+                self.drop_matrices(a)
+                self.drop_matrices(b)
             for name in _SUMS:
                 getattr(a, name)[numbers] += getattr(b, name)[: len(numbers)]
         return self.finish(earlier)
@@ -148,11 +148,11 @@ class ClusterSums(Reduction[list[ClusterTotals]]):
 
     def _make_room(self, totals: ClusterTotals) -> None:
         if (count := totals.numbering.count) > self.most_matrices:
-            self._drop_matrices(totals)
+            self.drop_matrices(totals)
         if count > len(totals.scores):
             totals.resize(count + count // 2)
 
-    def _drop_matrices(self, totals: ClusterTotals) -> None:
+    def drop_matrices(self, totals: ClusterTotals) -> None:
         if totals.curvatures.shape[1]:
             turned = self.matrices(totals) @ self.contrasts.T
             totals.leverages = np.einsum("gij,ji->gj", turned, self.contrasts, order="C")

@@ -5,13 +5,32 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
-from keyrows.arrays import Array, Floats, Mask
+from keyrows.arrays import Array, Floats, Ints, Mask
 from keyrows.linalg import Basis
 from keyrows.plane import Plane
 from keyrows.reductions.block import Block
 from keyrows.table.table import Table
+
+
+class ClusterParts(NamedTuple):
+    """Sums within each of some clusters, for orthonormal columns that span the absorbed effects."""
+
+    scores: Floats
+    with_columns: Floats  # their cross products with (1, x - center)
+    curvatures: Floats  # and with each other
+
+
+class SpanningEffects(Protocol):
+    """Absorbed effects whose levels have rows in several clusters."""
+
+    @property
+    def width(self) -> int:
+        """The most columns that it takes to span them."""
+
+    def in_clusters(self, labels: Ints, plane: Plane) -> ClusterParts:
+        """This takes a pass."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +40,7 @@ class Absorbed:
     rank: int  # of their dummies together
     levels: Sequence[int]  # how many each has
     spanning: Mapping[str, Sequence[int]]  # for each column of clusters: those with rows in several
+    effects: Mapping[str, SpanningEffects]  # for each column of clusters
 
     def not_nested(self) -> int:
         """The degrees of freedom of the factors that are nested in no clusters, as in fixest."""

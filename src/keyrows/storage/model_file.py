@@ -82,7 +82,10 @@ def to_document(fitted: FittedModel) -> dict[str, Any]:
         notes=fitted.notes,
     )
     if fitted.absorbed:
-        terms = [schema.StoredEffects(own.labels, plain(own.values)) for own in fitted.absorbed]
+        terms = [
+            schema.StoredEffects(own.labels, plain(own.values), plain(own.slack))
+            for own in fitted.absorbed
+        ]
         within = plain(goodness.rsquared_within)
         stored.absorbed = schema.StoredAbsorbed(terms, goodness.absorbed_rank, within)
     return msgspec.to_builtins(stored)
@@ -133,8 +136,15 @@ def from_document(document: dict[str, Any]) -> FittedModel:
 def _effects(terms: Sequence[Term], stored: list[schema.StoredEffects]) -> tuple[Effects, ...]:
     if [len(term) for term in terms] != [len(own.levels) for own in stored]:
         raise ValueError("its formula does not match its absorbed factors")
-    pairs = zip(terms, stored, strict=True)
-    effects = tuple(Effects(term, own.levels, np.array(own.effects, float)) for term, own in pairs)
+    effects = tuple(
+        Effects(
+            term,
+            own.levels,
+            np.array(own.effects, float),
+            np.array(own.slack, float) if own.slack else None,
+        )
+        for term, own in zip(terms, stored, strict=True)
+    )
     if not all(own.distinct for own in effects):
         raise ValueError("an absorbed factor's levels are not distinct")
     return effects

@@ -113,9 +113,10 @@ class StoredCheck(Struct):
 class StoredEffects(Struct):
     levels: list[list[str | bool | int | float]]  # for each factor of the term, each level's label
     effects: Annotated[list[Finite | None], Meta(min_length=1)]
+    slack: list[Finite | None] | None = None
 
     def __post_init__(self) -> None:
-        if any(len(own) != len(self.effects) for own in self.levels):
+        if {*map(len, self.levels), len(self.slack or self.effects)} != {len(self.effects)}:
             raise ValueError("an absorbed factor's levels and effects differ in number")
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from keyrows.absorbing.effects import total_effect
 from keyrows.api.plots.canvas import BLUE, GREEN, GREY, RED, Ax, canvas, literal
 from keyrows.api.plots.scatter import DOTS, Jitter, background, background_label, levels_of
 from keyrows.arrays import Floats, Ints, Mask
@@ -51,8 +52,8 @@ def residuals(
     def points(rows: Ints) -> tuple[Floats, Floats]:
         taken = table.take(rows)
         offset = 0.0 if taken.offset is None else taken.offset
-        for name, effects in zip(table.design.absorbed, fitted.absorbed, strict=True):
-            offset = offset + effects.at(taken.groups[name])
+        if groups := [taken.groups[name] for name in table.design.absorbed]:
+            offset = offset + total_effect(fitted.absorbed, groups)
         mean = fitted.model.mean(fitted.estimate.plane(taken.x) + offset)
         return mean, taken.response - mean
 
