@@ -88,11 +88,17 @@ class Threads(Engine):
         count = len(runs)
 
         def begin(blocks: Iterator[Any]) -> tuple[Folding[State], bool]:
-            folding = Folding(reduction, blocks)
-            return folding, folding.advance(None if reduction.keeps_all else too_large)
+            folding, unwatched = Folding(reduction, blocks), 0
 
-        def too_large(state: State) -> bool:
-            return states_that_fit(state) < count
+            def too_large(state: State) -> bool:
+                nonlocal unwatched  # to measure a state takes as long as to sweep a narrow block
+                if (unwatched := unwatched - 1) >= 0:
+                    return False
+                room = states_that_fit(state) // count
+                unwatched = min(room // 16, 8)
+                return not room
+
+            return folding, folding.advance(None if reduction.keeps_all else too_large)
 
         waiting = deque(self._share(begin, runs, stopped, blas))
         merged: list[State] = []
