@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from keyrows.arrays import Array, Floats, Ints
 from keyrows.jit import kernel, pointer
+from keyrows.reductions.lanes import prefetch
 from keyrows.sources.base import Column
 
 _ARROW_FLOATS: dict[pa.DataType, np.dtype] = {
@@ -18,6 +19,7 @@ _ARROW_FLOATS: dict[pa.DataType, np.dtype] = {
     pa.float32(): np.dtype(np.float32),
 }
 _FLOATS = tuple(_ARROW_FLOATS.values())
+_ROWS_AHEAD = 12  # the processor cannot foresee which of some scattered rows come next
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,6 +177,9 @@ def _copy_rows(
     count, width = len(positions), len(addresses)
     if by_rows:
         for i in range(count):
+            later = addresses[0] + positions[min(i + _ROWS_AHEAD, count - 1)] * step
+            for at in range(0, min(width * like.itemsize + 56, 512), 64):
+                prefetch(later + at)
             row, target = pointer(addresses[0] + positions[i] * step, like), out[i, offset:]
             for j in range(width):
                 target[j] = row[j] - center[j]

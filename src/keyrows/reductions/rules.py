@@ -32,5 +32,4 @@ def cell_score(mode: int, x: float, a: float, b: float) -> float:
         return (x - a) * (x - a) * b
     if mode == LINEAR:
         return (x - a) * b
-    nearest = a if x < a else x
-    return abs(x - (b if nearest > b else nearest))
+    return abs(x - min(max(x, a), b))

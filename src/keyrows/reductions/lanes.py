@@ -1,0 +1,168 @@
+"""Eight float64 numbers as one value in a kernel, for loops that the compiler does not vectorise.
+
+The compiler vectorises a long loop well, but not one along a short row. `Lanes` have +, -, *, abs,
+min and max, lane by lane. They are LLVM's portable vectors, so a processor with narrower registers
+uses two or four for each. Nothing here checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_INT = ir.IntType(32)
+_Typed = tuple[Any, Callable[..., Any]]  # an intrinsic's signature, and what generates its code
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+Lanes = _LanesType()
+
+
+@intrinsic
+def repeated(context: Any, value: Any) -> _Typed:
+    """The same number in every lane."""
+    return Lanes(types.float64), lambda _, builder, __, values: _repeated(builder, values[0])
+
+
+@intrinsic
+def load(context: Any, address: Any, like: Any, count: Any) -> _Typed:
+    """Numbers of the type of the array `like`. Lanes from `count` on are zero, and are not read."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        stored = ir.VectorType(context.get_value_type(like.dtype), LANES)
+        places = ir.Constant(ir.VectorType(ir.IntType(64), LANES), list(range(LANES)))
+        mask = builder.icmp_signed("<", places, _repeated(builder, arguments[2]))
+        source = builder.inttoptr(arguments[0], stored.as_pointer())
+        whole = isinstance(like.dtype, types.Integer)
+        name = f"llvm.masked.load.v{LANES}{'i' if whole else 'f'}{like.dtype.bitwidth}.p0"
+        cells = _call(builder, name, stored, source, _INT(1), mask, stored(None))
+        if whole:
+            return (builder.sitofp if like.dtype.signed else builder.uitofp)(cells, _VECTOR)
+        return cells if stored == _VECTOR else builder.fpext(cells, _VECTOR)
+
+    return Lanes(types.int64, like, types.int64), generate
+
+
+@intrinsic
+def lanes_at(context: Any, array: Any, at: Any) -> _Typed:
+    """`array[at : at + LANES]`, for a contiguous float64 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_place(context, builder, array, *arguments), align=8)
+
+    return Lanes(array, types.int64), generate
+
+
+@intrinsic
+def store(context: Any, array: Any, at: Any, lanes: Any) -> _Typed:
+    """Set `array[at : at + LANES]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _place(context, builder, array, *arguments[:2]), align=8)
+
+    return types.none(array, types.int64, Lanes), generate
+
+
+@intrinsic
+def pair_sums(context: Any, first: Any, second: Any) -> _Typed:
+    """The sums of neighbouring lanes: four from the first argument, then four from the second."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, b = arguments
+        even, odd = (_shuffled(builder, a, b, range(at, 2 * LANES, 2)) for at in (0, 1))
+        return builder.fadd(even, odd)
+
+    return Lanes(Lanes, Lanes), generate
+
+
+@intrinsic
+def if_positive(context: Any, test: Any, then: Any, otherwise: Any) -> _Typed:
+    """Lane by lane, `then if test > 0 else otherwise`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        positive = builder.fcmp_ordered(">", arguments[0], _VECTOR(None))
+        return builder.select(positive, *arguments[1:])
+
+    return Lanes(Lanes, Lanes, Lanes), generate
+
+
+@intrinsic
+def total(context: Any, lanes: Any) -> _Typed:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (sums,) = arguments
+        for gap in (4, 2, 1):
+            partners = [at ^ gap for at in range(LANES)]
+            sums = builder.fadd(sums, _shuffled(builder, sums, sums, partners))
+        return builder.extract_element(sums, _INT(0))
+
+    return types.float64(Lanes), generate
+
+
+@intrinsic
+def prefetch(context: Any, address: Any) -> _Typed:
+    """Start to fetch this address into the cache. It need not be a valid one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        place = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), place, _INT(0), _INT(2), _INT(1))
+
+    return types.none(types.int64), generate
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _place(context: Any, builder: Any, array_type: Any, array: Any, at: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [at]), _VECTOR.as_pointer())
+
+
+def _shuffled(builder: Any, first: Any, second: Any, places: Any) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT, LANES)(list(places)))
+
+
+def _repeated(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT(0))
+    return _shuffled(builder, first, first, [0] * LANES)
+
+
+def _define(function: Any, instructions: Callable[..., Any], count: int = 2) -> None:
+    """Make a function of so many numbers work lane by lane."""
+
+    @type_callable(function)
+    def result_type(context: Any) -> Callable[..., Any]:
+        if count == 1:
+            return lambda a: Lanes if a == Lanes else None
+        return lambda a, b: Lanes if a == b == Lanes else None
+
+    @lower_builtin(function, *[_LanesType] * count)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return instructions(builder, *arguments)
+
+
+_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
+_define(operator.sub, lambda builder, a, b: builder.fsub(a, b))
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
+_define(min, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
+_define(max, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
+_define(abs, lambda builder, a: _call(builder, f"llvm.fabs.v{LANES}f64", _VECTOR, a), 1)
