@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import obvious
 import pandas as pd
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keyrows as kr
+from keyrows.methods import farthest
 from keyrows.table.table import Table
 
 pytestmark = pytest.mark.filterwarnings("ignore::keyrows.KeyrowsWarning")
@@ -70,22 +73,72 @@ def test_large_tables_equal_the_obvious_version(small_blocks, method, kind):
     assert_array_equal(kr.select(X, 101, method=method).rows, getattr(obvious, method)(X, 101))
 
 
-@pytest.mark.parametrize("kind", ["normal", "tied", "sorted", "misleading"])
-def test_iboss_with_large_quotas_survives_its_pilot(kind):
+def _count_passes(monkeypatch, size):
+    passes, scan = [], Table.scan
+
+    def counting(table, reduction):
+        passes.extend([reduction] * (table.size == size))
+        return scan(table, reduction)
+
+    monkeypatch.setattr(Table, "scan", counting)
+    return passes
+
+
+@pytest.mark.parametrize("kind", ["normal", "tied", "sorted", "missing", "misleading"])
+@pytest.mark.parametrize(("method", "k"), [("iboss", 801), ("ssda", 3000)])
+def test_a_guessed_floor_changes_no_row(monkeypatch, method, k, kind):
     X, _ = kr.simulate(60_000, 2, seed=5)
-    if kind == "misleading":  # extremes lie just where the pilot looks, so its floors are too high
-        X[3700:3800] *= 50
     X = {"tied": X.round(), "sorted": np.sort(X, axis=0)}.get(kind, X)
-    assert_array_equal(kr.select(X, 401, method="iboss").rows, obvious.iboss(X, 401))
+    if kind == "missing":
+        X[::7, 1] = np.nan
+    looks, random_rows = [], Table.random_rows
+
+    def look(table, count):
+        looks.append(rows := random_rows(table, count))
+        return replace(rows, x=rows.x * (3 if kind == "misleading" else 1))
+
+    monkeypatch.setattr(Table, "random_rows", look)
+    monkeypatch.setattr(farthest, "PILOT_CELLS", 0)
+    passes = _count_passes(monkeypatch, len(X))
+    assert_array_equal(kr.select(X, k, method=method).rows, getattr(obvious, method)(X, k))
+    assert len(looks) == 1
+    if kind not in ("sorted", "tied"):
+        assert len(passes) == 1 + (kind == "misleading")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_tails_of_many_columns_equal_the_obvious_version(small_blocks, seed):
+    small_blocks(700)
+    rng = np.random.default_rng(seed)
+    p = int(rng.integers(7, 35))
+    X = rng.standard_t(3, (3000, p))
+    X = np.where(rng.random(p) < 0.5, X, rng.normal(size=p) < X)
+    k = int(rng.integers(p + 1, 30 * p))
+    assert_array_equal(kr.select(X, k, method="iboss").rows, obvious.iboss(X, k))
+    independent = kr.select(X, k, method="iboss-independent")
+    assert_array_equal(independent.rows, obvious.independent_tails(X, k))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_rough_scores_change_no_row(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    X = (
+        rng.standard_t(rng.choice([2, 4, 30]), (30_000, 6))
+        + np.linspace(0, seed % 3, 30_000)[:, None]
+    )
+    options = {"method": ["ssda", "spread"][seed % 2], "seed": seed}
+    options |= {"weights": rng.lognormal(size=len(X))} if seed % 4 < 2 else {}
+    two_passes = kr.select(X, 500, **options)
+    monkeypatch.setattr(farthest, "PILOT_CELLS", 0)
+    assert_array_equal(kr.select(X, 500, **options).rows, two_passes.rows)
 
 
 @pytest.mark.parametrize("method", ["ssda", "iboss", "uniform", "spread"])
 def test_one_pass_serves_selection_validation_and_means(monkeypatch, method):
     X, y = kr.simulate(150_000, 8, seed=2)
-    sizes, scan = [], Table.scan
-    monkeypatch.setattr(Table, "scan", lambda self, r: sizes.append(self.size) or scan(self, r))
+    passes = _count_passes(monkeypatch, len(X))
     kr.fit(X, y, 200, method=method)
-    assert sizes.count(len(X)) == 1
+    assert len(passes) == 1
 
 
 def test_iboss_matches_the_authors_package(shared):

@@ -1,22 +1,21 @@
 """Methods that take the extremes of each column."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints
+from keyrows.arrays import Ints
+from keyrows.engines.base import fold
 from keyrows.errors import DataError
 from keyrows.hashing import stream
 from keyrows.methods.base import Chosen, Method
-from keyrows.reductions.block import Block
-from keyrows.reductions.matrix import Matrix
-from keyrows.reductions.rows import Rows
 from keyrows.reductions.sweep import Center
-from keyrows.reductions.tails import ExclusiveTails, IndependentTails, Taken
+from keyrows.reductions.tail_kernels import Bars
+from keyrows.reductions.tails import DerivedTails, Tails
 from keyrows.table.table import Table
 
-_PILOT_QUOTA = 12  # where 3 are expected, 12 or more come once in 14,000 tails
+_LARGE_QUOTA = 100  # with less, a guess at the bars is too rough to pay for itself
+_MARGIN = 4.5  # standard deviations, which a tail passes about once in 100,000 times
 
 
 @dataclass(frozen=True)
@@ -36,16 +35,21 @@ class IBOSS(Method):
         return "iboss-independent" if self.independent else "iboss"
 
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
-        ties, width = stream(seed, "ties"), table.width
-        center = table.moments.rounded().mean if table.weighted else np.zeros(width)
-        if self.independent:
-            return Chosen(_independent_tails(table, k, ties, center, ratios=False))
-        quotas = np.full(2 * width, k // (2 * width))
-        upper_then_lower = np.concatenate([np.arange(1, 2 * width, 2), np.arange(0, 2 * width, 2)])
-        quotas[upper_then_lower[: k % (2 * width)]] += 1
+        quotas = _equal_quotas(table, k) if self.independent else _exact_quotas(table, k)
+        ties, exclusive = stream(seed, "ties"), not self.independent
         if table.weighted:
-            return Chosen(table.scan(_WeightedTails(quotas, ties, center)).numbers())
-        return Chosen(_scan(table, quotas, ties).numbers())
+            center = Center(table.moments.rounded().mean, 0.0)
+            return Chosen(
+                table.scan(DerivedTails(quotas, ties, exclusive, center=center)).numbers()
+            )
+        tails = Tails(quotas, ties, exclusive)
+        if floor := _guess_floor(table, tails):
+            taken = table.scan(replace(tails, floor=floor))
+            # A tail that has not raised its bar may lack rows that the floor kept out.
+            raised = (taken.bars.keys > floor.keys) | (taken.bars.hashes < floor.hashes)
+            if raised.all():
+                return Chosen(taken.numbers())
+        return Chosen(table.scan(tails).numbers())
 
     def most_rows(self, table: Table, k: int) -> int:
         return int(_equal_quotas(table, k).sum()) if self.independent else k
@@ -61,8 +65,9 @@ class RBIS(Method):
     uses_response = True
 
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
-        zeros = np.zeros(table.width)
-        rows = _independent_tails(table, k, stream(seed, "ties"), zeros, ratios=True)
+        quotas, origin = _equal_quotas(table, k), Center(np.zeros(table.width), 0.0)
+        tails = DerivedTails(quotas, stream(seed, "ties"), False, center=origin, ratios=True)
+        rows = table.scan(tails).numbers()
         if not len(rows):
             raise DataError("rbis found no row to take: every predictor is zero.")
         return Chosen(rows)
@@ -71,42 +76,31 @@ class RBIS(Method):
         return int(_equal_quotas(table, k).sum())
 
 
-def _scan(table: Table, quotas: Ints, ties: int) -> Taken:
-    """With large quotas, most of the work is rows that enter a tail only to be pushed out again.
-
-    A pilot then gives a floor for each tail that about four times its quota should pass. If a tail
-    ends below its floor, the guess was too bold, and the pass is made again without it.
-    """
-    share = 3 / max(quotas.min(), 1)
-    if table.resident and share <= 1 / 8 and quotas.sum() * 16 < table.size:
-        pilot = ExclusiveTails(np.full(len(quotas), _PILOT_QUOTA), ties)
-        floor = table.scan_part(pilot, share).heaps.bars
-        taken = table.scan(ExclusiveTails(quotas, ties, floor))
-        if (taken.heaps.bars >= floor).all():
-            return taken
-    return table.scan(ExclusiveTails(quotas, ties))
-
-
 def _equal_quotas(table: Table, k: int) -> Ints:
     return np.full(2 * table.width, -(-k // (2 * table.width)))
 
 
-def _independent_tails(table: Table, k: int, ties: int, center: Floats, ratios: bool) -> Ints:
-    quotas = _equal_quotas(table, k)
-    owners = table.scan(IndependentTails(quotas, ties, Center(center, 0.0), ratios)).owners
-    return np.unique(owners[owners >= 0])
+def _exact_quotas(table: Table, k: int) -> Ints:
+    count = 2 * table.width
+    quotas = np.full(count, k // count)
+    quotas[np.r_[1:count:2, 0:count:2][: k % count]] += 1
+    return quotas
 
 
-class _WeightedTails(ExclusiveTails):
-    def __init__(self, quotas: Ints, ties: int, center: Floats) -> None:
-        super().__init__(quotas, ties)
-        self.center = Center(center, 0.0)
+def _guess_floor(table: Table, tails: Tails) -> Bars | None:
+    """Bars that each tail is all but sure to pass, from the same choice among random rows.
 
-    def add(self, state: Taken, block: Block) -> Taken:
-        x = np.full((block.size, block.x.width), np.nan)
-        for tile in block.tiles(self.center):
-            x[tile.positions] = tile.x
-        return super().add(state, Block(block.start, Matrix.of(x)))
-
-    def carried(self, state: Taken) -> Sequence[Sequence[Rows]]:
-        return ()  # the state holds weighted rows, which are not the table's
+    Without them, most of the work for a large quota is rows that enter only to be pushed out.
+    """
+    quota = int(tails.quotas.min())
+    if not table.resident or quota < _LARGE_QUOTA:
+        return None
+    # A larger sample costs more rows, and its closer bars save some. This about balances the two.
+    share = min(np.cbrt((_MARGIN * tails.k / table.size) ** 2 / quota), 1 / 16)
+    expected = share * (quota + 1)
+    quotas = np.full(len(tails.quotas), int((np.sqrt(expected) + _MARGIN / 2) ** 2) + 1)
+    if 4 * quotas.sum() > share * table.size:
+        return None
+    rows = table.random_rows(int(share * table.size))
+    bars = fold(replace(tails, quotas=quotas), rows.block().batches()).bars
+    return bars if np.isfinite(bars.keys).all() else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints
+from keyrows.arrays import Floats, Ints, Mask
 from keyrows.reductions.block import Block
 from keyrows.reductions.matrix import Matrix
 from keyrows.reductions.roles import Carrier, Groups, Role, Values
@@ -47,9 +47,21 @@ class Rows(Carrier):
             {name: np.concatenate([own.groups[name] for own in pieces]) for name in first.groups},
         )
 
-    def take(self, positions: Ints) -> Rows:
-        carried = self.each_carried(lambda own: own[positions])
-        return Rows(self.index[positions], self.x.take(positions, axis=0), *carried)
+    @classmethod
+    def among(cls, pieces: Sequence[Rows], kept: Mask) -> Rows:
+        """Those of the pieces' rows that the mask keeps, with a single copy of each."""
+        x, taken = np.empty((np.count_nonzero(kept), pieces[0].x.shape[1])), []
+        room = x
+        for piece in pieces:
+            positions, kept = np.flatnonzero(kept[: len(piece)]), kept[len(piece) :]
+            taken.append(piece.take(positions, room[: len(positions)]))
+            room = room[len(positions) :]
+        return cls.join(taken, x)
+
+    def take(self, positions: Ints, out: Floats | None = None) -> Rows:
+        index, carried = self.index[positions], self.each_carried(lambda own: own[positions])
+        # The index has checked the positions. To check them again, NumPy would copy twice.
+        return Rows(index, self.x.take(positions, axis=0, out=out, mode="wrap"), *carried)
 
     def find(self, rows: Ints) -> Rows:
         """The rows with these numbers, which must all be among the ascending ones here."""

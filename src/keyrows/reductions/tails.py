@@ -1,57 +1,63 @@
 """The extreme rows of each column, in one pass."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from keyrows.arrays import Floats, Ints, Mask, contains
-from keyrows.hashing import uniform
+from keyrows.hashing import uniform, uniforms
 from keyrows.jit import kernel
+from keyrows.layout import X, Y
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
-from keyrows.reductions.heaps import Heaps, accept, compete, merge_heaps
+from keyrows.reductions.matrix import address
 from keyrows.reductions.rows import Rows
 from keyrows.reductions.rules import OUTSIDE, Rule
 from keyrows.reductions.sweep import Center
+from keyrows.reductions.tail_kernels import Bars, fill_tails
+from keyrows.reductions.top import passing
+
+_ONLY_ZERO = (0.0, np.finfo(float).smallest_subnormal)  # as a half-open range
+_FIRST_X = X.start
 
 
 @dataclass
 class Taken:
-    heaps: Heaps  # whose owners are slots of `slots`
-    tied: Mask  # tails at whose bar a tie has been seen
-    free: Ints  # the slot for the next row, and how many slots were ever used
-    slots: Rows | None = None
+    bars: Bars
+    rows: list[Rows] = field(default_factory=list)  # those in the tails, and then newcomers
+    newcomers: int = 0
     seen: int = 0
 
     def numbers(self) -> Ints:
-        assert self.slots is not None
-        return np.sort(self.slots.index[self.heaps.owners[self.heaps.owners >= 0]])
-
-    def rows(self) -> Rows:
-        assert self.slots is not None
-        filled = self.heaps.owners[self.heaps.owners >= 0]
-        return self.slots.take(filled[np.argsort(self.slots.index[filled])])
+        return np.sort(np.concatenate([np.empty(0, np.int64), *(own.index for own in self.rows)]))
 
 
-class ExclusiveTails(Reduction[Taken]):
-    """IBOSS: each tail in turn takes its quota of the rows that earlier tails left.
+@dataclass
+class Tails(Reduction[Taken]):
+    """Each tail of each column takes its quota of rows. `tail_kernels` numbers the tails.
 
-    A new row goes to the first tail that wants it, and the row that it displaces tries the later
-    tails. That is deferred acceptance, so the order in which rows arrive does not matter.
+    If `exclusive`, as in IBOSS, a tail chooses among the rows that earlier tails left. More rows
+    can only raise a tail's bar, so a row that has once lost is never needed again. The state is
+    thus the rows in the tails, and newcomers, which contest them whenever enough have gathered.
 
-    Rows below every tail's `floor` are passed over. That changes nothing if no bar ends below it.
+    Rows below a `floor` are passed over, which changes nothing if every tail is still filled.
     """
 
+    quotas: Ints
+    ties: int
+    exclusive: bool
+    floor: Bars | None = None
     label = "Choosing rows"
 
-    def __init__(self, quotas: Ints, ties: int, floor: Floats | None = None) -> None:
-        self.quotas, self.ties, self.k = quotas, ties, int(quotas.sum())
-        self.floor = np.full(len(quotas), -np.inf) if floor is None else floor
-        self.first_rows = max(self.k, 1024) * (1 if floor is None else 16)
+    def __post_init__(self) -> None:
+        self.k = int(self.quotas.sum())
+        self.first_rows = 0 if self.floor else max(self.k, 1024)
 
     def start(self) -> Taken:
-        return Taken(Heaps.empty(self.quotas), np.zeros(len(self.quotas), bool), np.array([0, 1]))
+        if self.floor:
+            return Taken(Bars(self.floor.keys.copy(), self.floor.hashes.copy()))
+        return Taken(Bars(np.where(self.quotas > 0, -np.inf, np.inf), np.ones(len(self.quotas))))
 
     def add(self, state: Taken, block: Block) -> Taken:
         positions = self._contenders(state, block)
@@ -60,88 +66,83 @@ class ExclusiveTails(Reduction[Taken]):
             # Sorted data: the last rows, and a few from all over, raise the bars for the rest.
             stride = 1 + int(np.sqrt(len(positions) / self.quotas.max()))
             scouts = np.concatenate([positions[: -self.k : stride], positions[-self.k :]])
-            self._offer(state, Rows.of(block, scouts[::-1].copy()))
-            positions = self._contenders(state, block)
+            self._offer(state, Rows.of(block, scouts))
+            positions = self._contenders(self.finish(state), block)
             positions = positions[~contains(scouts, positions)]
         self._offer(state, Rows.of(block, positions))
         state.seen += block.size
         return state
 
     def merge(self, earlier: Taken, later: Taken) -> Taken:
-        if later.slots is not None:
-            self._offer(earlier, later.rows())
+        earlier.rows += later.rows
+        earlier.newcomers += sum(map(len, later.rows))
         earlier.seen += later.seen
-        return earlier
+        return self.finish(earlier)
+
+    def finish(self, state: Taken) -> Taken:
+        if state.newcomers:
+            hashes = uniforms(self.ties, np.concatenate([own.index for own in state.rows]))
+            cells = [np.ascontiguousarray(own.x, np.float64) for own in state.rows]
+            places = [address(x) + x[0].nbytes * np.arange(len(x)) for x in cells if len(x)]
+            rows = (np.concatenate(places), hashes)
+            taken = fill_tails(rows, self.quotas, state.bars, self.exclusive)
+            state.rows, state.newcomers = [Rows.among(state.rows, taken)], 0
+        return state
 
     def carried(self, state: Taken) -> Sequence[Sequence[Rows]]:
-        return [] if state.slots is None else [[state.rows()]]
+        return [state.rows]
+
+    def _offer(self, state: Taken, rows: Rows) -> None:
+        if len(rows):
+            state.rows.append(rows)
+            state.newcomers += len(rows)
+        if state.newcomers > self.k * (4 if self.floor else 1):
+            self.finish(state)
 
     def _contenders(self, state: Taken, block: Block) -> Ints:
         """Every row of the block that some tail could want, and few others."""
-        heaps = state.heaps
-        bars, seen = np.maximum(heaps.bars, self.floor), max(state.seen, 1)
-        if np.isneginf(bars).any():
-            return block.usable()
+        bars, hashes = state.bars
         # A row that only ties with a bar needs a smaller hash. Where ties abound that hash is
         # tiny, and it is cheaper to let in every row below it than every row that ties.
-        bar_hashes = heaps.hashes[np.minimum(heaps.starts[:-1], self.k - 1)]
-        tiny = max(np.sqrt(self.quotas.max() / seen), 2 * self.k / seen)
-        strict = state.tied & (bar_hashes < tiny) & (bars == heaps.bars)
-        lucky = bar_hashes.max(where=strict, initial=0.0)
+        seen = max(state.seen, block.size)
+        strict = hashes < min(max(np.sqrt(self.quotas.max() / seen), 2 * self.k / seen), 1)
         bars = np.where(strict | (self.quotas == 0), bars, np.nextafter(bars, -np.inf))
         low, high = -bars[0::2], bars[1::2].copy()
-        if (low > high).any():
+        if np.isneginf(bars).any() or (low > high).any():
             return block.usable()
-        beyond = block.scores(Rule(OUTSIDE, low, high))
-        positions = np.empty(block.size, np.int64)
-        return positions[: _beyond_or_lucky(beyond, block.start, self.ties, lucky, positions)]
-
-    def _offer(self, state: Taken, rows: Rows) -> None:
-        if state.slots is None:
-            size = self.k + 1
-            carried = rows.each_carried(lambda own: np.empty(size, own.dtype))
-            x = np.empty((size, rows.x.shape[1]))
-            state.slots = Rows(np.empty(size, np.int64), x, *carried)
-        slots, origins = state.slots, np.full(self.k + 1, -1)
-        accept(rows.x, rows.index, self.ties, state.heaps, state.tied, state.free, slots.x, origins)
-        filled = np.flatnonzero(origins >= 0)
-        newcomers = origins[filled]
-        slots.index[filled] = rows.index[newcomers]
-        for role, values in rows.values.items():
-            slots.values[role][filled] = values[newcomers]
-        for name, codes in rows.groups.items():
-            slots.groups[name][filled] = codes[newcomers]
+        beyond, luck = block.scores(Rule(OUTSIDE, low, high)), hashes.max(where=strict, initial=0.0)
+        return passing(beyond, block.start, self.ties, _ONLY_ZERO, luck)
 
 
-class IndependentTails(Reduction[Heaps]):
-    """Each tail takes its quota regardless of the others. The heaps' owners are row numbers.
+@dataclass
+class DerivedTails(Tails):
+    """The tails of √w (x - center), or with `ratios` those of y / x, where x is not zero."""
 
-    With `ratios`, the tails are those of y / x, and cells where x = 0 are passed over.
-    """
+    center: Center = field(kw_only=True)
+    ratios: bool = False
 
-    label = "Choosing rows"
-
-    def __init__(self, quotas: Ints, ties: int, center: Center, ratios: bool) -> None:
-        self.quotas, self.ties, self.center, self.ratios = quotas, ties, center, ratios
-
-    def start(self) -> Heaps:
-        return Heaps.empty(self.quotas)
-
-    def add(self, state: Heaps, block: Block) -> Heaps:
-        for positions, cells in block.tiles(self.center, by_rows=True):
-            compete(cells, positions + block.start, self.ties, self.ratios, state)
+    def add(self, state: Taken, block: Block) -> Taken:
+        for tile in block.tiles(self.center, by_rows=True, weighted=not self.ratios):
+            rows = tile.positions + block.start
+            own = np.flatnonzero(_derive(tile.cells, self.ratios, rows, self.ties, state.bars))
+            self._offer(state, Rows(rows[own], tile.x[own]))
         return state
 
-    def merge(self, earlier: Heaps, later: Heaps) -> Heaps:
-        merge_heaps(earlier, later)
-        return earlier
+    def carried(self, state: Taken) -> Sequence[Sequence[Rows]]:
+        return ()  # the state's rows are not the table's
 
 
 @kernel
-def _beyond_or_lucky(beyond: Floats, start: int, ties: int, lucky: float, positions: Ints) -> int:
-    count = 0
-    for i in range(len(beyond)):
-        if beyond[i] > 0 or (lucky > 0 and beyond[i] == 0 and uniform(ties, start + i) < lucky):
-            positions[count] = i
-            count += 1
-    return count
+def _derive(cells: Floats, ratios: bool, rows: Ints, ties: int, bars: Bars) -> Mask:
+    """The rows of a tile that reach some bar. With `ratios`, each x first becomes y / x."""
+    lower, upper = bars.keys[0::2].copy(), bars.keys[1::2].copy()
+    lower_luck, upper_luck = bars.hashes[0::2].copy(), bars.hashes[1::2].copy()
+    reaching = np.empty(len(rows), np.bool_)
+    for i in range(len(rows)):
+        x, y, hash_, reaches = cells[i, _FIRST_X:], cells[i, Y], uniform(ties, rows[i]), False
+        for j in range(len(lower)):
+            value = x[j] = (y / x[j] if x[j] != 0 else np.nan) if ratios else x[j]
+            reaches |= (-value > lower[j]) | ((-value == lower[j]) & (hash_ <= lower_luck[j]))
+            reaches |= (value > upper[j]) | ((value == upper[j]) & (hash_ <= upper_luck[j]))
+        reaching[i] = reaches
+    return reaching

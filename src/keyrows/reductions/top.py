@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints, contains
+from keyrows.arrays import Floats, Ints, Mask, contains
 from keyrows.hashing import round_bits, uniform, uniforms
-from keyrows.jit import kernel
+from keyrows.jit import fast_kernel, kernel
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
 from keyrows.reductions.rows import Rows
@@ -26,17 +26,18 @@ class Leaders:
     rows: Ints
     scores: Floats
     floor: float = -np.inf  # no row that was let go scored higher
-    floor_hash: float = 1.0  # nor as high with a smaller hash
+    tie_hash: float = 1.0  # a row that only ties with the floor needs a hash no larger than this
     values: list[Rows] = field(default_factory=list)
     total: float = 0.0  # of all rows' scores before any lottery; taken only if there is one
+    pending: list[tuple[Ints, Floats]] = field(default_factory=list)  # later rows and their scores
 
 
 @dataclass
 class Top(Reduction[Leaders]):
     """The `size` rows of highest `score(block)`, never NaN. The smaller hash wins a tie.
 
-    A `lottery` first divides each score by the row's hash u, or by -log u, which turns the highest
-    scores into a sample with probabilities that follow the scores.
+    A `lottery` first divides each score by the row's hash u (PRIORITY), or by -log u (ARRIVAL).
+    That turns the highest scores into a sample with probabilities that follow the scores.
     """
 
     score: Callable[[Block], Floats]
@@ -44,40 +45,43 @@ class Top(Reduction[Leaders]):
     ties: int
     lottery: int = NO_LOTTERY
     carry: bool = False  # whether to keep the rows' values as well as their numbers
+    floor: float = -np.inf  # rows that score less are passed over, even if too few are left
     label = "Choosing rows"
 
     def __post_init__(self) -> None:
-        self.first_rows = max(4 * self.size, 8192)
+        self.first_rows = max(4 * self.size, 8192) if self.floor == -np.inf else 0
 
     def start(self) -> Leaders:
-        return Leaders(np.empty(0, np.int64), np.empty(0))
+        return Leaders(np.empty(0, np.int64), np.empty(0), self.floor)
 
     def add(self, state: Leaders, block: Block) -> Leaders:
-        scores = self.score(block)
-        positions = np.empty(len(scores), np.int64)
-        bar = (*_rounding_to(state.floor), state.floor_hash)
-        count, total = _entering(scores, block.start, self.ties, self.lottery, bar, positions)
-        positions, state.total = positions[:count], state.total + total
-        state.rows = np.concatenate([state.rows, positions + block.start])
-        state.scores = np.concatenate([state.scores, scores[positions]])
-        if len(state.rows) > 2 * self.size:
-            self._trim(state)
+        scores, (low, high) = self.score(block), _rounding_to(state.floor)
+        if self.lottery:
+            hopeful, total = _hopeful(scores, block.start, self.ties, self.lottery, low)
+            positions, state.total = np.flatnonzero(hopeful), state.total + total
+        else:
+            positions = passing(scores, block.start, self.ties, (low, high), state.tie_hash)
+        rows = positions + block.start
+        state.pending.append(
+            (rows, after_lottery(scores[positions], rows, self.ties, self.lottery))
+        )
+        if len(state.rows) + sum(len(own) for own, _ in state.pending) > 2 * self.size:
+            self.finish(state)
             positions = state.rows[np.searchsorted(state.rows, block.start) :] - block.start
         if self.carry and len(positions):
             state.values.append(Rows.of(block, positions))
         return state
 
     def merge(self, earlier: Leaders, later: Leaders) -> Leaders:
-        merged = Leaders(
-            np.concatenate([earlier.rows, later.rows]),
-            np.concatenate([earlier.scores, later.scores]),
-            max(earlier.floor, later.floor),
-            values=earlier.values + later.values,
-            total=earlier.total + later.total,
-        )
-        return self.finish(merged)
+        earlier.pending.append((later.rows, later.scores))
+        earlier.floor = max(earlier.floor, later.floor)
+        earlier.values += later.values
+        earlier.total += later.total
+        return self.finish(earlier)
 
     def finish(self, state: Leaders) -> Leaders:
+        pieces, state.pending = [(state.rows, state.scores), *state.pending], []
+        state.rows, state.scores = map(np.concatenate, zip(*pieces, strict=True))
         if len(state.rows) > self.size:
             self._trim(state)
         return state
@@ -86,16 +90,19 @@ class Top(Reduction[Leaders]):
         return [state.values]
 
     def _trim(self, state: Leaders) -> None:
-        chosen, state.floor, state.floor_hash = best(state.scores, state.rows, self.size, self.ties)
+        chosen, floor, state.tie_hash = best(state.scores, state.rows, self.size, self.ties)
+        state.floor = max(floor, state.floor)
         state.rows, state.scores = state.rows[chosen], state.scores[chosen]
         if state.values:
-            kept = (np.flatnonzero(contains(state.rows, piece.index)) for piece in state.values)
-            pieces = [piece.take(own) for piece, own in zip(state.values, kept, strict=True)]
-            state.values = [Rows.join(pieces)]
+            held = np.concatenate([piece.index for piece in state.values])
+            state.values = [Rows.among(state.values, contains(state.rows, held))]
 
 
 def best(scores: Floats, rows: Ints, size: int, ties: int) -> tuple[Ints, float, float]:
-    """The ascending positions of the best `size` rows, and the last one's score and hash."""
+    """The ascending positions of the best `size` rows, and the last one's score and hash.
+
+    The hash is given as 1 if it decided nothing.
+    """
     if len(rows) <= size:
         return np.arange(len(rows)), -np.inf, 1.0
     floor = float(round_bits(np.partition(scores, -size)[-size], SCORE_BITS))
@@ -106,7 +113,28 @@ def best(scores: Floats, rows: Ints, size: int, ties: int) -> tuple[Ints, float,
     last = size - np.count_nonzero(chosen) - 1
     winners = np.argpartition(hashes, last)[: last + 1]
     chosen[tied[winners]] = True
-    return np.flatnonzero(chosen), floor, float(hashes[winners[-1]])
+    return (
+        np.flatnonzero(chosen),
+        floor,
+        float(hashes[winners[-1]]) if last + 1 < len(tied) else 1.0,
+    )
+
+
+def after_lottery(scores: Floats, rows: Ints, key: int, lottery: int) -> Floats:
+    if not lottery:
+        return scores
+    hashes = uniforms(key, rows)
+    return scores / (hashes if lottery == PRIORITY else -np.log(hashes))
+
+
+def passing(scores: Floats, start: int, key: int, tie: tuple[float, float], luck: float) -> Ints:
+    """The positions of the scores above the half-open range `tie`, and of the lucky ones within it.
+
+    A row is lucky if its hash is at most `luck`. The first row has the number `start`.
+    """
+    if 0 < luck < 1:
+        return np.flatnonzero(_above_or_lucky(scores, start, key, *tie, luck))
+    return np.flatnonzero(scores >= tie[0 if luck else 1])
 
 
 def _rounding_to(floor: float) -> tuple[float, float]:
@@ -119,22 +147,22 @@ def _rounding_to(floor: float) -> tuple[float, float]:
 
 
 @kernel
-def _entering(
-    scores: Floats, start: int, key: int, lottery: int, bar: tuple, positions: Ints
-) -> tuple[int, float]:
-    """Find the rows that pass the bar, and give them their scores after the lottery."""
-    low, high, tie_hash = bar
-    count, total = 0, 0.0
+def _above_or_lucky(
+    scores: Floats, start: int, key: int, low: float, high: float, luck: float
+) -> Mask:
+    mask = np.empty(len(scores), np.bool_)
     for i in range(len(scores)):
-        score = scores[i]
-        if lottery and score >= 0:
-            total += score
-            u = uniform(key, start + i)
-            # 1 - u is at most -log u, and spares most rows the logarithm.
-            if score < 0.99 * low * (u if lottery == PRIORITY else 1 - u):
-                continue
-            score = scores[i] = score / (u if lottery == PRIORITY else -math.log(u))
-        if score >= low and (score >= high or uniform(key, start + i) <= tie_hash):
-            positions[count] = i
-            count += 1
-    return count, total
+        mask[i] = scores[i] >= (low if uniform(key, start + i) <= luck else high)
+    return mask
+
+
+@fast_kernel
+def _hopeful(scores: Floats, start: int, key: int, lottery: int, bar: float) -> tuple[Mask, float]:
+    """The rows that the lottery may lift to the bar, and the total of all scores."""
+    mask, total = np.empty(len(scores), np.bool_), 0.0
+    for i in range(len(scores)):
+        u = uniform(key, start + i)
+        # 1 - u is at most -log u, and spares most rows the logarithm.
+        mask[i] = scores[i] >= bar * (u if lottery == PRIORITY else 1 - u) * (1 - 1e-12)
+        total += scores[i] if scores[i] >= 0 else 0.0
+    return mask, total

@@ -14,6 +14,7 @@ from keyrows.arrays import Floats, Ints, contains, distinct
 from keyrows.design.design import Design
 from keyrows.design.filtering import Filter
 from keyrows.engines.base import Engine
+from keyrows.hashing import stream, uniforms
 from keyrows.linalg import Basis, decompose
 from keyrows.reductions.base import Reduction, State, Together
 from keyrows.reductions.block import Block
@@ -132,6 +133,12 @@ class Table:
     ) -> Leaders:
         """The rows of highest score, which can then be taken without another pass."""
         return self.tops(Top(score, size, key, lottery))[0]
+
+    def random_rows(self, count: int) -> Rows:
+        """One row from each of `count` equal stretches, usable or not. They are always the same."""
+        edges = np.arange(count + 1) * self.size // count
+        offsets = uniforms(stream(0, "stretches"), np.arange(count)) * np.diff(edges)
+        return self.take(edges[:-1] + offsets.astype(np.int64))
 
     def tops(self, *races: Top) -> list[Leaders]:
         """The leaders by several scores, in one pass."""

@@ -1,0 +1,128 @@
+"""Gives each tail of each column its quota of some rows that are in memory.
+
+Tail 2j is the lower tail of column j, and tail 2j + 1 its upper tail. A row's key in a tail is its
+value, negated in a lower tail. The larger key wins, and after that the smaller hash.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from keyrows.arrays import Floats, Ints, Mask
+from keyrows.jit import kernel
+from keyrows.reductions.lanes import (
+    LANES,
+    if_positive,
+    lanes_at,
+    load,
+    prefetch,
+    repeated,
+    store,
+    total,
+)
+
+
+class Bars(NamedTuple):
+    """What a row needs to enter each tail."""
+
+    keys: Floats  # infinity for a tail with no quota
+    hashes: Floats  # the largest that wins a tie with the key. It is 1 until a tie has been seen
+
+
+@kernel
+def fill_tails(rows: tuple[Ints, Floats], quotas: Ints, bars: Bars, exclusive: bool) -> Mask:
+    """The rows that the tails take, of those that reach their bars. A full tail raises its bar.
+
+    If `exclusive`, a tail cannot take a row that an earlier tail has. NaN enters no tail.
+    `rows` has each row's address and its hash.
+    """
+    (addresses, hashes), size, width = rows, len(rows[0]), len(quotas) // 2
+    taken, reaching = np.zeros(size, np.bool_), np.empty(size + 1, np.int64)
+    cells = np.empty(LANES * (size + 1))
+    rivals, keys, spare = np.empty(size, np.int64), np.empty(size), np.empty(size)
+    for first in range(0, width, LANES):  # a panel of columns is one line of the cache in each row
+        count = _copy_panel(addresses, first, bars.keys, reaching, cells)
+        for tail in range(2 * first, 2 * min(first + LANES, width)):
+            column, sign = cells[tail // 2 - first :], tail % 2 * 2.0 - 1
+            found, quota, bar, luck = 0, quotas[tail], bars.keys[tail], bars.hashes[tail]
+            for at in range(count if quota else 0):
+                key = sign * column[at * LANES]
+                if not key >= bar:
+                    continue
+                row = reaching[at]
+                if (key > bar or hashes[row] <= luck) and not (exclusive and taken[row]):
+                    rivals[found], keys[found], found = row, key, found + 1
+                    if found == 3 * quota + 4:
+                        found, bar, luck = _cut(keys[:found], rivals, hashes, quota, spare, luck)
+            if found >= quota > 0:
+                found, bar, luck = _cut(keys[:found], rivals, hashes, quota, spare, luck)
+            bars.keys[tail], bars.hashes[tail] = bar, luck
+            for row in rivals[:found]:
+                taken[row] = True
+    return taken
+
+
+@kernel
+def _copy_panel(addresses: Ints, first: int, bars: Floats, reaching: Ints, cells: Floats) -> int:
+    """List the rows that may reach a bar in the columns from `first` on, and copy those cells."""
+    width, limits = min(LANES, len(bars) // 2 - first), np.full(2 * LANES, np.inf)
+    for j in range(width):
+        limits[j], limits[LANES + j] = bars[2 * (first + j)], bars[2 * (first + j) + 1]
+    lower, upper, count = lanes_at(limits, 0), lanes_at(limits, LANES), 0
+    no, yes = repeated(0.0), repeated(1.0)
+    for i in range(len(addresses)):
+        prefetch(addresses[min(i + 24, len(addresses) - 1)] + 8 * (first + LANES - 1))
+        row = load(addresses[i] + 8 * first, cells, width)
+        store(cells, count * LANES, row)
+        reaching[np.uint64(count)] = i
+        count += total(if_positive(lower + row, if_positive(upper - row, no, yes), yes)) > 0
+    return count
+
+
+@kernel
+def _cut(
+    keys: Floats, rows: Ints, hashes: Floats, quota: int, spare: Floats, old_luck: float
+) -> tuple[int, float, float]:
+    """Move the best `quota` rows to the front. Returns their count, and the last's key and hash."""
+    for at in range(len(keys)):
+        spare[at] = -keys[at]
+    bar, room, tied = -_nth_least(spare[: len(keys)], quota - 1), quota, 0
+    for at in range(len(keys)):
+        room -= keys[at] > bar
+        if keys[at] == bar:
+            spare[tied] = hashes[rows[at]]
+            tied += 1
+    luck, kept = _nth_least(spare[:tied], room - 1) if tied > 1 or old_luck < 1 else 1.0, 0
+    for at in range(len(keys)):
+        key, row = keys[at], rows[at]
+        keys[kept], rows[kept] = key, row
+        kept += (key > bar) | ((key == bar) & (hashes[row] <= luck))
+    return kept, bar, luck
+
+
+@kernel
+def _nth_least(values: Floats, n: int) -> float:
+    """Quickselect, which reorders the values. It has no branch that depends on one of them."""
+    low, high, draw = 0, len(values), 0
+    while True:
+        draw = (draw * 1103515245 + 12345) % 2**31  # so that no order of the rows is slow
+        pivot = values[low + (draw * (high - low) >> 31)]
+        below = _move_forward(values, low, high, pivot, False)
+        if n < below:
+            high = below
+            continue
+        # Values equal to the pivot need a look only where they keep the range from shrinking.
+        low = below if below > low else _move_forward(values, low, high, pivot, True)
+        if n < low:
+            return pivot
+
+
+@kernel
+def _move_forward(values: Floats, low: int, high: int, pivot: float, or_equal: bool) -> int:
+    """Move the values below the pivot to the front of this range, and return where they end."""
+    for i in range(low, high):
+        at, front = np.uint64(i), np.uint64(low)
+        value = values[at]
+        values[at], values[front] = values[front], value
+        low += (value < pivot) | (or_equal & (value == pivot))
+    return low
