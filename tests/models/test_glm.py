@@ -455,8 +455,10 @@ def test_a_shrunk_fit_minimises_the_loss_with_its_ridge():
 
 
 @families
-def test_a_file_takes_at_most_five_passes(family, tmp_path, small_blocks, monkeypatch):
-    X, y, _ = simulated(family, 200_000, 10)
+@pytest.mark.parametrize("signal", [True, False])
+def test_a_file_takes_at_most_five_passes(family, signal, tmp_path, small_blocks, monkeypatch):
+    X, y, rng = simulated(family, 200_000, 10)
+    y = y if signal else rng.permutation(y)
     pd.DataFrame(X).add_prefix("x").assign(y=y).to_parquet(tmp_path / "t.parquet")
     small_blocks(50_000)
     table, passes, run = table_of(tmp_path / "t.parquet", "y ~ ."), [], Reader.run

@@ -30,9 +30,13 @@ def approach(
     # The pilot's own error is a row's worth for each term. To stop there also keeps finite a level
     # that is separated only in the pilot.
     enough = table.moments.weight / pilot.size * min(1.0, max(table.moments.y_mean, 1e-3))
-    null_loss = np.inf if start is known.plane else rough.slope(known.plane).loss
+    null_loss = rough.slope(known.plane).loss
     if (last := _fit(rough, Point(known.plane, null_loss), start, enough)) is None:
         return objective, known, start
+    # If the terms explain next to nothing, the pilot's fit loses on all rows about what it seems to
+    # gain over the null model. It is a good start all the same.
+    gain = max(null_loss - last.derivatives.loss + last.decrement / 2, 0.0)
+    known = Point(known.plane, known.loss + min(4 * gain, 0.1 * last.derivatives.loss_size))
     flat = flat_decrement(objective) / 8
     if found := _separation(rough, last, flat, enough):
         rest, direction = found[0], found[0].separating[0]

@@ -15,6 +15,7 @@ from keyrows.reductions.likelihood import Derivatives
 _LOSS_ROUNDING = 1e-11  # of the loss's size, with room for the cancellation in η itself
 _TRUSTED_MOVEMENT = 4.0  # a step that failed is cut to this, or else halved
 _LONGEST_STEP = 1e100  # any longer, and η could overflow and be taken for an unusable row's
+_MOST_RETREATS = 2
 _MOST_BFGS_STEPS = 25
 _STALLED = 1000.0  # times the size at which the steps would end
 
@@ -57,6 +58,8 @@ def newton_steps(
         if not (admitted and np.isfinite(derivatives.products).all()):
             far = 2 * _TRUSTED_MOVEMENT < moved < np.inf
             step, whole = step * (_TRUSTED_MOVEMENT / moved if far else 0.5), False
+            if first and done >= _MOST_RETREATS:  # `start` need not lie downhill from `known`
+                step = np.zeros_like(step)
             continue
         basis = objective.basis(plane, derivatives, expected=first)
         score = derivatives.score @ basis.whitener
