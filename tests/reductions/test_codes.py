@@ -37,6 +37,11 @@ TERMS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def small_factors_are_coded_too(monkeypatch):
+    monkeypatch.setattr(assembly, "_FEWEST_LEVELS", 1)
+
+
 def table(n=1500, seed=0, gaps=True):
     """g has a level that most rows share, and one that is rare."""
     rng = np.random.default_rng(seed)

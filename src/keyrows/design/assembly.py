@@ -14,8 +14,9 @@ from keyrows.design.products import Numeric, Product
 from keyrows.reductions.coded_matrix import AnyMatrix, CodedMatrix, Coding
 from keyrows.reductions.matrix import Matrix
 
-# Each pair of coded factors costs about as much as four dummies do with four others.
-_FEWEST_LEVELS, _FEW_FACTORS = 4, 12
+_FEWEST_LEVELS = (
+    4  # each pair of coded factors costs about as much as four dummies with four others
+)
 _LEAST_SHARE = 1 / 8  # of the columns. With fewer dummies, the kernels for numbers are the quicker.
 _CODE_SIZE = 1 / 4  # of a number's
 
@@ -57,8 +58,7 @@ class Assembly:
 
 
 def _worth_coding(products: Sequence[Product]) -> list[bool]:
-    many = sum(own.width // own.levels for own in products if own.levels) > _FEW_FACTORS
-    coded = [own.levels >= (_FEWEST_LEVELS if many else 1) for own in products]
+    coded = [own.levels >= _FEWEST_LEVELS for own in products]
     dummies = sum(own.width for own, stays in zip(products, coded, strict=True) if stays)
     enough = dummies >= _LEAST_SHARE * sum(own.width for own in products)
     return [stays and enough for stays in coded]
