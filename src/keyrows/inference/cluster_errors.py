@@ -15,6 +15,7 @@ from keyrows.table.table import Table
 
 # The exact correction takes a q × q matrix for each cluster, and its eigenvalues.
 MOST_MATRICES, _MOST_CELLS, _MOST_WORK = 1000, 2e7, 3e9
+_SMALL_NORM, _SERIES_ERROR, _BATCH_CELLS = 0.2, 1e-13, 1 << 15
 _INFLUENTIAL = 0.05  # a lower leverage changes a cluster's score by under 3%
 _DOMINANT = 0.3  # a leverage that is too high to be left uncorrected
 
@@ -156,22 +157,46 @@ def _exact(
         mixed = parts.with_columns @ scores.whitener
         matrices = np.block([[matrices, mixed.transpose(0, 2, 1)], [mixed, parts.curvatures]])
         whitened = np.hstack([whitened, parts.scores])
-    leverages, vectors = np.linalg.eigh(matrices)
-    seen = leverages < FULL_LEVERAGE
-    lone = vectors.transpose(0, 2, 1)[~seen, :rank]
-    roots = np.where(seen, 1 - leverages, np.inf) ** -0.5
-    turned = np.einsum("gi,gij->gj", whitened, vectors)
-    corrected = np.einsum("gij,gj->gi", vectors[:, :rank], turned * roots)
+    corrections, lone = _corrections(matrices)
+    corrected = np.einsum("gij,gj->gi", corrections[:, :rank], whitened)
 
-    along = contrasts @ vectors[:, :rank] * np.sqrt(_mean_weights(totals))[:, None, None]
-    diagonal = np.einsum("gcj,gcj,gj->gc", along, along, leverages * seen)
-    along *= (leverages * roots)[:, None, :]
+    weights, along = _mean_weights(totals)[:, None], contrasts @ matrices[:, :rank]
+    diagonal = np.einsum("gcj,cj->gc", along[..., :rank], contrasts) * weights
     squares = (diagonal**2).sum(axis=0)
-    for at, own in enumerate((along @ vectors.transpose(0, 2, 1)).transpose(1, 0, 2)):
+    for at, own in enumerate((along @ corrections).transpose(1, 0, 2)):
+        own = own * np.sqrt(weights)
         products = own @ own.T if len(own) < own.shape[1] else own.T @ own
         lengths = np.einsum("gi,gi->g", own, own)
         squares[at] += max(np.vdot(products, products) - lengths @ lengths, 0.0)
-    return corrected.T @ corrected, lone, diagonal.sum(axis=0), squares
+    return corrected.T @ corrected, lone[:, :rank], diagonal.sum(axis=0), squares
+
+
+def _corrections(curvatures: Floats) -> tuple[Floats, Floats]:
+    """Each cluster's A, and the directions of leverage 1, which are taken out of its curvature."""
+    norms = np.sqrt(np.einsum("gij,gij->g", curvatures, curvatures))
+    small, corrections = norms < _SMALL_NORM, np.empty_like(curvatures)
+    clusters, height = np.flatnonzero(small), max(_BATCH_CELLS // max(curvatures[0].size, 1), 1)
+    for first in range(0, len(clusters), height):
+        own = clusters[first : first + height]
+        corrections[own] = _by_series(curvatures[own], norms[own].max())
+    leverages, vectors = np.linalg.eigh(curvatures[~small])
+    seen, directions = leverages < FULL_LEVERAGE, vectors.transpose(0, 2, 1)
+    roots = np.where(seen, 1 - leverages, np.inf) ** -0.5
+    corrections[~small] = vectors * roots[:, None] @ directions
+    curvatures[~small] = vectors * (leverages * seen)[:, None] @ directions
+    return corrections, directions[~seen]
+
+
+def _by_series(curvatures: Floats, norm: float) -> Floats:
+    """(I - H)^(-1/2) by the binomial series, which takes far less time than eigenvalues do."""
+    total = np.zeros_like(curvatures)
+    total[:] = np.eye(curvatures.shape[1])
+    term, power = total, 0
+    while norm ** (power := power + 1) > _SERIES_ERROR:
+        term = term @ curvatures
+        term *= 1 - 0.5 / power
+        total += term
+    return total
 
 
 def _mean_weights(totals: ClusterTotals) -> Floats:

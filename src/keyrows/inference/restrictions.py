@@ -135,6 +135,8 @@ def _from_numbers(hypothesis: Any, design: Design) -> tuple[Floats, Floats]:
 
 def _independent(matrix: Floats, values: Floats) -> tuple[Floats, Floats]:
     """Without the restrictions that follow from the others."""
+    if matrix.any(axis=1).all() and np.count_nonzero(matrix, axis=0).max() == 1:
+        return matrix, values  # no two share a coefficient
     rank = np.linalg.matrix_rank(matrix)
     if not rank:
         raise OptionError("The hypothesis names no coefficient.")

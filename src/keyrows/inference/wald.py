@@ -6,13 +6,17 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import chdtrc, fdtrc
 
 from keyrows.arrays import Floats
 from keyrows.inference.estimate import Estimate
 from keyrows.layout import INTERCEPT, SLOPES
+from keyrows.plane import shifted
 
-_SINGULAR = 1e-12  # the least eigenvalue of the restrictions' correlations that is not rounding
+_SINGULAR = (
+    1e-12  # about the least eigenvalue of the restrictions' correlations that is not rounding
+)
 
 
 @dataclass(frozen=True)
@@ -39,23 +43,32 @@ def wald_test(estimate: Estimate, restrictions: Floats, values: Floats) -> WaldT
     untestable = WaldTest(math.nan, math.nan, count, estimate.df_resid)
     if not count or restrictions[:, unknown].any():
         return untestable
-    centered = restrictions.copy()
-    centered[:, SLOPES] -= np.outer(restrictions[:, INTERCEPT], plane.center)
-    covariance = centered @ estimate.covariance @ centered.T
+    covariance = _covariance_of(restrictions, estimate)
     if not (np.diag(covariance) > 0).all():
         return untestable
     deviations = np.sqrt(np.diag(covariance))
-    spreads, directions = np.linalg.eigh(covariance / deviations / deviations[:, None])
-    if spreads[0] < _SINGULAR:
+    root, failed = lapack.dpotrf((covariance / deviations / deviations[:, None]).T)
+    if failed or lapack.dpocon(root, 1.0)[0] < _SINGULAR:
         return untestable
-    gaps = (centered @ plane.coefficients - values) / deviations @ directions
-    statistic = float(gaps @ (gaps / spreads)) / count
+    params = shifted(plane.coefficients, -plane.center)
+    gaps = (restrictions @ params - values) / deviations
+    statistic = float(gaps @ lapack.dpotrs(root, gaps)[0]) / count
     df = float(estimate.df[estimate.kept][0])
     if not estimate.has_common_df:
         df = 1 / float(estimate.inverse_df(restrictions).mean())
     clusters = estimate.df_resid + 1 if estimate.cov_type == "CR2" else None
     pvalue, df = f_pvalue(statistic, count, df, clusters)
     return WaldTest(statistic, pvalue, count, df)
+
+
+def _covariance_of(restrictions: Floats, estimate: Estimate) -> Floats:
+    centered = restrictions.copy()
+    centered[:, SLOPES] -= np.outer(restrictions[:, INTERCEPT], estimate.plane.center)
+    rows, columns = np.nonzero(centered)
+    if not np.array_equal(rows, np.arange(len(centered))):
+        return centered @ estimate.covariance @ centered.T
+    own = centered[rows, columns]  # each is of one coefficient, as in the test of a whole term
+    return estimate.covariance[np.ix_(columns, columns)] * own * own[:, None]
 
 
 def f_pvalue(
