@@ -41,7 +41,7 @@ def choose_window(fit: SampleFit) -> Window:
         return Window(float(bandwidth(usual)), rounding)
     shares = np.geomspace(usual / _FEWEST_IN_WINDOW, _WIDEST / _LEAST_IN_WINDOW, 24)
     bandwidths = bandwidth(np.maximum(_needed(quantile, shares), usual))
-    widening = Widening(fit.setting.center, contrasts[:, weak], shares, bandwidths)
+    widening = Widening(fit.setting.center, contrasts.compress(weak, axis=1), shares, bandwidths)
     return Window(float(bandwidths[0]), rounding, widening)
 
 

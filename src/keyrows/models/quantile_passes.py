@@ -9,7 +9,7 @@ import numpy as np
 
 from keyrows.arrays import Floats
 from keyrows.errors import DataError
-from keyrows.layout import INTERCEPT, SLOPES
+from keyrows.layout import INTERCEPT, ONE_AND_X, SLOPES
 from keyrows.linalg import Basis, decompose
 from keyrows.models.density import choose_window
 from keyrows.models.quantile_band import Distance, next_band
@@ -22,6 +22,7 @@ from keyrows.reductions.bracket import Bracket
 from keyrows.reductions.sides import Sides
 from keyrows.reductions.window import Earlier, SumWindow, Window
 from keyrows.table.table import Table
+from keyrows.triangular import mirrored
 
 _GAP = 1e-12  # of the loss: what may remain between it and the lower bound, besides rounding
 _OVERSHOT = 1.1  # times the last loss. A smaller rise is a few levels astray, which a round mends
@@ -69,7 +70,7 @@ class Search:
         table, quantile, size = self.table, self.setting.quantile, self.pilot.size
         rows, noise, moments = table.moments.count, self.pilot.noise_after(fit), table.moments
         level = self.setting.level
-        distance = Distance.of(moments.variance + (moments.mean - self.setting.center) ** 2)
+        distance = Distance.of(moments.mean_squares(self.setting.center))
         quick = self.pilot.full_rank and distance.suits(fit)
         displacement = rows * (quantile * (1 - quantile) * len(fit.z) / len(fit.rows)) ** 0.5
         plane, best, least = fit.plane, fit.plane, np.inf
@@ -114,12 +115,12 @@ class Search:
         if not self._closes(fit, fit.gap + found.crossed):
             return None
         known = self.pilot.basis
-        kept = np.append(known.kept, False)  # so that the same columns are aliased
 
         def products(turn: Floats | None) -> Floats:
-            if turn is None:
-                return found.products * np.outer(kept, kept)
-            return self._scan(sides, SumWindow(origin.x, turn, window, None))[1][0].products
+            if turn is None:  # with the same columns aliased, and with no response
+                return np.pad(mirrored(found.products) * np.outer(known.kept, known.kept), (0, 1))
+            again = SumWindow(origin.x, turn[ONE_AND_X], window, None)
+            return self._scan(sides, again)[1][0].products
 
         basis = decompose(products, origin.x, self.table.intercept)
         if (basis.kept == known.kept).all():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,11 @@ from keyrows.arrays import Floats, Ints, Mask
 from keyrows.hashing import uniform, uniforms
 from keyrows.jit import kernel
 from keyrows.reductions.base import Reduction
+from keyrows.reductions.block import Block, as_slice
 from keyrows.reductions.rows import Rows
 from keyrows.reductions.sides import Placed
 from keyrows.reductions.sweep import Center
+from keyrows.reductions.tiles import Metric, Tile
 
 
 class Drawn(NamedTuple):
@@ -44,8 +47,19 @@ class Leverages:
     axes: Floats
     scales: Floats  # a row for each metric
 
-    def __call__(self, z: Floats) -> Floats:
-        return self.scales @ np.square(z @ self.axes).T
+    def __call__(self, block: Block) -> Floats:
+        both = np.zeros((2, block.size))
+        for tile in block.compact_tiles(Center(self.center, 0.0), weighted=False):
+            if isinstance(tile, Tile):
+                own = self.scales @ np.square(tile.times(self.axes)).T
+            else:
+                own = np.array([tile.squared_lengths(metric) for metric in self._metrics])
+            both[:, as_slice(tile.positions)] = own
+        return both
+
+    @cached_property
+    def _metrics(self) -> list[Metric]:
+        return [Metric(self.axes * np.sqrt(own)) for own in self.scales]
 
 
 @dataclass
@@ -76,10 +90,7 @@ class DrawBand(Reduction[Band]):
     def add(self, state: Band, placed: Placed) -> Band:
         block, near, far, base = placed.block, placed.extra, placed.extra, self.base
         if self.leverages:
-            both, base = np.zeros((2, block.size)), 0.0
-            for tile in block.tiles(Center(self.leverages.center, 0.0), weighted=False):
-                both[:, tile.positions] = self.leverages(tile.z)
-            near, far = both
+            (near, far), base = self.leverages(block), 0.0
         positions, chances = np.empty(block.size, np.int64), np.empty(block.size)
         rule = (self.width, self.steep, *self.floors, base, 0.5**state.halvings)
         rows = (placed.weights, placed.residuals, near, far)

@@ -138,8 +138,12 @@ def tiles_of(x: CodedMatrix, center: Floats, usable: Ints) -> Iterator[CodedTile
         yield CodedTile(positions, columns, places, *cells)
 
 
-def add_turned_products(tile: AnyTile, transform: Floats, products: Floats) -> None:
-    """Add the cross products of the rows times `transform`."""
+def add_tile_products(tile: AnyTile, transform: Floats | None, products: Floats) -> None:
+    """Add the cross products of the rows, each times `transform` if that is given."""
+    if transform is None:
+        tile.add_cross_products(products)
+        return
+    transform = np.ascontiguousarray(transform)
     for _, part in tile.parts(transform.shape[1]):
         turned = part.times(transform)
         products += turned.T @ turned

@@ -10,7 +10,7 @@ from keyrows.jit import kernel
 from keyrows.plane import Plane
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
-from keyrows.reductions.coded_tiles import add_turned_products
+from keyrows.reductions.coded_tiles import add_tile_products
 from keyrows.reductions.matrix import Matrix
 from keyrows.reductions.rules import Rule
 from keyrows.reductions.strip_kernels import add_cross_products, fill_tile, load, workspace
@@ -51,10 +51,7 @@ class Gram(Summed):
         if self.transform is None and isinstance(x, Matrix) and _suits_strips(x, block):
             return state + self._by_strips(x, block)
         for tile in block.compact_tiles(self.center):
-            if self.transform is None:
-                tile.add_cross_products(state)
-            else:
-                add_turned_products(tile, self.transform, state)
+            add_tile_products(tile, self.transform, state)
         return state
 
     def finish(self, state: Floats) -> Floats:

@@ -12,7 +12,7 @@ from keyrows.reductions import glm_kernels, strips
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
 from keyrows.reductions.coded_matrix import CodedMatrix
-from keyrows.reductions.coded_tiles import add_turned_products
+from keyrows.reductions.coded_tiles import add_tile_products
 from keyrows.reductions.gram import Summed
 from keyrows.reductions.matrix import address
 from keyrows.reductions.products import add_scores, column_totals
@@ -136,12 +136,8 @@ class Differentiate(Reduction[Derivatives]):
         state.sums[4:] += column_totals(x, self.plane.center, residual)
         if self.curved:
             center = Center(self.plane.center, 0.0)
-            turn = None if self.transform is None else np.ascontiguousarray(self.transform)
             for tile in block.coded_tiles(center, np.flatnonzero(curvature), curvature):
-                if turn is None:
-                    tile.add_cross_products(state.products)
-                else:
-                    add_turned_products(tile, turn, state.products)
+                add_tile_products(tile, self.transform, state.products)
         return state
 
     def finish(self, state: Derivatives) -> Derivatives:

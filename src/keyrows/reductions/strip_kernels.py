@@ -10,6 +10,7 @@ from keyrows.arrays import Array, Floats
 from keyrows.jit import fast_kernel, kernel, pointer
 
 NARROW = 16  # rows no longer than this do not fill vectors, and are turned into columns
+_LINE = 64  # bytes
 _PADDING = 16  # keeps a strip's columns from sharing the same few lines of the cache
 
 
@@ -18,10 +19,18 @@ def workspace(x: tuple, height: int, out: tuple) -> tuple[tuple, Array, Floats]:
     """The matrix to work on, room to turn rows into its columns, and room for weighted ones."""
     (tile, upper), like, width = out, x[2], len(x[0])
     turning = x[3] and not tile.size and (width <= NARROW or upper.size > 0)
-    columns = np.empty((width if turning else 0, height + _PADDING), like.dtype)
+    columns = _aligned(width if turning else 0, height + _PADDING, like)
     addresses = np.int64(columns.ctypes.data) + columns.strides[0] * np.arange(len(columns))
     own = (addresses, like.itemsize, like, False) if turning else x
-    return own, columns, np.zeros((len(upper), height + _PADDING), tile.dtype)
+    return own, columns, _aligned(len(upper), height + _PADDING, tile)
+
+
+@kernel
+def _aligned(count: int, length: int, like: Array) -> Array:
+    """Zeros that begin at a line of the cache, so that no vector is loaded from two lines."""
+    space = np.zeros(count * length + _LINE, like.dtype)
+    first = -np.int64(space.ctypes.data) % _LINE // like.itemsize
+    return space[first : first + count * length].reshape((count, length))
 
 
 @kernel

@@ -9,15 +9,13 @@ import numpy as np
 
 from keyrows.arrays import Floats, Ints, Mask, contains
 from keyrows.jit import kernel
-from keyrows.layout import ONE, ONE_AND_X, X
-from keyrows.linalg import ROUNDING, cross_products
+from keyrows.linalg import ROUNDING
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
+from keyrows.reductions.coded_tiles import AnyTile, add_tile_products
 from keyrows.reductions.sides import Placed, jitter
 from keyrows.reductions.strips import vector
 from keyrows.reductions.sweep import Center
-
-_TILE_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +27,11 @@ class Widening:
     shares: Floats  # ascending
     bandwidths: Floats  # for those shares
 
-    def __call__(self, z: Floats) -> Floats:
-        shares = np.square(self.contrasts.T @ z.T).max(axis=0)
+    def __call__(self, tile: AnyTile) -> Floats:
+        shares = np.empty(len(tile.positions))
+        for rows, part in tile.parts(self.contrasts.shape[1]):
+            along = part.times(self.contrasts)
+            shares[rows] = np.square(along, out=along).max(axis=1)
         return np.interp(shares, self.shares, self.bandwidths)
 
 
@@ -46,11 +47,11 @@ class Window:
     rounding: float  # a row with no larger a residual lies on the plane
     widening: Widening | None = None
 
-    def __call__(self, residuals: Floats, z: Floats | None = None) -> Floats:
-        """Without the rows z = (1, x - center), all have the least bandwidth."""
-        if z is None or not self.widening:
+    def __call__(self, residuals: Floats, tile: AnyTile | None = None) -> Floats:
+        """Without the rows themselves, all have the least bandwidth."""
+        if tile is None or not self.widening:
             return _triangle(residuals, self.bandwidth)
-        bandwidths = self.widening(z)
+        bandwidths = self.widening(tile)
         return _triangle(residuals / bandwidths, 1.0) / bandwidths
 
     def over(self, block: Block, residuals: Floats) -> Floats:
@@ -58,8 +59,9 @@ class Window:
         heights = self(residuals)
         if self.widening:
             near = np.flatnonzero(np.abs(residuals) <= self.widest)
-            for tile in block.tiles_at(near, Center(self.widening.center, 0.0), weighted=False):
-                heights[tile.positions] = self(residuals[tile.positions], tile.z)
+            center = Center(self.widening.center, 0.0)
+            for tile in block.compact_tiles(center, near, weighted=False):
+                heights[tile.positions] = self(residuals[tile.positions], tile)
         return heights
 
     @property
@@ -79,7 +81,7 @@ class Earlier(NamedTuple):
 
 
 class WindowSums(NamedTuple):
-    products: Floats  # with each row weighted by the window
+    products: Floats  # their lower triangle, with each row weighted by the window
     crossed: float  # Σ w |r| over the rows that were not drawn and have changed side
     tied: float  # Σ w over the rows on the plane
     tied_below: float  # the part of that which rounding put below it
@@ -88,12 +90,12 @@ class WindowSums(NamedTuple):
 @dataclass(frozen=True)
 class SumWindow(Reduction[WindowSums]):
     center: Floats
-    transform: Floats | None  # of the rows (1, x - center, 0), as `decompose` may ask
+    transform: Floats | None  # of the rows (1, x - center), as `decompose` may ask
     window: Window
     earlier: Earlier | None
 
     def start(self) -> WindowSums:
-        size = len(self.center) + 2 if self.transform is None else self.transform.shape[1]
+        size = len(self.center) + 1 if self.transform is None else self.transform.shape[1]
         return WindowSums(np.zeros((size, size)), 0.0, 0.0, 0.0)
 
     def add(self, state: WindowSums, placed: Placed) -> WindowSums:
@@ -106,16 +108,17 @@ class SumWindow(Reduction[WindowSums]):
             turned = np.flatnonzero((r + lift + moves[near] + jitter(index, size) < 0) != (r < 0))
             turned = turned[~contains(drawn, index[turned])]
             crossed = float(w[turned] @ np.abs(r[turned]))
-        products, window = self.start().products, self.window
-        for first in range(0, len(near), _TILE_ROWS):
-            own = slice(first, first + _TILE_ROWS)
-            cells = np.zeros((len(near[own]), block.x.width + 2))
-            cells[:, ONE] = 1.0
-            block.x.copy(near[own], self.center, cells, X.start)
-            roots = np.sqrt(w[own] * window(r[own], cells[:, ONE_AND_X]))
-            products += cross_products(cells[roots > 0] * roots[roots > 0, None], self.transform)
+        for tile in block.compact_tiles(Center(self.center, 0.0), near, weighted=False):
+            heights = weights[tile.positions] * self.window(residuals[tile.positions], tile)
+            tile.scale(np.sqrt(heights))
+            add_tile_products(tile.take(np.flatnonzero(heights)), self.transform, state.products)
         tied = w * self.window.on_plane(r, block.response[near])
-        return self.merge(state, WindowSums(products, crossed, tied.sum(), float(tied @ (r < 0))))
+        return WindowSums(
+            state.products,
+            state.crossed + crossed,
+            state.tied + tied.sum(),
+            state.tied_below + float(tied @ (r < 0)),
+        )
 
     def merge(self, earlier: WindowSums, later: WindowSums) -> WindowSums:
         return WindowSums(
