@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import keyrows as kr
-from keyrows.inference import cluster_errors
+from keyrows.inference import cluster_correction
 
 
 def panel(n=400, firms=25, years=12, seed=0):
@@ -51,7 +51,7 @@ def test_dummies_for_the_clusters_have_no_error_and_the_slope_keeps_its_own():
 def test_too_many_clusters_for_a_matrix_each(monkeypatch, small_blocks, most, block):
     small_blocks(block)
     frame = panel(1200, 300).assign(few=lambda f: (f.firm % 25 == 7) * 1.0)
-    monkeypatch.setattr(cluster_errors, "MOST_MATRICES", most)
+    monkeypatch.setattr(cluster_correction, "MOST_MATRICES", most)
     with pytest.warns(kr.KeyrowsWarning) if most == 1 else np.errstate():
         fit = kr.fit(frame, "y ~ x + d + few", clusters="firm", threads=2)
     covariance, df = slow(frame, "y ~ x + d + few")

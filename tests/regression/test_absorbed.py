@@ -17,7 +17,7 @@ import keyrows as kr
 from keyrows import limits
 from keyrows.design.identities import identities
 from keyrows.engines.blas import serial_blas
-from keyrows.inference import cluster_errors
+from keyrows.inference import cluster_correction
 from keyrows.reductions.label_numbers import LabelNumbers
 
 
@@ -208,7 +208,7 @@ def test_a_few_large_clusters_among_many_get_the_leverage_of_the_effects(monkeyp
     frame = treated_panel([900, 700, *[1] * 1100], [0, *range(2, 200)])
     frame["y"] += np.cos(frame.state + frame.year)
     fit = kr.fit(frame, "y ~ x | firm + year", clusters="state")
-    monkeypatch.setattr(cluster_errors, "MOST_MATRICES", 2000)
+    monkeypatch.setattr(cluster_correction, "MOST_MATRICES", 2000)
     assert_allclose(fit.bse, kr.fit(frame, "y ~ x | firm + year", clusters="state").bse, rtol=0.01)
 
 
