@@ -12,9 +12,11 @@ import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
 from accuracy import DATA
-from measure import against, header, ms, peak_memory, race, row, timed
+from measure import against, header, ms, peak_memory, race, row, shape, timed
 
 import keyrows as kr
+from keyrows.engines.threads import Threads
+from keyrows.sources.opening import open_source
 
 JOBS = ("iboss", "uniform", "ssda", "spread", "exact")
 DIAMONDS = Path(__file__).parents[1] / "examples" / "diamonds.parquet"
@@ -129,6 +131,67 @@ def start_up():
     row("compare on diamonds, every method", against(timed(command("compare", *fit[1:])), 20))
 
 
+def short_run():
+    """BASELINE may name the `src` folder of another version, which is then timed in turns."""
+    formula = "log(price) ~ log(carat) + depth + table + cut + color + clarity"
+    jobs = {
+        "the command": ["-m", "keyrows", "fit", str(DIAMONDS), "-f", formula, "-k", "1000"],
+        "a script": ["-c", f"import keyrows; keyrows.fit({str(DIAMONDS)!r}, {formula!r}, 1000)"],
+    }
+    versions = {"now": os.environ}
+    if "BASELINE" in os.environ:
+        versions["baseline"] = os.environ | {"PYTHONPATH": os.environ["BASELINE"]}
+    header("A whole fit on diamonds, in a new process", "run as", "time", "÷ baseline")
+    for name, words in jobs.items():
+        run = partial(subprocess.run, [sys.executable, *words], check=True, capture_output=True)
+        times = race({own: partial(run, env=env) for own, env in versions.items()}, rounds=(4, 4))
+        share = times["now"] / times["baseline"] if "baseline" in times else None
+        row(name, ms(times["now"]), share and against(share, 2 / 3))
+
+
+def awkward_text():
+    def parsed(path):
+        source = open_source(path)
+        return source.read(source.names, Threads())
+
+    folder, wide = Path(_FOLDER.name), table_file(10_000, 2000, ".csv")
+    tall = pl.read_csv(table_file(500_000, 20, ".csv"))
+    pl.read_csv(wide).write_csv(folder / "short.csv", float_precision=4)
+    tall.write_csv(plain := folder / "plain.csv", float_precision=6)
+    (folder / "padded.csv").write_bytes(plain.read_bytes().replace(b",", b" ,"))
+    for at in range(500):
+        tall[200 * at : 200 * (at + 1)].write_csv(folder / f"part{at}.csv", float_precision=6)
+    header("Parsing text, beside Polars' read_csv", "text", "Polars", "keyrows", "ratio")
+    for name, path, for_polars, most in [
+        ("10,000 × 2,000", wide, wide, 2),
+        ("the same with 4 decimals", *[folder / "short.csv"] * 2, 2),
+        ("500,000 × 20", plain, plain, 2),
+        ("the same with spaces after numbers", folder / "padded.csv", plain, None),
+        ("500 files of 200 × 20", *[folder / "part*.csv"] * 2, None),
+    ]:
+        jobs = {"Polars": partial(pl.read_csv, for_polars), "keyrows": partial(parsed, path)}
+        times = race(jobs, rounds=(2, 4))
+        row(name, *map(ms, times.values()), against(times["keyrows"] / times["Polars"], most))
+
+
+def slowest_screening():
+    """The settings of the section `screening` at which screen gains least."""
+    from sklearn.linear_model import LassoCV
+
+    header("screen beside LassoCV(cv=10)", "table", "predictors", "screen", "LassoCV", "speed-up")
+    for false, covariance, values in [
+        (100, "autoregressive", "t2"),
+        (100, "independent", "normal"),
+        (1000, "independent", "normal"),
+    ]:
+        options = {"covariance": covariance, "correlation": 0.8, "false_variables": false}
+        X, y = kr.simulate(100_000, 50 + false, values, **options)
+        own = race({"screen": partial(kr.screen, X, y)})["screen"]
+        rival = timed(partial(LassoCV(cv=10).fit, X, y))
+        speed_up = against(rival / own, least=30)
+        row(shape(*X.shape), f"{covariance}, {values}", ms(own), ms(rival), speed_up)
+
+
 def cluster():
     from distributed import Client, LocalCluster
 
@@ -173,4 +236,4 @@ def cluster():
             )
 
 
-SECTIONS = [files, file_memory, factors, start_up, cluster]
+SECTIONS = [files, file_memory, factors, start_up, short_run, awkward_text, slowest_screening, cluster]

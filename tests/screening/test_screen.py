@@ -86,7 +86,7 @@ def test_the_whole_pipeline(frame):
     fit = kr.fit(frame, "y ~ .", 500, screen=True)
     assert_allclose(fit.params, kr.fit(frame, "y ~ x0 + x1 + real", 500).params)
     assert fit.screening.selected == ["x0", "x1", "real"]
-    assert "p-values follow" in fit.summary()
+    assert "p-values do not allow for that selection" in fit.summary()
     X, y, _ = simulated(5000, 6, seed=5, false_variables=6)
     assert list(kr.fit(X, y, 100, screen=True).params.index) == ["Intercept"]
     X, y, _ = simulated(5000, 6, seed=5, false_variables=4, covariance="autoregressive")

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from studied import FORMULA, filled, population
 
 import keyrows as kr
-from keyrows.sources import queries, spill
+from keyrows.sources import datasets, queries, spill
 
 TABLE = sample(900).assign(**{'odd."name"': np.arange(900)})
 TERMS = 'y ~ scale(a) + g + `odd."name"`'
@@ -194,3 +194,21 @@ def test_the_types_of_sql_can_be_fitted_and_written(db, tmp_path):
     for ending, read in [("csv", pd.read_csv), ("parquet", pd.read_parquet)]:
         fit.selection.write(path := tmp_path / f"sheet.{ending}")
         assert set(read(path).wait) == {"P0M1DT1.5S"}
+
+
+def test_a_partitioned_dataset_is_read_by_row_groups(tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets, "_PARTITION_ROWS", 100)
+    monkeypatch.setattr(queries, "Spill", None)  # nothing is copied
+    folders = ds.partitioning(pa.schema({"g": pa.string()}), flavor="hive")
+    table = pa.Table.from_pandas(TABLE.astype({"g": "str"}), preserve_index=False)
+    options = {"format": "parquet", "partitioning": folders}
+    ds.write_dataset(table, tmp_path, max_rows_per_group=60, **options)
+    dataset = ds.dataset(tmp_path, **options)
+    frame = dataset.to_table().to_pandas()
+    assert_same_fit(kr.fit(dataset, TERMS), kr.fit(frame, TERMS))
+    picked = kr.select(dataset, 40, formula=TERMS)
+    pd.testing.assert_frame_equal(picked.table(), kr.select(frame, 40, formula=TERMS).table())
+
+    fragments = [own.subset(row_group_ids=[2, 0]) for own in dataset.get_fragments()]
+    some = ds.FileSystemDataset(fragments, dataset.schema, dataset.format, dataset.filesystem)
+    assert_allclose((fit := kr.fit(frame, TERMS)).predict(some), fit.predict(some.to_table()))

@@ -127,7 +127,7 @@ class ColumnarSource(Source):
             names = set(each.schema.names)
             present = [name for name in columns if name in names]
             converted = [f for f in map(each.schema.field, present) if not is_standard(f)]
-            for groups, size in _runs(each.group_sizes, enough):
+            for groups, size in runs_of_groups(each.group_sizes, enough):
                 partitions.append(
                     GroupsPartition(
                         start,
@@ -197,7 +197,13 @@ def index_columns(schema: pa.Schema) -> list[str]:
     return [n for n in schema.names if n in listed or re.fullmatch(r"__index_level_\d+__", n)]
 
 
-def _runs(sizes: Sequence[int], enough: int) -> Iterator[tuple[range, int]]:
+def without_index(schema: pa.Schema, wanted: Collection[str]) -> list[str]:
+    """The columns, without any that hold a stored index and are not asked for."""
+    index = set(index_columns(schema)) - set(wanted)
+    return [name for name in schema.names if name not in index]
+
+
+def runs_of_groups(sizes: Sequence[int], enough: int) -> Iterator[tuple[range, int]]:
     """Join neighbouring groups until they have enough rows."""
     first = rows = 0
     for stop, size in enumerate(sizes, start=1):

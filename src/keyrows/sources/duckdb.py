@@ -16,8 +16,7 @@ import pyarrow as pa
 
 from keyrows.sources.base import unordered
 from keyrows.sources.locations import FORMATS, extension, local_files
-from keyrows.sources.queries import QuerySource
-from keyrows.sources.streams import evened, failures
+from keyrows.sources.queries import QuerySource, evened, failures
 
 # Earlier versions give no plan that a program can read, and most no choice of the batch size.
 _RECENT = int(duckdb.__version__.partition(".")[0]) >= 2

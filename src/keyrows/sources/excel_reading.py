@@ -45,9 +45,12 @@ def as_text(file: File, text: TextFormat, wanted: Collection[str]) -> tuple[File
             if text.sheet is None
             else _named_tab(file, book, text.sheet)
         )
+        name = f"{file.name}, tab {tab!r}" if len(book.sheet_names) > 1 else file.name
         # fastexcel rounds a number that it reads as text, and parses text that it reads as a
         # number. It reads no text as a flag, which tells the two apart.
         words = _words(_load(book, tab, "string"))
+        if not words:
+            raise FileError(f"{name} is empty.")
         numbers, flags = (_load(book, tab, kind).to_arrow() for kind in ("float", "boolean"))
     except fastexcel.FastExcelError as error:
         raise FileError(
@@ -65,7 +68,6 @@ def as_text(file: File, text: TextFormat, wanted: Collection[str]) -> tuple[File
         for mask, number, own in zip(are_numbers, numbers.columns, words, strict=True)
     ]
     contents = csv_lines(cells, "\t").to_pybytes()
-    name = f"{file.name}, tab {tab!r}" if len(book.sheet_names) > 1 else file.name
     held = replace(TabAsText(**vars(file)), name=name, size=len(contents), contents=contents)
     return held, replace(text, separator="\t", decimal=decimal, encoding="utf-8", quoting=True)
 
@@ -86,13 +88,13 @@ def _load(book: Any, tab: str, kind: str, rows: int | None = None) -> Any:
 def _named_tab(file: File, book: Any, tab: str) -> str:
     if tab not in book.sheet_names:
         raise FileError(f"{file.name} has no tab {tab!r}. {suggestion(tab, book.sheet_names)}")
-    if not _load(book, tab, "string", _HEADER_ROWS).width:
-        raise FileError(f"The tab {tab!r} of {file.name} is empty.")
     return tab
 
 
 def _only_tab(file: File, book: Any, wanted: Collection[str]) -> str:
     """The visible tab that has a row with the most wanted names. A tie is never guessed at."""
+    if len(book.sheet_names) == 1:  # even its top takes a reading of the whole tab
+        return book.sheet_names[0]
     hits = {}
     for tab in book.sheet_names:
         top = _load(book, tab, "string", _HEADER_ROWS)

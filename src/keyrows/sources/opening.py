@@ -72,13 +72,15 @@ def open_source(data: Any, text: TextFormat | None = None, wanted: Collection[st
         from keyrows.sources.duckdb import DuckDBSource
 
         return DuckDBSource(data)
-    if is_stream(data) or _is_from_datasets(data, "Dataset"):
-        from keyrows.sources import streams
+    if _is_from_datasets(data, "Dataset") or _is_from_datasets(data, "Scanner"):
+        from keyrows.sources.datasets import DatasetSource, ScannerSource
 
-        if _is_from_datasets(data, "Dataset"):
-            return streams.DatasetSource(data, wanted)
         scans = _is_from_datasets(data, "Scanner")
-        return (streams.ScannerSource if scans else streams.StreamSource)(data, wanted)
+        return (ScannerSource if scans else DatasetSource)(data, wanted)
+    if is_stream(data):
+        from keyrows.sources.streams import StreamSource
+
+        return StreamSource(data, wanted)
     source = ArraySource(data)
     source.files = mapped_files([data])
     return source

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
 from keyrows.arrays import Ints
-from keyrows.errors import OptionError
+from keyrows.errors import DataError, OptionError
 from keyrows.progress import task
 from keyrows.sources.arrow_types import standard_field, standard_table
 from keyrows.sources.base import (
@@ -29,6 +29,7 @@ from keyrows.sources.columnar import BATCH_BYTES
 from keyrows.sources.frames import distinct_names
 from keyrows.sources.identity import same_rows, spaced_rows
 from keyrows.sources.locations import changed
+from keyrows.sources.pipeline import pipelined
 from keyrows.sources.spill import Spill
 
 _COMPARED_ROWS = 4096
@@ -93,11 +94,17 @@ class QuerySource(Source):
 
     def _run(self, columns: Sequence[str]) -> Reading:
         spill = Spill()
-        for chunk in self._stream(columns or self.names[:1]):
+
+        def keep(chunk: Any) -> None:
             for batch in self._to_arrow(chunk).combine_chunks().to_batches():
                 spill.append(Batch.from_arrow(batch).only(columns))
-        fields = (standard_field(self._schema.field(name)) for name in columns)
-        return Reading({field.name: reported_type(field) for field in fields}, spill.partitions)
+
+        with closing(self._stream(columns or self.names[:1])) as chunks:
+            list(pipelined(keep, chunks, threads=1))
+        return Reading(self._types(columns), spill.partitions)
+
+    def _types(self, columns: Sequence[str]) -> dict[str, pa.DataType]:
+        return {name: reported_type(standard_field(self._schema.field(name))) for name in columns}
 
     def _run_again(self, rows: Ints) -> tuple[pa.Table, int]:
         """Every column of these rows, and the number of rows in all."""
@@ -108,12 +115,33 @@ class QuerySource(Source):
             start += len(chunk)
         return pa.concat_tables(tables or [self._schema.empty_table()]).combine_chunks(), start
 
-    def _stream(self, columns: Sequence[str]) -> Iterator[Any]:
+    def _stream(self, columns: Sequence[str]) -> Generator[Any]:
         chunks = self._chunks(columns, BATCH_BYTES // (8 * len(columns)) + 1)
         with closing(chunks), task(f"Reading the {self.subject}") as advance:
             for chunk in filter(len, chunks):
                 yield chunk
                 advance(len(chunk))
+
+
+def evened(batches: Iterable[pa.RecordBatch], height: int) -> Iterator[pa.Table]:
+    """The rows in tables of about this height, however small or large their batches are."""
+    waiting, count = [], 0
+    for batch in batches:
+        for first in range(0, len(batch), height):
+            waiting.append(batch.slice(first, height))
+            if 2 * (count := count + len(waiting[-1])) > height:
+                yield pa.Table.from_batches(waiting)
+                waiting, count = [], 0
+    if waiting:
+        yield pa.Table.from_batches(waiting)
+
+
+@contextmanager
+def failures(subject: str, *kinds: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, *kinds) as error:
+        raise DataError(f"The {subject} could not be read: {error}") from error
 
 
 def _agrees(reading: Reading, rows: Ints, picked: pa.Table, size: int) -> bool:

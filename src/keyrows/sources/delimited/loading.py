@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from keyrows.progress import task
-from keyrows.sources.base import Batch, Item, Partition, Result, Workers
+from keyrows.sources.base import Batch, Partition, Workers
 from keyrows.sources.delimited.cells import Findings
 from keyrows.sources.delimited.layout import Position
 from keyrows.sources.delimited.parser import Parser
 from keyrows.sources.delimited.records import Chunk
 from keyrows.sources.delimited.totals import data_chunks
+from keyrows.sources.pipeline import pipelined
 from keyrows.sources.spill import Spill
 
 _CHUNKS_IN_FLIGHT = 3  # Polars has threads of its own; more would only cost memory
@@ -109,23 +109,9 @@ def _survey(parser: Parser) -> tuple[dict[Position, int], Survey]:
 
 def _parse_all(parsers: Sequence[Parser], threads: int) -> Iterator[_TypedChunk]:
     work = ((parser, chunk) for parser in parsers for chunk in data_chunks(parser.layout))
-    return _in_order(_parse, work, min(threads, _CHUNKS_IN_FLIGHT))
+    return pipelined(_parse, work, min(threads, _CHUNKS_IN_FLIGHT))
 
 
 def _parse(work: tuple[Parser, Chunk]) -> _TypedChunk:
     parser, chunk = work
     return _TypedChunk(chunk, *parser.parse(chunk)) if chunk.size else _TypedChunk(chunk, {}, {})
-
-
-def _in_order(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int
-) -> Iterator[Result]:
-    """Like `map`, but working on a few items while the next is fetched."""
-    pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
