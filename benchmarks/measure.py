@@ -10,6 +10,7 @@ import numpy as np
 
 from keyrows.engines.threads import Threads
 
+SLOW = 1.5  # seconds: a job that takes longer is run only twice
 THREADS = Threads().count
 _POOL = ThreadPoolExecutor(THREADS)
 
@@ -29,13 +30,13 @@ def read(array):
 
 def race(jobs, seconds=1.5, rounds=(3, 15), pause=()):
     """The best warm time of each job, by name. Jobs in `pause` leave BLAS threads spinning."""
-    best = dict.fromkeys(jobs, np.inf)
-    for job in jobs.values():
-        job()
+    best = {name: timed(job) for name, job in jobs.items()}
     time.sleep(0.1 * bool(pause))
     start, done = time.perf_counter(), 0
     while done < rounds[0] or (done < rounds[1] and time.perf_counter() - start < seconds):
         for name, job in jobs.items():
+            if done and best[name] > SLOW:
+                continue
             best[name] = min(best[name], timed(job))
             time.sleep(0.1 * (name in pause))
         done += 1
