@@ -23,7 +23,7 @@ from keyrows.errors import FormulaError, OptionError, listing, suggestion
 from keyrows.models.least_squares import without_offset
 from keyrows.screening import confirmation
 from keyrows.screening.votes import default_subsample_size, upper_group
-from keyrows.screening.voting import hold_vote
+from keyrows.screening.voting import Ballot, hold_vote
 from keyrows.sources.inputs import Inputs
 from keyrows.sources.text_format import TextFormat
 
@@ -37,18 +37,22 @@ _TRIAL_SUBSAMPLES = 10
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Screening:
-    """Chosen terms. A factor is one term."""
+    """The terms that `screen` chose. A factor counts as one term, whatever its levels."""
 
     votes: pd.Series
     """For each term, how many of the g lassos chose it."""
     cut: float
     """The votes chose the terms above this count."""
     by_votes: Mask
+    """For each term, whether the votes chose it."""
     kept: Mask
+    """For each term, whether it is selected in the end."""
     formula: str
     """The formula with only the selected terms."""
     g: int
+    """How many lassos voted."""
     confirmed: bool
+    """Whether the votes were checked by tests on all rows."""
     unconverged: int
     """How many lassos did not converge."""
     notes: list[str]
@@ -57,6 +61,7 @@ class Screening:
 
     @property
     def selected(self) -> list[str]:
+        """The names of the terms that are kept."""
         return self._names(self.kept)
 
     @property
@@ -128,13 +133,19 @@ def screen(
 ) -> Screening:
     """Choose variables by the votes of lassos on small subsamples (Zheng 2017, Algorithm 2).
 
+    A lasso is fitted to each of g random subsamples, and each votes for the terms that it keeps.
+    The counts are split into a high and a low group, and the high group is chosen.
+
     Args:
-        g: How many subsamples. "auto" takes the number of terms that a trial of ten selects.
-        subsample_size: Rows in each. The default is 1.1 times the columns, and at least 1,000.
-        penalty: How each lasso chooses its penalty: "bic" or "cv".
-        keep: Terms that must stay.
-        confirm: Then test on all rows, to add weak effects and drop idle terms. False is the
-            algorithm as published, whose cost does not depend on the number of rows.
+        g: How many subsamples to draw. With "auto", ten are tried first, and g is then the number
+            of terms that they choose, if that is more.
+        subsample_size: How many rows each has. The default is 1.1 times the number of columns,
+            and at least 1,000.
+        penalty: How each lasso chooses its penalty: "bic", or "cv" for cross-validation.
+        keep: Terms that are selected whatever the votes and tests say.
+        confirm: Check the votes by F tests on all rows, which add weak effects and drop terms
+            that have none. False gives the published algorithm, whose time does not depend on
+            the number of rows.
 
     The other arguments are those of `fit`.
     """
@@ -161,6 +172,7 @@ def find_terms(
     confirm: bool = True,
     seed: int = 0,
 ) -> Screening:
+    """The work of `screen`, on data that is already open."""
     formula, seed = problem.formula, whole_number("seed", seed, None)
     names = [term_name(term) for term in formula.terms]
     if not names:
@@ -180,7 +192,7 @@ def find_terms(
         else whole_number("subsample_size", size, 3)
     )
 
-    def vote(count: int) -> tuple[Any, Mask, float]:
+    def vote(count: int) -> tuple[Ballot, Mask, float]:
         ballot = hold_vote(table, count, size, forced, penalty, seed)
         cut = upper_group(ballot.votes[~forced])[1]  # forced terms would skew the split
         return ballot, forced | (ballot.votes > cut), cut

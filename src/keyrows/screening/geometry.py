@@ -16,10 +16,13 @@ _RELIABLE = 1e-6  # of a column's variance: if less remains, cross products keep
 
 
 class Geometry:
-    """Column j is `vectors[:, j]` plus a part of squared length `private[j]`; y comes last.
+    """Least squares needs only the angles between the columns, so short vectors can stand for them.
 
-    Each has length 1, or 0 if it is constant. The angles are right between any two of which one
-    has been asked for, and the response always has. A wide table is thus read at O(np) a column.
+    Column j is `vectors[:, j]`, plus a part of squared length `private[j]` that is orthogonal to
+    all the vectors. The response comes last. Each is scaled to length 1, or is 0 if it is constant.
+
+    The angle between two columns is right once `need` has been called for either, and those with
+    the response always are. So a wide table costs O(np) for each column that is needed.
     """
 
     def __init__(self, table: Table) -> None:
@@ -31,11 +34,12 @@ class Geometry:
         self._dense = np.append(~(table.design.coded_columns & table.coded), True)
 
     def need(self, columns: Mask) -> None:
+        """Make the angles of these columns right, which may take a pass."""
         wanted = np.append(columns, True) | self._known
         if (wanted == self._known).all():
             return
         few = 3 * np.count_nonzero(wanted & self._dense) < np.count_nonzero(self._dense)
-        if not (few and self._wide_and_plain and self._from_some_products(wanted)):
+        if not (few and self._is_wide_and_well_conditioned and self._from_some_products(wanted)):
             self._from_basis()
 
     @property
@@ -43,8 +47,8 @@ class Geometry:
         return bool(self._known.all())
 
     @cached_property
-    def _wide_and_plain(self) -> bool:
-        """Whether some rows show no near collinearity, which a few columns' products would miss."""
+    def _is_wide_and_well_conditioned(self) -> bool:
+        """Judged by the first rows. A few columns' products would miss near collinearity."""
         table, rows = self._table, self._table.first_rows
         if np.count_nonzero(self._dense[:-1]) <= _NARROW or rows is None:
             return False

@@ -20,7 +20,7 @@ _FOLDS = 5
 SMALLEST_RSS = 1e-13
 
 
-class Solution(NamedTuple):
+class LassoFit(NamedTuple):
     """The lasso's coefficients at one penalty."""
 
     penalty: float
@@ -39,7 +39,7 @@ class Solution(NamedTuple):
         return (self.coefficients != 0) | (np.abs(correlation) >= self.penalty - NEGLIGIBLE / 10)
 
 
-def by_bic(gram: LazyGram, rows: int) -> Solution:
+def by_bic(gram: LazyGram, rows: int) -> LassoFit:
     """Minimise n·log(RSS) + k·log(n), where RSS is from least squares on the k active columns.
 
     The lasso's own RSS would charge a set of columns for their shrinkage. That favours the empty
@@ -52,7 +52,7 @@ def by_bic(gram: LazyGram, rows: int) -> Solution:
     empty = rows * math.log(max(path.state.outside[-1], SMALLEST_RSS))
     best, coefficients = np.array([empty, path.state.penalty[0], 0.0]), np.zeros((2, columns))
     path.follow(_lower_bic, rows, largest, best, *coefficients)
-    return Solution(float(best[1]), coefficients[0], path.converged)
+    return LassoFit(float(best[1]), coefficients[0], path.converged)
 
 
 @kernel
@@ -81,7 +81,7 @@ def _lower_bic(
     return ENDED
 
 
-def by_cross_validation(z: Floats, gram: Floats) -> Solution:
+def by_cross_validation(z: Floats, gram: Floats) -> LassoFit:
     """The largest penalty whose five-fold error is within one standard error of the least.
 
     `z` is [X y], and `gram` is its Gram matrix. Row i is in fold i mod 5. The penalties that are
@@ -91,11 +91,11 @@ def by_cross_validation(z: Floats, gram: Floats) -> Solution:
     folds = [np.ascontiguousarray(z[fold::_FOLDS]) for fold in range(_FOLDS)]
     whole = LassoPath(LazyGram.of_matrix(gram))
     paths = [LassoPath(LazyGram.of_matrix(gram - fold.T @ fold)) for fold in folds]
-    solutions: list[Solution] = []
+    solutions: list[LassoFit] = []
     errors: list[Floats] = []
     lowest = 0
     while len(errors) <= lowest + _GRID_PATIENCE:
-        solutions.append(Solution(penalty, whole.coefficients_at(penalty)))
+        solutions.append(LassoFit(penalty, whole.coefficients_at(penalty)))
         # A fold is fitted on fewer rows, so its share of each penalty is smaller.
         residuals = [
             fold @ np.append(path.coefficients_at(penalty * (1 - len(fold) / len(z))), -1)

@@ -14,12 +14,12 @@ from keyrows.scratch import Scratch
 from keyrows.screening.lasso import Vote, lasso_vote
 from keyrows.table.table import Table
 
-_ENOUGH_USABLE = 0.9
+_ENOUGH_USABLE = 0.9  # of a subsample's rows; with fewer, larger subsamples are drawn
 
 
 @dataclass(frozen=True)
 class Ballot:
-    votes: Ints
+    votes: Ints  # for each term
     subsamples: int
     unconverged: int
     met_unusable_rows: bool
@@ -41,23 +41,15 @@ def hold_vote(table: Table, count: int, size: int, forced: Mask, rule: str, seed
         usable = table.counts.usable
         subsamples, take = gathered(math.ceil(min(size, usable) * table.size / usable))
 
-    scratch = Scratch()
+    terms, scratch = table.design.term_of_column, Scratch()
     with progress.task("Voting", count) as advance:
 
         def vote(subsample: Ints) -> tuple[Vote, bool]:
             rows = take(subsample).usable()
-            terms, result = table.design.term_of_column, Vote(forced, True)
+            result = Vote(forced, converged=True)
             if len(rows) > 1:
-                result = lasso_vote(
-                    rows.x,
-                    rows.response,
-                    rows.weights,
-                    terms,
-                    forced,
-                    rule,
-                    table.intercept,
-                    scratch,
-                )
+                data = rows.x, rows.response, rows.weights
+                result = lasso_vote(*data, terms, forced, rule, table.intercept, scratch)
             advance(1)
             return result, len(rows) == len(subsample)
 

@@ -53,7 +53,7 @@ class SubdataEstimator(BaseEstimator):
             result = fit(X, y, **options)
         if missing := [reason for reason in result.counts.dropped if reason != ZERO_WEIGHT]:
             raise DataError(f"Input contains NaN ({missing[0]}). Impute it, or use keyrows.fit.")
-        plane = _shrunk(result) if result.estimate.unbounded.any() else result.estimate.plane
+        plane = _with_ridge(result) if result.estimate.unbounded.any() else result.estimate.plane
         self._plane = plane
         self.rows_ = result.selection.rows if result.selection else None
         self.result_ = replace(result, selection=None, problem=None)  # an estimator keeps no data
@@ -73,10 +73,10 @@ class SubdataEstimator(BaseEstimator):
 
 
 @serial_blas()
-def _shrunk(result: Fit) -> Plane:
-    """Finite coefficients for separated rows, from a ridge of one row's worth.
+def _with_ridge(result: Fit) -> Plane:
+    """Finite coefficients for separated rows, from a ridge penalty that weighs as much as one row.
 
-    The limit that `fit` predicts is a certainty, which a few rows seldom justify on new data.
+    Without it the predicted probabilities are exactly 0 or 1, which new data seldom bears out.
     """
     assert result.problem is not None and isinstance(result.model, GLM)
     warn("The rows are separated, so coef_ and the predictions come from a fit with a small ridge.")

@@ -1,8 +1,6 @@
 """Screening as a scikit-learn transformer."""
 
-from __future__ import annotations
-
-from typing import Any
+from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
@@ -41,7 +39,7 @@ class VoteSelector(SelectorMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> VoteSelector:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, weights = validated(self, X, y, sample_weight)
         self.result_ = screen(
             X,
