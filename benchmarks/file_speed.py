@@ -236,4 +236,13 @@ def cluster():
             )
 
 
-SECTIONS = [files, file_memory, factors, start_up, short_run, awkward_text, slowest_screening, cluster]
+SECTIONS = [
+    files,
+    file_memory,
+    factors,
+    start_up,
+    short_run,
+    awkward_text,
+    slowest_screening,
+    cluster,
+]

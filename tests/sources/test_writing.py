@@ -11,8 +11,9 @@ from sources.file_reading import read
 
 from keyrows.errors import DataError, FileError
 from keyrows.sources.cell_text import guard, unguard
+from keyrows.sources.destinations import replacing
 from keyrows.sources.inputs import Inputs
-from keyrows.sources.writing import check_output, replacing, write_csv, write_tables
+from keyrows.sources.writing import check_output, write_csv, write_tables
 
 TABLE = pa.table({"x": [1, 2]})
 

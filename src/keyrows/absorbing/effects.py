@@ -23,7 +23,7 @@ from keyrows.reductions.label_numbers import LabelNumbers
 from keyrows.reductions.roles import NO_GROUP
 from keyrows.sources.arrow_types import EXACT_INTEGERS, is_text
 from keyrows.sources.base import Batch, Column, Reading, narrowed, pick_rows
-from keyrows.sources.frames import type_of
+from keyrows.sources.columns import type_of
 
 _NO_SLACK = 1e-3  # the slacks of separate groups differ by at least a half
 

@@ -36,10 +36,10 @@ from keyrows.reductions.roles import Role
 from keyrows.reductions.rules import Rule
 from keyrows.reductions.unusable import Unusable
 from keyrows.sources.base import Batch, Expect, HeldPartition, Reading, Source
+from keyrows.sources.destinations import require_path
 from keyrows.sources.inputs import Inputs
 from keyrows.sources.opening import attach, open_source
 from keyrows.sources.text_format import TextFormat
-from keyrows.sources.writing import require_path
 from keyrows.storage.worksheet_factors import restored
 from keyrows.storage.worksheet_guard import write_results
 from keyrows.storage.worksheet_lines import Lines

@@ -76,8 +76,9 @@ def check_destinations(
     plot: str | None = None,
 ) -> None:
     """Refuse, before any long work, a path that cannot be written or that is an input."""
+    from keyrows.sources.destinations import destination
     from keyrows.sources.inputs import Inputs
-    from keyrows.sources.writing import check_output, destination
+    from keyrows.sources.writing import check_output
 
     if overwrite and not (table or model or plot):
         raise OptionError("--overwrite was given, but no file to write.")

@@ -16,7 +16,7 @@ from keyrows.jit import kernel
 from keyrows.reductions.roles import NO_GROUP
 from keyrows.sources.arrow_types import is_text
 from keyrows.sources.base import Column
-from keyrows.sources.frames import type_of
+from keyrows.sources.columns import type_of
 
 _MINUS_ONE = -(2**63)  # the code of -1, whose own is taken
 

@@ -32,7 +32,7 @@ from keyrows.errors import DataError, listing
 from keyrows.sources.arrow_types import is_text
 from keyrows.sources.base import Batch, Column
 from keyrows.sources.categories import value_type
-from keyrows.sources.frames import type_of
+from keyrows.sources.columns import type_of
 from keyrows.sources.printed import iso_text
 
 

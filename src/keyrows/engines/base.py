@@ -17,8 +17,10 @@ CELLS_PER_WORKER = 50_000  # any less, and waking a thread costs more than it sa
 
 
 class Engine(ABC):
-    count: int
-    local: bool
+    """Runs functions and reductions on several workers."""
+
+    count: int  # of its workers
+    local: bool  # whether they are threads of this process
 
     @abstractmethod
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -34,15 +36,15 @@ class Engine(ABC):
         self, function: Callable[[tuple[int, int]], Result], size: int, width: int
     ) -> list[Result]:
         """Call a function on (start, stop) for even shares of rows that are in this process."""
-        count = self.in_process.worth(size, width)
+        count = self.in_process.useful_workers(size, width)
         spans = [(size * at // count, size * (at + 1) // count) for at in range(count)]
         return self.in_process.map(function, spans)
 
     def algebra(self, width: int) -> AbstractContextManager[None]:
-        """Wraps work on matrices of this side, and any passes in it. Wide ones get all cores."""
+        """Inside this block BLAS gets all cores, if matrices of this width are worth that."""
         return self.in_process.algebra(width)
 
-    def worth(self, size: int, width: int) -> int:
+    def useful_workers(self, size: int, width: int) -> int:
         """How many workers so many rows can keep busy."""
         return max(1, min(self.count, size, size * (width + 1) // CELLS_PER_WORKER))
 
@@ -53,7 +55,7 @@ class Engine(ABC):
 
 
 def even_runs(partitions: Sequence[Any], size: int, count: int) -> list[list[Any]]:
-    """Consecutive runs of about equal size. They are fixed, so that sums repeat to the bit."""
+    """The partitions in about equal consecutive shares. These are fixed, so that results repeat."""
     runs: list[list[Any]] = [[] for _ in range(count)]
     share, done = max(1, -(-size // count)), 0
     for partition in partitions:
@@ -66,6 +68,7 @@ def even_runs(partitions: Sequence[Any], size: int, count: int) -> list[list[Any
 
 
 def prepared(partitions: Sequence[Any], prepare: Prepare) -> Iterator[Any]:
+    """What `prepare` makes of each batch of the partitions, in order."""
     for partition in partitions:
         start = partition.start
         for batch in partition.batches():
@@ -75,7 +78,7 @@ def prepared(partitions: Sequence[Any], prepare: Prepare) -> Iterator[Any]:
 
 
 class Folding(Generic[State]):
-    """One run of blocks on its way into a state. It can stop between blocks, and go on later."""
+    """Adds blocks to a reduction's state. It can stop between blocks, and go on later."""
 
     def __init__(self, reduction: Reduction[State], blocks: Iterable[Any]) -> None:
         self._reduction, self._blocks, self._seen = reduction, iter(blocks), 0
@@ -85,6 +88,7 @@ class Folding(Generic[State]):
         """Add blocks until none is left, which returns True, or until `stop` says so."""
         reduction, least = self._reduction, self._reduction.first_rows
         for block in self._blocks:
+            # If the reduction asks for it, begin with a few rows and double them each time.
             while least and block.size > 2 * (height := max(self._seen, least)):
                 self.state = reduction.add(self.state, block.slice(0, height))
                 block, self._seen = block.slice(height, block.size), self._seen + height

@@ -25,7 +25,7 @@ _RUN_CELLS = 1 << 30  # each run costs a state, so runs are long; a lost worker 
 
 
 class Cluster(Engine):
-    """With no client, it uses whatever scheduler Dask is set to."""
+    """Runs on a Dask client, or with none, on whatever scheduler Dask is set to use."""
 
     local = False
 

@@ -20,7 +20,7 @@ def states_that_fit(state: Any) -> int:
 
 
 def array_bytes(value: Any) -> int:
-    """Of the arrays in a state that is made of collections and dataclasses."""
+    """The size of the arrays in a state that is made of collections and dataclasses."""
     if isinstance(value, np.ndarray):
         return value.nbytes
     parts: Collection[Any] = ()

@@ -49,14 +49,14 @@ class Threads(Engine):
         finally:
             _sharing.lent = False
 
-    def worth(self, size: int, width: int) -> int:
-        return 1 if getattr(_sharing, "active", False) else super().worth(size, width)
+    def useful_workers(self, size: int, width: int) -> int:
+        return 1 if getattr(_sharing, "active", False) else super().useful_workers(size, width)
 
     def scan(
         self, reduction: Reduction[State], partitions: Sequence[Any], prepare: Prepare, width: int
     ) -> State:
         size = sum(partition.size for partition in partitions)
-        count = wanted = self.worth(size, width)
+        count = wanted = self.useful_workers(size, width)
         if wanted > 1:
             count = min(wanted, states_that_fit(reduction.start()))
         runs, stopped = even_runs(partitions, size, count), Event()
@@ -119,7 +119,7 @@ class Threads(Engine):
     ) -> State:
         """For partitions too few to share out, such as one row group: share out each block."""
         states = [reduction.start() for _ in range(count)]
-        retired: list[State] = []  # the sum of the states that memory had no room for
+        retired: list[State] = []  # the states that memory had no room for, merged into one
         for block in blocks:
             height = -(-block.size // len(states))
             slices = [block.slice(at, at + height) for at in range(0, block.size, height)]

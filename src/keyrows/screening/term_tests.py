@@ -50,7 +50,9 @@ class TermTests:
         starts, _, pvalues = self._to_drop(columns, triangle, None)
         return self.terms_of(columns[starts[pvalues < self.level]])
 
-    def without_insignificant(self, columns: Ints, robust_on: Table | None = None) -> tuple[Ints, float]:
+    def without_insignificant(
+        self, columns: Ints, robust_on: Table | None = None
+    ) -> tuple[Ints, float]:
         """Drop the least significant term until all pass. Also gives the smallest F left.
 
         If a table is given, the tests use sandwich errors from it.

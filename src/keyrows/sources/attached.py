@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -15,7 +14,6 @@ from keyrows.arrays import Ints
 from keyrows.errors import DataError
 from keyrows.sources.base import (
     Batch,
-    Column,
     Expect,
     HeldPartition,
     Partition,
@@ -24,12 +22,8 @@ from keyrows.sources.base import (
     Workers,
     narrowed,
 )
-from keyrows.sources.frames import (
-    from_arrow,
-    from_pandas,
-    from_polars,
-    from_sequence,
-    polars_table,
+from keyrows.sources.columns import (
+    as_column,
     type_of,
 )
 
@@ -106,32 +100,3 @@ class AttachedSource(Source):
 def check_length(name: str, length: int, rows: int) -> None:
     if length != rows:
         raise DataError(f"Lengths differ: the data has {rows:,} rows, and {name} has {length:,}.")
-
-
-def as_column(name: str, values: Any) -> Column:
-    """One value for each row, from any kind of vector or one-column table."""
-    if type(values).__module__.startswith("polars."):
-        frame = from_polars(values.to_frame() if hasattr(values, "to_frame") else values)
-        values = (
-            polars_table(frame).column(0) if getattr(frame, "shape", (0, 0))[1] == 1 else values
-        )
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return from_arrow(values)
-    values = from_sequence(values)
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
-        values = values.iloc[:, 0]
-    if isinstance(values, pd.api.extensions.ExtensionArray | pd.Index):
-        values = pd.Series(values)
-    if not isinstance(values, pd.Series):
-        try:
-            values = np.asarray(values)
-        except (ValueError, TypeError) as error:
-            raise DataError(f"{name} must hold one value for each row.") from error
-        if values.ndim == 2 and values.shape[1] == 1:
-            values = values[:, 0]
-        if values.ndim != 1:
-            raise DataError(f"{name} must hold one value for each row, not shape {values.shape}.")
-        if values.dtype.kind in "fiub":
-            return values
-        values = pd.Series(values)
-    return from_pandas(name, values)

@@ -44,7 +44,7 @@ class Expect(Enum):
     NUMBER = auto()  # anything else is an error
     TEXT = auto()  # keep the text, even where it looks like a number
     LABEL = auto()  # numbers if all are numbers, else text; a mix of the two is no error
-    NOTED = auto()  # as TEXT, where the caller knows which cells such as NA are labels
+    NOTED = auto()  # as TEXT, with no warning about NA, since a worksheet notes where it is a label
 
 
 class Batch:
@@ -116,6 +116,28 @@ class HeldPartition:
 
 
 @dataclass(frozen=True)
+class ConvertedPartition:
+    """A partition whose batches pass through a function. That must accept any of their columns."""
+
+    partition: Partition
+    convert: Callable[[Batch], Batch]
+
+    @property
+    def start(self) -> int:
+        return self.partition.start
+
+    @property
+    def size(self) -> int:
+        return self.partition.size
+
+    def batches(self) -> Iterator[Batch]:
+        return map(self.convert, self.partition.batches())
+
+    def only(self, columns: Sequence[str]) -> ConvertedPartition:
+        return ConvertedPartition(narrowed(self.partition, columns), self.convert)
+
+
+@dataclass(frozen=True)
 class Reading:
     """Some columns of a source. The partitions follow one another from row 0."""
 
@@ -149,7 +171,7 @@ class Source(ABC):
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:
-        """Wraps any later return to the rows, and raises if the data is not what was read."""
+        """Go back to the rows inside this block. It raises if the data has changed meanwhile."""
         for file in self.files:
             file.require_unchanged()
         yield
@@ -157,7 +179,7 @@ class Source(ABC):
             file.require_unchanged()
 
     def require_fixed_order(self, problem: str, remedy: str) -> None:  # noqa: B027
-        """Raise, with these words, if the caller cannot know which row is at which position."""
+        """Raise an error with this problem and remedy if the order of the rows may vary."""
 
     @abstractmethod
     def read(
@@ -221,6 +243,7 @@ def within(rows: Ints, start: int, size: int) -> Ints:
 
 
 def pick_share(share: tuple[Partition, Ints]) -> list[pa.Table]:
+    """The wanted rows of one partition, as `shares` pairs them."""
     partition, rows = share
     tables, start = [], partition.start
     for batch in partition.batches():

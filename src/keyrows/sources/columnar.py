@@ -20,7 +20,7 @@ from keyrows.sources.arrow_types import (
 )
 from keyrows.sources.base import Batch, Expect, Reading, Source, Workers, pick_share, shares
 from keyrows.sources.folder_keys import typed_keys
-from keyrows.sources.locations import File, reading
+from keyrows.sources.locations import File, file_errors
 from keyrows.sources.matching import all_names, common_field, require_columns
 
 BATCH_BYTES = 8 << 20
@@ -59,7 +59,7 @@ class GroupsPartition:
 
     def batches(self) -> Iterator[Batch]:
         stored = [name for name in self.columns if name not in self.file.keys]
-        with reading(self.file.name):
+        with file_errors(self.file.name):
             for batch in self.decoder.decode(
                 self.file, self.groups, stored, self.batch_bytes, self.threads
             ):
@@ -81,6 +81,8 @@ class _Contents:
 
 
 class ColumnarSource(Source):
+    """Parquet or Arrow files as one table. They are decoded anew on each pass."""
+
     def __init__(self, files: Sequence[File], decoder: Decoder, wanted: Collection[str]) -> None:
         register_pandas_types()
         self._decoder = decoder
@@ -148,7 +150,7 @@ class ColumnarSource(Source):
 
 
 def _describe(file: File, decoder: Decoder) -> _Contents:
-    with reading(file.name):
+    with file_errors(file.name):
         schema, group_sizes = decoder.describe(file)
     # A column that is stored as well as named by a folder is read from the file.
     keys = {name: value for name, value in file.keys.items() if name not in schema.names}
@@ -159,17 +161,17 @@ def _with_typed_keys(
     contents: Sequence[_Contents], expected: Mapping[str, Expect | None]
 ) -> list[_Contents]:
     """The files, with a column for each of their folders' keys."""
-    typed = list(contents)
+    with_keys = list(contents)
     for name in all_names(each.file.keys for each in contents):
         holders = [at for at, each in enumerate(contents) if name in each.file.keys]
         keys = [contents[at].file.keys[name] for at in holders]
         described = described_by_pandas(contents[holders[0]].schema).get(name, {})
         field, values = typed_keys(name, keys, expected[name], described)
         for at, value in zip(holders, values, strict=True):
-            file, schema = typed[at].file, typed[at].schema.append(field)
+            file, schema = with_keys[at].file, with_keys[at].schema.append(field)
             file = replace(file, keys=file.keys | {name: value})
-            typed[at] = replace(typed[at], file=file, schema=schema)
-    return typed
+            with_keys[at] = replace(with_keys[at], file=file, schema=schema)
+    return with_keys
 
 
 def _fields(contents: Sequence[_Contents], columns: Sequence[str]) -> list[pa.Field]:

@@ -18,7 +18,7 @@ from keyrows.arrays import Ints
 from keyrows.errors import DataError, KeyrowsError
 from keyrows.extras import require
 from keyrows.sources.arrays import column_names
-from keyrows.sources.attached import JoinedBatch, as_column, check_length
+from keyrows.sources.attached import JoinedBatch, check_length
 from keyrows.sources.base import (
     Batch,
     Expect,
@@ -30,18 +30,19 @@ from keyrows.sources.base import (
     pick_rows,
     unordered,
 )
+from keyrows.sources.columns import as_column, type_of
 from keyrows.sources.dask_pieces import (
+    Conversion,
     DaskPartition,
     Expected,
-    Layout,
-    Survey,
+    Pieces,
     is_array,
     pieces_of,
     shuffles,
     survey,
 )
 from keyrows.sources.forks import require_dask_threads
-from keyrows.sources.frames import distinct_names, type_of
+from keyrows.sources.frames import distinct_names
 from keyrows.sources.identity import same_rows
 from keyrows.sources.indexes import has_index, is_numbered, require_same_index
 from keyrows.sources.locations import changed
@@ -124,14 +125,16 @@ class DaskSource(Source):
     def _read(self, columns: Sequence[str], workers: Workers) -> Reading:
         if self._shuffles and not self._kept:
             self._keep(cast(DaskWorkers, workers))
-        layout = Layout([name for name in columns if name not in self.extras] or self._own[:1])
-        main = survey(self.data, self._pieces(layout.columns), layout, workers)
+        conversion = Conversion(
+            [name for name in columns if name not in self.extras] or self._own[:1]
+        )
+        main = survey(self.data, self._pieces(conversion.columns), conversion, workers)
         extras = [self._extra(name, main, workers) for name in columns if name in self.extras]
         labelled = {each.name: not (each.numbered and main.numbered) for each in extras}
         partitions, start = [], 0
-        for at, (piece, expected) in enumerate(zip(main.pieces, main.expected, strict=True)):
+        for at, (piece, expected) in enumerate(zip(main.tasks, main.expected, strict=True)):
             if expected.size:
-                hold = dask.delayed(partial(_hold, start, layout, expected, labelled))
+                hold = dask.delayed(partial(_hold, start, conversion, expected, labelled))
                 task = hold(piece, *(each.shares[at] for each in extras))
                 partitions.append(DaskPartition(start, expected.size, task))
             start += expected.size
@@ -152,13 +155,13 @@ class DaskSource(Source):
         labels = dict(zip(self._own, self.data.columns, strict=True))
         return pieces_of(self.data[[labels[name] for name in columns]])
 
-    def _extra(self, name: str, main: Survey, workers: Workers) -> _Extra:
+    def _extra(self, name: str, main: Pieces, workers: Workers) -> _Extra:
         values, spans = self.extras[name], _spans(main.sizes)
         if is_dask(values):
-            layout = Layout([name], vector=True)
-            own = survey(values, self._kept.get(name) or pieces_of(values), layout, workers)
+            conversion = Conversion([name], vector=True)
+            own = survey(values, self._kept.get(name) or pieces_of(values), conversion, workers)
             check_length(name, sum(own.sizes), sum(main.sizes))
-            return _Extra(name, own.types[name], own.numbered, _cut_anew(own, layout, spans))
+            return _Extra(name, own.types[name], own.numbered, _cut_anew(own, conversion, spans))
         column = as_column(name, values)
         check_length(name, len(column), sum(main.sizes))
         rows = values.iloc if has_index(values) else column
@@ -196,21 +199,25 @@ def _spans(sizes: Sequence[int]) -> list[tuple[int, int]]:
     return list(pairwise(accumulate(sizes, initial=0)))
 
 
-def _cut_anew(vector: Survey, layout: Layout, spans: Sequence[tuple[int, int]]) -> list[Any]:
+def _cut_anew(
+    vector: Pieces, conversion: Conversion, spans: Sequence[tuple[int, int]]
+) -> list[Any]:
     """A task for each span of the vector's rows, whatever its own pieces are."""
     bounds, shares = np.cumsum([0, *vector.sizes]), []
     for start, stop in spans:
         first, last = np.searchsorted(bounds, start, "right") - 1, np.searchsorted(bounds, stop)
         held = [at for at in range(first, last) if vector.expected[at].size]
         rows = [slice(max(start - bounds[at], 0), stop - bounds[at]) for at in held]
-        join = partial(_join, layout, [vector.expected[at] for at in held], rows)
-        shares.append(dask.delayed(join)(*(vector.pieces[at] for at in held)))
+        join = partial(_join, conversion, [vector.expected[at] for at in held], rows)
+        shares.append(dask.delayed(join)(*(vector.tasks[at] for at in held)))
     return shares
 
 
-def _join(layout: Layout, expected: Sequence[Expected], rows: Sequence[slice], *pieces: Any) -> Any:
+def _join(
+    conversion: Conversion, expected: Sequence[Expected], rows: Sequence[slice], *pieces: Any
+) -> Any:
     for each, piece in zip(expected, pieces, strict=True):
-        each.batch(layout, piece)
+        each.batch(conversion, piece)
     labelled = has_index(pieces[0])
     parts = [(p.iloc if labelled else p)[own] for p, own in zip(pieces, rows, strict=True)]
     if len(parts) == 1:
@@ -222,14 +229,14 @@ def _join(layout: Layout, expected: Sequence[Expected], rows: Sequence[slice], *
 
 def _hold(
     start: int,
-    layout: Layout,
+    conversion: Conversion,
     expected: Expected,
     labelled: Mapping[str, bool],
     piece: Any,
     *extras: Any,
 ) -> HeldPartition:
     """`labelled` names the extras, and says of each whether its index must be the piece's."""
-    batch, beside = expected.batch(layout, piece), {}
+    batch, beside = expected.batch(conversion, piece), {}
     for name, values in zip(labelled, extras, strict=True):
         if labelled[name]:
             require_same_index(name, values, piece)

@@ -15,9 +15,9 @@ import pyarrow as pa
 from keyrows.errors import DataError
 from keyrows.extras import require
 from keyrows.sources.arrays import MatrixBatch, as_matrix
-from keyrows.sources.attached import as_column
 from keyrows.sources.base import Batch, Workers
-from keyrows.sources.frames import pandas_batch, type_of
+from keyrows.sources.columns import as_column, type_of
+from keyrows.sources.frames import pandas_batch
 from keyrows.sources.identity import fingerprint
 from keyrows.sources.indexes import Numbering
 
@@ -41,7 +41,7 @@ class DaskPartition:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Conversion:
     """How a computed piece becomes a batch."""
 
     columns: Sequence[str]
@@ -62,10 +62,10 @@ class Expected:
     size: int
     fingerprint: bytes | None = None
 
-    def batch(self, layout: Layout, piece: Any) -> Batch:
-        batch = layout.batch(piece)
+    def batch(self, conversion: Conversion, piece: Any) -> Batch:
+        batch = conversion.batch(piece)
         if batch.size != self.size or (
-            self.fingerprint and self.fingerprint != fingerprint(batch, layout.columns)
+            self.fingerprint and self.fingerprint != fingerprint(batch, conversion.columns)
         ):
             raise DataError(
                 "The data changed: a Dask partition gave other rows when it was computed again. "
@@ -75,8 +75,10 @@ class Expected:
 
 
 @dataclass(frozen=True)
-class Survey:
-    pieces: list[Any]
+class Pieces:
+    """A collection's partitions, and what is known of them."""
+
+    tasks: list[Any]
     expected: list[Expected]
     types: dict[str, pa.DataType]
     numbered: bool = False  # whether its index only counts the rows, and so labels none
@@ -86,26 +88,26 @@ class Survey:
         return [each.size for each in self.expected]
 
 
-def survey(collection: Any, pieces: list[Any], layout: Layout, workers: Workers) -> Survey:
+def survey(collection: Any, pieces: list[Any], conversion: Conversion, workers: Workers) -> Pieces:
     """Each piece's rows, which a frame does not know, and the columns' true types."""
     if is_array(collection) and not np.isnan(collection.shape[0]):
-        numeric = not layout.vector or collection.dtype.kind in "fiub"
-        types = dict.fromkeys(layout.columns, pa.float64() if numeric else pa.string())
-        return Survey(pieces, list(map(Expected, collection.chunks[0])), types)
-    found = workers.map(partial(_describe, layout), [DaskPartition(0, 0, p) for p in pieces])
-    types = dict.fromkeys(layout.columns, pa.null())
+        numeric = not conversion.vector or collection.dtype.kind in "fiub"
+        types = dict.fromkeys(conversion.columns, pa.float64() if numeric else pa.string())
+        return Pieces(pieces, list(map(Expected, collection.chunks[0])), types)
+    found = workers.map(partial(_describe, conversion), [DaskPartition(0, 0, p) for p in pieces])
+    types = dict.fromkeys(conversion.columns, pa.null())
     for _, own, _ in found:
         types |= {name: kind for name, kind in own.items() if not pa.types.is_null(kind)}
     numbered = Numbering.is_unbroken([numbering for each, _, numbering in found if each.size])
-    return Survey(pieces, [each for each, _, _ in found], types, numbered)
+    return Pieces(pieces, [each for each, _, _ in found], types, numbered)
 
 
 def _describe(
-    layout: Layout, piece: Any
+    conversion: Conversion, piece: Any
 ) -> tuple[Expected, dict[str, pa.DataType], Numbering | None]:
-    batch = layout.batch(piece)
-    types = {name: type_of(batch.columns[name]) for name in layout.columns}
-    return Expected(batch.size, fingerprint(batch, layout.columns)), types, Numbering.of(piece)
+    batch = conversion.batch(piece)
+    types = {name: type_of(batch.columns[name]) for name in conversion.columns}
+    return Expected(batch.size, fingerprint(batch, conversion.columns)), types, Numbering.of(piece)
 
 
 def is_array(collection: Any) -> bool:

@@ -15,7 +15,7 @@ from keyrows.sources.arrow_types import standard_table
 from keyrows.sources.base import Batch, Expect, Reading, Workers, pick_rows
 from keyrows.sources.columnar import BATCH_BYTES, runs_of_groups, without_index
 from keyrows.sources.locations import File, local_files
-from keyrows.sources.queries import QuerySource, evened, failures
+from keyrows.sources.queries import QuerySource, in_even_tables, query_errors
 
 # With threads, Arrow reads on whether or not its batches are taken, and holds them all.
 _ONE_AT_A_TIME = {"use_threads": False, "batch_readahead": 1, "fragment_readahead": 1}
@@ -32,8 +32,8 @@ class ScannerSource(QuerySource):
         self._scanner, self.names = scanner, without_index(self._schema, wanted)
 
     def _chunks(self, columns: Sequence[str], height: int) -> Generator[pa.Table]:
-        with failures(self.subject):
-            yield from evened(self._scanner.to_batches(), height)
+        with query_errors(self.subject):
+            yield from in_even_tables(self._scanner.to_batches(), height)
 
 
 class DatasetSource(QuerySource):
@@ -60,11 +60,11 @@ class DatasetSource(QuerySource):
         return pick_rows(self._row_groups, rows, workers).combine_chunks()
 
     def _chunks(self, columns: Sequence[str], height: int) -> Generator[pa.Table]:
-        with failures(self.subject):
+        with query_errors(self.subject):
             batches = self._dataset.to_batches(
                 columns=_fields(columns), batch_size=height, **_ONE_AT_A_TIME
             )
-            yield from evened(batches, height)
+            yield from in_even_tables(batches, height)
 
     @cached_property
     def _row_groups(self) -> list[_RowGroups]:
@@ -79,7 +79,7 @@ class DatasetSource(QuerySource):
         except ValueError:  # it has a filter
             return []
         partitions, start, schema = [], 0, self._schema
-        with failures(self.subject):
+        with query_errors(self.subject):
             for fragment in fragments:
                 groups = fragment.row_groups
                 for run, size in runs_of_groups([own.num_rows for own in groups], _PARTITION_ROWS):
@@ -102,7 +102,7 @@ class _RowGroups:
     def batches(self) -> Iterator[Batch]:
         self.file.require_unchanged()
         columns = self.columns or self.schema.names[:1]
-        with failures(DatasetSource.subject):
+        with query_errors(DatasetSource.subject):
             for batch in self.fragment.to_batches(
                 schema=self.schema,
                 columns=_fields(columns),

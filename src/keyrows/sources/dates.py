@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,14 @@ import pyarrow.compute as pc
 
 from keyrows.errors import DataError, OptionError
 from keyrows.sources.arrow_types import is_text
-from keyrows.sources.base import Batch, HeldPartition, Partition, Reading, Workers
+from keyrows.sources.base import (
+    Batch,
+    ConvertedPartition,
+    HeldPartition,
+    Partition,
+    Reading,
+    Workers,
+)
 from keyrows.sources.categories import value_type
 from keyrows.sources.cell_text import blanked
 from keyrows.sources.forks import require_polars_threads
@@ -51,22 +57,11 @@ def read_dates(
     partitions: list[Partition] = [
         HeldPartition(each.start, _with_dates(each.batch, formats))
         if isinstance(each, HeldPartition)
-        else _ParsedDates(each.start, each.size, each, formats)
+        else ConvertedPartition(each, partial(_with_dates, formats=formats))
         for each in reading.partitions
     ]
     types = {name: _parse(pa.array([""]), form).type for name, form in formats.items()}
     return Reading(reading.types | types, partitions)
-
-
-@dataclass(frozen=True)
-class _ParsedDates:
-    start: int
-    size: int
-    partition: Partition
-    formats: Mapping[str, str]
-
-    def batches(self) -> Iterator[Batch]:
-        return (_with_dates(batch, self.formats) for batch in self.partition.batches())
 
 
 def _format_of(
@@ -132,10 +127,10 @@ def _cells(column: pa.Array) -> pa.Array:
 
 def _with_dates(batch: Batch, formats: Mapping[str, str]) -> Batch:
     columns = dict(batch.columns)
-    for name, form in formats.items():
+    for name in formats.keys() & columns.keys():
         column: Any = columns[name]
         encoded = (column if isinstance(column, pa.Array) else pa.array(column)).dictionary_encode()
-        columns[name] = _parse(_cells(encoded.dictionary), form).take(encoded.indices)
+        columns[name] = _parse(_cells(encoded.dictionary), formats[name]).take(encoded.indices)
     return Batch(columns, batch.size)
 
 

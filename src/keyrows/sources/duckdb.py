@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from keyrows.sources.base import unordered
 from keyrows.sources.locations import FORMATS, extension, local_files
-from keyrows.sources.queries import QuerySource, evened, failures
+from keyrows.sources.queries import QuerySource, in_even_tables, query_errors
 
 # Earlier versions give no plan that a program can read, and most no choice of the batch size.
 _RECENT = int(duckdb.__version__.partition(".")[0]) >= 2
@@ -42,7 +42,7 @@ class DuckDBSource(QuerySource):
 
     def __init__(self, relation: Any) -> None:
         self._relation = relation
-        with failures(self.subject, duckdb.Error):
+        with query_errors(self.subject, duckdb.Error):
             schema = pa.table(relation.limit(0)).schema  # in which repeated names are numbered
             sql = relation.sql_query()
             self._order = _order_of(relation, sql) if _RECENT else Order.DOUBTFUL
@@ -60,7 +60,7 @@ class DuckDBSource(QuerySource):
 
     def _chunks(self, columns: Sequence[str], height: int) -> Generator[pa.Table]:
         places = {name: at for at, name in enumerate(self.names, start=1)}
-        with failures(self.subject, duckdb.Error):
+        with query_errors(self.subject, duckdb.Error):
             # By position, so that no name is ever written into SQL.
             query = self._relation.project(", ".join(f"#{places[name]}" for name in columns))
             reader = (
@@ -69,7 +69,9 @@ class DuckDBSource(QuerySource):
                 else pa.RecordBatchReader.from_stream(query)
             )
             with closing(reader):  # or the connection would take no other query
-                yield from (table.rename_columns(columns) for table in evened(reader, height))
+                yield from (
+                    table.rename_columns(columns) for table in in_even_tables(reader, height)
+                )
 
 
 def _order_of(relation: Any, sql: str) -> Order:

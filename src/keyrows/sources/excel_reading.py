@@ -15,7 +15,7 @@ from keyrows.extras import require
 from keyrows.sources.cell_text import guard
 from keyrows.sources.csv_lines import csv_lines
 from keyrows.sources.delimited.numbers import shown_decimal
-from keyrows.sources.locations import File, reading
+from keyrows.sources.locations import File, file_errors
 from keyrows.sources.printed import ISO_DATE, MIDNIGHT
 from keyrows.sources.text_format import TextFormat, option
 
@@ -61,8 +61,8 @@ def as_text(file: File, text: TextFormat, wanted: Collection[str]) -> tuple[File
         pc.and_not(flag.is_valid(), pc.is_in(own, pa.array(["true", "false"])))
         for flag, own in zip(flags.columns, words, strict=True)
     ]
-    typed = [own.filter(pc.invert(mask)) for own, mask in zip(words, are_numbers, strict=True)]
-    decimal = text.decimal or shown_decimal(pa.concat_arrays(typed).unique()) or "."
+    texts = [own.filter(pc.invert(mask)) for own, mask in zip(words, are_numbers, strict=True)]
+    decimal = text.decimal or shown_decimal(pa.concat_arrays(texts).unique()) or "."
     cells = [
         pc.if_else(mask, pc.replace_substring(number.cast(pa.string()), ".", decimal), own)
         for mask, number, own in zip(are_numbers, numbers.columns, words, strict=True)
@@ -77,7 +77,7 @@ def count_tabs(file: File) -> int:
 
 
 def _open(file: File) -> Any:
-    with reading(file.name), file.open() as stream:
+    with file_errors(file.name), file.open() as stream:
         return require("fastexcel", "excel").read_excel(stream.read())
 
 

@@ -7,8 +7,9 @@ from keyrows.errors import FileError
 from keyrows.sources.base import Source
 from keyrows.sources.columnar import ColumnarSource
 from keyrows.sources.excel_reading import as_text
+from keyrows.sources.finding import find_files
 from keyrows.sources.ipc import IpcDecoder
-from keyrows.sources.locations import FORMATS, File, extension, find_files
+from keyrows.sources.locations import FORMATS, File, extension
 from keyrows.sources.npy import NpySource
 from keyrows.sources.parquet import ParquetDecoder
 from keyrows.sources.text_format import TextFormat

@@ -1,4 +1,4 @@
-"""Threads do not survive a fork, so a library that started its own may wait for them for ever."""
+"""An error in place of a hang, where Polars or Dask lost its threads when the process forked."""
 
 import os
 import threading

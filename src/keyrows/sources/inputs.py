@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Inputs:
-    """The local files that an output must not replace. `writing.destination` applies the rule."""
+    """The local files that an output must not replace. `destination` applies the rule."""
 
     paths: tuple[str, ...] = ()
     complete: bool = True  # False where the data may also read files that we cannot see

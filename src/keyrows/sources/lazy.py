@@ -13,7 +13,7 @@ from keyrows.errors import DataError
 from keyrows.sources.base import unordered
 from keyrows.sources.forks import require_polars_threads
 from keyrows.sources.locations import local_files
-from keyrows.sources.polars_plan import Plan
+from keyrows.sources.polars_plan import QueryPlan
 from keyrows.sources.queries import QuerySource
 
 
@@ -24,7 +24,7 @@ class LazyFrameSource(QuerySource):
         self._frame = frame
         with _running():
             schema = pl.DataFrame(schema=frame.collect_schema()).to_arrow().schema
-            self._plan = Plan.of(frame)
+            self._plan = QueryPlan.of(frame)
         super().__init__(schema, runs_once=self._plan.unordered or self._plan.doubtful)
         self.files = local_files(self._plan.paths)
 

@@ -1,4 +1,4 @@
-"""Finds the source for whatever the user calls data."""
+"""Finds the `Source` that can read what the user gave as data."""
 
 import os
 import sys
@@ -14,13 +14,8 @@ from keyrows.errors import DataError, OptionError, listing
 from keyrows.sources.arrays import ArraySource
 from keyrows.sources.attached import AttachedSource
 from keyrows.sources.base import Source, is_dask
-from keyrows.sources.frames import (
-    ArrowSource,
-    PandasSource,
-    PolarsSource,
-    from_polars,
-    from_sequence,
-)
+from keyrows.sources.columns import from_polars, from_sequence
+from keyrows.sources.frames import ArrowSource, PandasSource, PolarsSource
 from keyrows.sources.indexes import is_numbered, require_same_index
 from keyrows.sources.locations import mapped_files
 from keyrows.sources.text_format import TextFormat
@@ -40,7 +35,7 @@ class SharedSource:
 
 
 def open_source(data: Any, text: TextFormat | None = None, wanted: Collection[str] = ()) -> Source:
-    """`wanted` are columns that a formula names, by which a text file's header is found."""
+    """`wanted` holds the columns that the formula names. They locate a text file's header."""
     if not isinstance(text, TextFormat | None):
         raise OptionError(f'text must be like kr.TextFormat(separator=";"), not {text!r}.')
     if isinstance(data, Source):
@@ -87,7 +82,7 @@ def open_source(data: Any, text: TextFormat | None = None, wanted: Collection[st
 
 
 def is_stream(data: Any) -> bool:
-    """Whether the data has no source of its own, and may give its rows only once."""
+    """Whether the data is known only as an Arrow stream, which may give its rows only once."""
     tables = pd.DataFrame | pd.Series | pa.Table | pa.RecordBatch | pa.ChunkedArray
     library = type(data).__module__.lstrip("_").partition(".")[0]
     known = isinstance(data, tables) or library in ("polars", "duckdb")
@@ -143,7 +138,7 @@ def attach(source: Source, extras: Mapping[str, Any]) -> Source:
 
 
 def _beside(source: Source, name: str, values: Any) -> Any:
-    """The values in memory, once any indexes have shown that they are those of the rows."""
+    """The values in memory. If both they and the table have an index, the two must agree."""
     frame = source.data if isinstance(source, PandasSource) else None
     if is_dask(values):
         from keyrows.sources.dask import computed

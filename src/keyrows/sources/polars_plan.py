@@ -21,7 +21,7 @@ _DOUBTFUL_EXPRESSION = re.compile(
 
 
 @dataclass(frozen=True)
-class Plan:
+class QueryPlan:
     paths: list[str]
     unordered: bool
     """Whether Polars is free to give the rows in any order, as after unique, join or group_by."""
@@ -31,7 +31,7 @@ class Plan:
     """The columns of the result by which it is sorted last, if there are such."""
 
     @classmethod
-    def of(cls, query: pl.LazyFrame) -> Plan:
+    def of(cls, query: pl.LazyFrame) -> QueryPlan:
         # The printed plan leaves out a join's order and most files. This is the plan as Polars
         # hands it to other engines.
         plan = query._ldf.with_optimizations(pl.QueryOptFlags.none()._pyoptflags).visit()

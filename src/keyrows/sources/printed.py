@@ -1,4 +1,4 @@
-"""Values as they are printed, which is what they have in common from one container to the next."""
+"""Numbers and dates as they are printed, so that they compare alike however they are stored."""
 
 import pyarrow as pa
 import pyarrow.compute as pc

@@ -123,7 +123,7 @@ class QuerySource(Source):
                 advance(len(chunk))
 
 
-def evened(batches: Iterable[pa.RecordBatch], height: int) -> Iterator[pa.Table]:
+def in_even_tables(batches: Iterable[pa.RecordBatch], height: int) -> Iterator[pa.Table]:
     """The rows in tables of about this height, however small or large their batches are."""
     waiting, count = [], 0
     for batch in batches:
@@ -137,7 +137,7 @@ def evened(batches: Iterable[pa.RecordBatch], height: int) -> Iterator[pa.Table]
 
 
 @contextmanager
-def failures(subject: str, *kinds: type[Exception]) -> Iterator[None]:
+def query_errors(subject: str, *kinds: type[Exception]) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, *kinds) as error:

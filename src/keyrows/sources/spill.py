@@ -1,4 +1,4 @@
-"""Batches that were costly to make, kept for later passes."""
+"""Keeps parsed text and the results of queries for later passes, mostly in a temporary file."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from keyrows.errors import DataError
 from keyrows.sources.arrow_types import register_pandas_types
 from keyrows.sources.columnar import without_index
-from keyrows.sources.queries import QuerySource, evened, failures
+from keyrows.sources.queries import QuerySource, in_even_tables, query_errors
 
 # A call that was interrupted leaves a reader with some of its rows, and it cannot say so itself.
 _begun: WeakSet[pa.RecordBatchReader] = WeakSet()
@@ -22,7 +22,7 @@ class StreamSource(QuerySource):
 
     def __init__(self, stream: Any, wanted: Collection[str]) -> None:
         register_pandas_types()
-        with failures(self.subject):
+        with query_errors(self.subject):
             own = isinstance(stream, pa.RecordBatchReader)
             self._reader = stream if own else pa.RecordBatchReader.from_stream(stream)
         super().__init__(self._reader.schema, runs_once=True)
@@ -32,8 +32,8 @@ class StreamSource(QuerySource):
         empty = True
         if self._reader not in _begun:
             _begun.add(self._reader)
-            with failures(self.subject):
-                for table in evened(self._reader, height):
+            with query_errors(self.subject):
+                for table in in_even_tables(self._reader, height):
                     empty = False
                     yield table
         if empty:

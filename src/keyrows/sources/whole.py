@@ -7,7 +7,7 @@ import pyarrow as pa
 from keyrows.sources.arrow_types import standard_table
 from keyrows.sources.base import Partition, Reading, Workers
 from keyrows.sources.cell_text import unguard
-from keyrows.sources.frames import from_arrow
+from keyrows.sources.columns import from_arrow
 from keyrows.sources.stored_values import as_cells
 
 

@@ -28,8 +28,8 @@ from keyrows.inference.goodness import Goodness
 from keyrows.plain import plain
 from keyrows.plane import Plane
 from keyrows.reductions.roles import Role
+from keyrows.sources.destinations import destination, replacing, require_path
 from keyrows.sources.inputs import Inputs
-from keyrows.sources.writing import destination, replacing, require_path
 from keyrows.storage import model_schema as schema
 from keyrows.storage.worksheet_guard import protect_measurements
 from keyrows.table.counts import RowCounts

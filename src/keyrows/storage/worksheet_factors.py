@@ -17,9 +17,9 @@ from keyrows.sources.arrow_types import is_text, to_frame
 from keyrows.sources.base import Batch, Expect, HeldPartition, Reading, Source, Workers
 from keyrows.sources.categories import is_ordered, value_type
 from keyrows.sources.cell_text import is_as_typed, matches, typed
+from keyrows.sources.columns import from_arrow, type_of
 from keyrows.sources.delimited.cells import MISSING
 from keyrows.sources.delimited.numbers import NUMERIC
-from keyrows.sources.frames import from_arrow, type_of
 from keyrows.sources.whole import columns_of_table, stacked, whole_columns
 from keyrows.storage.worksheet_lines import Lines
 from keyrows.storage.worksheet_marks import word

@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 
 from keyrows.errors import FileError
 from keyrows.extras import require
+from keyrows.sources.destinations import destination, replacing
 from keyrows.sources.inputs import NO_INPUTS, Inputs
-from keyrows.sources.writing import destination, replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

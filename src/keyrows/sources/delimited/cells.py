@@ -5,8 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from enum import Enum, auto
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -23,14 +22,6 @@ MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\
 MISSING_NUMBER = (*MISSING, "None", "none", "na", "NAN", ".", "?")
 TEXT = pa.string()
 NUMBERS = {pa.int64(), pa.float64()}
-
-
-class Use(Enum):
-    """How to read a column that holds labels."""
-
-    LABELS = auto()  # as numbers where that loses nothing, and otherwise as they are spelt
-    CODES = auto()  # as they are spelt, but missing wherever a column of numbers would be
-    TEXT = auto()
 
 
 @dataclass(frozen=True)
@@ -52,48 +43,6 @@ class Spelling:
         codes = numbers.plain_numbers(pa.array(self.missing), self.decimal).drop_null()
         coded = pc.is_in(values.cast(pa.float64(), safe=False), codes.cast(pa.float64()))
         return pc.if_else(coded, None, values)
-
-
-@dataclass
-class Findings:
-    """What a column holds, in one chunk or in many."""
-
-    kinds: set[pa.DataType] = field(default_factory=set)
-    numerals: int = 0  # cells that are meant as numbers
-    words: int = 0
-    stray: tuple[str, str] | None = None  # the first cell that is no number: its place and text
-    na_among_codes: bool = False
-    has_codes: bool = False  # whether some labels are numbers that would lose their spelling
-    # For each file, whether its labels write whole numbers as 1.0, as 1, or in both ways.
-    whole_styles: set[tuple[str, bool]] = field(default_factory=set)
-
-    @property
-    def kind(self) -> pa.DataType:
-        """The type that holds every chunk. A column that is all blank awaits numbers."""
-        kinds = self.kinds - {pa.null()}
-        if self.has_codes:
-            return TEXT
-        if len(kinds) == 1:
-            return kinds.pop()
-        return pa.float64() if kinds <= NUMBERS else TEXT
-
-    @property
-    def second_reading(self) -> Use | None:
-        """How to read the column again, if its chunks were not all read in the same way."""
-        kinds = self.kinds - {pa.null()}
-        if not kinds <= NUMBERS:
-            return Use.TEXT if len(kinds) + self.has_codes > 1 else None
-        both_styles = len(self.whole_styles) > len({file for file, _ in self.whole_styles})
-        return Use.CODES if both_styles or (self.has_codes and kinds) else None
-
-    def add(self, later: Findings) -> None:
-        self.kinds |= later.kinds
-        self.numerals += later.numerals
-        self.words += later.words
-        self.stray = self.stray or later.stray
-        self.na_among_codes |= later.na_among_codes
-        self.has_codes |= later.has_codes
-        self.whole_styles |= later.whole_styles
 
 
 class Cells:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from keyrows.progress import task
 from keyrows.sources.base import Batch, Partition, Workers
-from keyrows.sources.delimited.cells import Findings
+from keyrows.sources.delimited.findings import Findings
 from keyrows.sources.delimited.layout import Position
 from keyrows.sources.delimited.parser import Parser
 from keyrows.sources.delimited.records import Chunk
@@ -31,7 +31,7 @@ class _TypedChunk(NamedTuple):
 
 @dataclass
 class Survey:
-    """What a pass has found."""
+    """What a pass over the text has found in each column."""
 
     findings: defaultdict[str, Findings] = field(default_factory=lambda: defaultdict(Findings))
     totals: list[str] = field(default_factory=list)  # where rows of totals were left out
@@ -65,10 +65,14 @@ class TextPartition:
 
 def load(parsers: Sequence[Parser], workers: Workers) -> tuple[list[Partition], Survey]:
     """Parse the files once, and keep the result if the workers can reach it."""
-    return _load_here(parsers, workers.count) if workers.local else _load_afar(parsers, workers)
+    return (
+        _parse_and_keep(parsers, workers.count)
+        if workers.local
+        else _survey_on_cluster(parsers, workers)
+    )
 
 
-def _load_here(parsers: Sequence[Parser], threads: int) -> tuple[list[Partition], Survey]:
+def _parse_and_keep(parsers: Sequence[Parser], threads: int) -> tuple[list[Partition], Survey]:
     spill, survey = Spill(), Survey()
     layouts = [parser.layout for parser in parsers]
     known = all(layout.seekable for layout in layouts)
@@ -83,7 +87,9 @@ def _load_here(parsers: Sequence[Parser], threads: int) -> tuple[list[Partition]
     return spill.partitions, survey
 
 
-def _load_afar(parsers: Sequence[Parser], workers: Workers) -> tuple[list[Partition], Survey]:
+def _survey_on_cluster(
+    parsers: Sequence[Parser], workers: Workers
+) -> tuple[list[Partition], Survey]:
     partitions: list[Partition] = []
     survey, start = Survey(), 0
     for parser, (sizes, found) in zip(parsers, workers.map(_survey, parsers), strict=True):

@@ -11,13 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from keyrows.errors import DataError
-from keyrows.sources.delimited.cells import (
-    TEXT,
-    Cells,
-    Findings,
-    Spelling,
-    Use,
-)
+from keyrows.sources.delimited.cells import TEXT, Cells, Spelling
+from keyrows.sources.delimited.findings import Findings, Use
 from keyrows.sources.delimited.layout import Layout, encoding_error
 from keyrows.sources.delimited.records import Chunk
 from keyrows.sources.delimited.scan import unpadded
@@ -29,7 +24,7 @@ _TRIAL_ROWS, _FEWEST_TRIAL_ROWS, _TRIAL_CELLS = 256, 16, 1 << 15
 
 
 class Parser:
-    """Reads each column as the last chunk showed it to be, and looks at the text if that fails.
+    """Reads each column as the type that earlier rows had, and as text if that fails.
 
     Either way gives the same values, so threads may share a parser and take chunks in any order.
     """

@@ -11,7 +11,8 @@ from keyrows.arrays import Ints
 from keyrows.progress import task
 from keyrows.sources.base import within
 from keyrows.sources.cell_text import matches, text_field
-from keyrows.sources.delimited.cells import NUMBERS, TEXT, Cells, Findings, Spelling
+from keyrows.sources.delimited.cells import NUMBERS, TEXT, Cells, Spelling
+from keyrows.sources.delimited.findings import Findings
 from keyrows.sources.delimited.layout import Layout, is_unnamed
 from keyrows.sources.delimited.parser import Parser
 from keyrows.sources.delimited.totals import data_chunks

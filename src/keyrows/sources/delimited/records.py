@@ -16,7 +16,8 @@ from keyrows import limits
 from keyrows.arrays import Array, Ints
 from keyrows.errors import DataError, LimitError
 from keyrows.sources.delimited.cells import MISSING_NUMBER
-from keyrows.sources.delimited.layout import Layout, Position, open_text, split_rows
+from keyrows.sources.delimited.header import split_rows
+from keyrows.sources.delimited.layout import Layout, Position, open_text
 from keyrows.sources.delimited.numbers import is_numeral
 from keyrows.sources.delimited.scan import LITERAL_QUOTE, scan, tabs_for_spaces
 from keyrows.sources.text_format import option
@@ -125,7 +126,7 @@ def _cut(layout: Layout, data: Array, position: Position, final: bool) -> tuple[
 
 
 def _refuse_swallowed_rows(layout: Layout, chunk: Chunk, record: int) -> None:
-    """Two stray quotes make one cell of all that lies between them, and its rows would vanish."""
+    """Raise if a quoted cell seems to hold whole rows, as two stray quotes would make it."""
     rows = [line.split(layout.delimiter) for line in re.split("[\r\n]+", chunk.record(record))]
     if any(len(row) != len(layout.names) for row in rows):
         return
@@ -143,7 +144,7 @@ def _refuse_swallowed_rows(layout: Layout, chunk: Chunk, record: int) -> None:
 
 
 def _repeated_headers(chunk: Chunk, layout: Layout) -> Ints:
-    """Files that were joined end to end bring their headers with them."""
+    """The records that repeat the header, as in files that were joined end to end."""
     header = np.frombuffer(layout.header, np.uint8).copy()
     if layout.aligned:
         tabs_for_spaces(header, layout.text.quoting is not False)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,15 +14,15 @@ from keyrows.errors import DataError, listing, warn
 from keyrows.sources.base import (
     HEAD_ROWS,
     Batch,
+    ConvertedPartition,
     Expect,
-    Partition,
     Reading,
     Source,
     Workers,
-    narrowed,
 )
 from keyrows.sources.cell_text import typed
-from keyrows.sources.delimited.cells import TEXT, Findings, Use
+from keyrows.sources.delimited.cells import TEXT
+from keyrows.sources.delimited.findings import Findings, Use
 from keyrows.sources.delimited.layout import find_layout, is_unnamed
 from keyrows.sources.delimited.loading import Survey, load
 from keyrows.sources.delimited.numbers import advice
@@ -51,6 +51,8 @@ class _Parsed(NamedTuple):
 
 
 class DelimitedSource(Source):
+    """It keeps what it has parsed, and serves later requests from that where it can."""
+
     parsed = True
 
     def __init__(self, files: Sequence[tuple[File, TextFormat]], wanted: Collection[str]) -> None:
@@ -83,7 +85,7 @@ class DelimitedSource(Source):
             partitions, survey = load(parsers, workers)
             if not partitions:
                 raise DataError(f"{self._layouts[0].file.name} has a header but no rows.")
-            types = {n: _settle(n, survey.findings[n], expect.get(n)) for n in columns}
+            types = {n: _column_type(n, survey.findings[n], expect.get(n)) for n in columns}
             late = {n: use for n in columns if (use := survey.findings[n].second_reading)}
             if not late:
                 break
@@ -91,10 +93,12 @@ class DelimitedSource(Source):
             labels |= late
             del partitions
         noted = {name for name in columns if expect.get(name) is Expect.NOTED}
-        _voice_doubts(survey, noted)
+        _warn_of_doubts(survey, noted)
         self._types |= {name: kind for name, kind in types.items() if name not in noted}
         if any(pa.null() in found.kinds for found in survey.findings.values()):
-            partitions = [_TypedBlanks(each.start, each.size, each, types) for each in partitions]
+            partitions = [
+                ConvertedPartition(each, partial(_with_typed_blanks, types)) for each in partitions
+            ]
         return Reading(types, partitions)
 
     def head(self, name: str, workers: Workers) -> pa.Array:
@@ -105,27 +109,14 @@ class DelimitedSource(Source):
         return pick_cells(self._layouts, rows, self._types)
 
 
-@dataclass(frozen=True)
-class _TypedBlanks:
-    """Gives a column's type to the chunks in which it was blank, and so showed none."""
-
-    start: int
-    size: int
-    partition: Partition
-    types: Mapping[str, pa.DataType]
-
-    def batches(self) -> Iterator[Batch]:
-        for batch in self.partition.batches():
-            table = batch.to_arrow()
-            blank = [field.name for field in table.schema if field.type == pa.null()]
-            nulls = {name: pa.nulls(batch.size, self.types[name]) for name in blank}
-            yield Batch({**batch.columns, **nulls}, batch.size)
-
-    def only(self, columns: Sequence[str]) -> _TypedBlanks:
-        return replace(self, partition=narrowed(self.partition, columns))
+def _with_typed_blanks(types: Mapping[str, pa.DataType], batch: Batch) -> Batch:
+    """Give a column's type to a chunk in which it was blank, and so showed none."""
+    blank = [field.name for field in batch.to_arrow().schema if field.type == pa.null()]
+    nulls = {name: pa.nulls(batch.size, types[name]) for name in blank}
+    return Batch({**batch.columns, **nulls}, batch.size)
 
 
-def _settle(name: str, found: Findings, expect: Expect | None) -> pa.DataType:
+def _column_type(name: str, found: Findings, expect: Expect | None) -> pa.DataType:
     """The type of a whole column. Mostly numbers with some text is a mistake, not a factor."""
     if expect in (Expect.TEXT, Expect.NOTED):
         return TEXT
@@ -139,7 +130,7 @@ def _settle(name: str, found: Findings, expect: Expect | None) -> pa.DataType:
     return found.kind
 
 
-def _voice_doubts(survey: Survey, noted: Collection[str]) -> None:
+def _warn_of_doubts(survey: Survey, noted: Collection[str]) -> None:
     for place in survey.totals:
         warn(f"{place} is a row of totals, and was left out. If it is data, change its label.")
     if coded := [

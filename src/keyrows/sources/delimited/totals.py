@@ -18,7 +18,7 @@ from keyrows.sources.delimited.parser import Parser
 from keyrows.sources.delimited.records import Chunk, cut_records, require_full
 
 _LABEL = re.compile(r"((grand )?totals?|sum)[\s:]*", re.IGNORECASE)
-_NEARBY_ROWS = 1000
+_NEARBY_ROWS = 1000  # above the last, which are looked at before the whole file is
 _FEWEST_TERMS = 3  # fewer numbers than this add up to the next one too easily
 
 
@@ -55,31 +55,31 @@ def _is_totals(layout: Layout, chunk: Chunk, record: int) -> bool:
     if not (words or "" in cells):
         return False
     label = words[0] if words else cells.index("")
-    line, nearby = chunk.lines[record], chunk.take(slice(max(record - _NEARBY_ROWS, 0), record))
-    all_nearby = chunk.position == layout.body and record <= _NEARBY_ROWS
+    line, just_above = chunk.lines[record], chunk.take(slice(max(record - _NEARBY_ROWS, 0), record))
+    has_all_rows = chunk.position == layout.body and record <= _NEARBY_ROWS
 
     def label_occurs(chunks: Iterable[Chunk]) -> bool:
         columns = (each for (each,) in _columns(layout, chunks, line, [label]))
         return bool(words) and any(pc.index(c.distinct, cells[label]).as_py() >= 0 for c in columns)
 
-    if (all_nearby and not record) or len(layout.names) == 1 or label_occurs([nearby]):
+    if (has_all_rows and not record) or len(layout.names) == 1 or label_occurs([just_above]):
         return False
     says_so = _LABEL.fullmatch(cells[label]) and not any(cells[:label])
-    if not (says_so or _holds_sums(layout, cells, line, nearby, all_nearby)):
+    if not (says_so or _holds_sums(layout, cells, line, just_above, has_all_rows)):
         return False
-    return all_nearby or not label_occurs(cut_records(layout))
+    return has_all_rows or not label_occurs(cut_records(layout))
 
 
 def _holds_sums(
-    layout: Layout, cells: list[str], line: int, nearby: Chunk, all_nearby: bool
+    layout: Layout, cells: list[str], line: int, just_above: Chunk, has_all_rows: bool
 ) -> bool:
     """Whether each number among the cells is the sum of its column, and hardly by chance."""
     plain = plain_numbers(pa.array(cells), layout.decimal)
     if not (places := np.flatnonzero(plain.is_valid()).tolist()):
         return False
     claimed = plain.drop_null().cast(pa.float64()).to_numpy()
-    sums, largest, terms = _add_up(layout, [nearby], line, places)
-    if not all_nearby:
+    sums, largest, terms = _add_up(layout, [just_above], line, places)
+    if not has_all_rows:
         # A sum of many rows dwarfs them, so only such a line is worth another pass over the file.
         if not (np.abs(claimed) > 2 * largest).any():
             return False

@@ -14,7 +14,8 @@ from keyrows.api import plots
 from keyrows.arguments import whole_number
 from keyrows.errors import FileError, OptionError, suggestion
 from keyrows.extras import require
-from keyrows.sources.writing import replacing, write_tables
+from keyrows.sources.destinations import replacing
+from keyrows.sources.writing import write_tables
 from keyrows.studies.published import slides, thesis
 from keyrows.studies.published.page import page, section
 from keyrows.studies.published.study import Exhibit, Experiment, Study
