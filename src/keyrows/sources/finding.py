@@ -19,6 +19,7 @@ from keyrows.sources.locations import (
     FORMATS,
     File,
     extension,
+    file_errors,
 )
 
 _WILDCARD = re.compile(r"[*?\[]")
