@@ -11,7 +11,7 @@ from keyrows.layout import INTERCEPT, ONE, ONE_AND_X, SLOPES, X, Y
 from keyrows.triangular import root_skipping
 
 ALIASED = 1e-10  # the share of a column that must remain after the earlier ones
-DOUBTFUL = 1e-6
+DOUBTFUL = 1e-6  # with less than this, a column is nearly aliased
 ROUNDING = 4 * np.finfo(float).eps
 _FACTOR_ERROR = 1e-13  # of a column's length: less than this is lost in the factoring itself
 # Normal equations lose as many digits as the largest variance inflation factor has.

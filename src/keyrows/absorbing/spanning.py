@@ -15,7 +15,7 @@ from keyrows.absorbing.projection import Equations
 from keyrows.absorbing.sums import Factors
 from keyrows.arrays import Floats, Ints, ones
 from keyrows.layout import ONE
-from keyrows.models.base import ClusterParts
+from keyrows.models.absorbed import ClusterParts
 from keyrows.plane import Plane
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block, as_slice

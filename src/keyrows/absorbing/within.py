@@ -19,7 +19,8 @@ from keyrows.absorbing.sums import Factors, SumLevels
 from keyrows.arrays import Floats
 from keyrows.layout import SLOPES
 from keyrows.linalg import ALIASED, ROUNDING, decompose
-from keyrows.models.base import Absorbed, Solution
+from keyrows.models.absorbed import Absorbed
+from keyrows.models.base import Solution
 from keyrows.models.least_squares import LEAST_SQUARES, without_offset
 from keyrows.reductions.base import Together
 from keyrows.reductions.census import Moments

@@ -6,8 +6,9 @@ from keyrows.api.fit_result import Fit
 from keyrows.api.notes import Notes
 from keyrows.api.problem import Problem
 from keyrows.api.worksheet_notes import note_worksheet
-from keyrows.inference.covariance import ROBUST, with_errors
+from keyrows.inference.covariance import with_errors
 from keyrows.inference.goodness import Goodness
+from keyrows.inference.sandwich import ROBUST
 
 
 def fit_absorbed(problem: Problem, cov_type: str, notes: Notes) -> Fit:

@@ -22,8 +22,9 @@ from keyrows.api.worksheet_notes import note_worksheet
 from keyrows.arguments import whole_number
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import OptionError, RankError
-from keyrows.inference.covariance import ROBUST, checked_cov_type, with_errors
+from keyrows.inference.covariance import checked_cov_type, with_errors
 from keyrows.inference.goodness import Goodness
+from keyrows.inference.sandwich import ROBUST
 from keyrows.methods import Method, MethodLike, Spread
 from keyrows.methods.pool import draw_pool
 from keyrows.methods.rank import lost_terms

@@ -9,7 +9,7 @@ import numpy as np
 from keyrows.arrays import Floats
 from keyrows.inference.cluster_sums import ClusterSums, ClusterTotals, Grouping
 from keyrows.inference.scores import FULL_LEVERAGE, Middle
-from keyrows.models.base import Absorbed, SpanningEffects
+from keyrows.models.absorbed import Absorbed, SpanningEffects
 from keyrows.table.table import Table
 
 # The exact correction takes a q × q matrix for each cluster, and its eigenvalues.

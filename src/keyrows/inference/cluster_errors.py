@@ -9,7 +9,7 @@ from keyrows.errors import DataError
 from keyrows.inference.cluster_correction import corrected_middle, most_matrices, whitened_squares
 from keyrows.inference.cluster_sums import ClusterSums, Grouping
 from keyrows.inference.scores import Middle, Scores
-from keyrows.models.base import Absorbed
+from keyrows.models.absorbed import Absorbed
 from keyrows.table.table import Table
 
 

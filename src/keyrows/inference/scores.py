@@ -1,4 +1,9 @@
-"""Each row's part in a model's estimating equations, from which every sandwich is made."""
+"""Each row's score: its part in the gradient of a model's loss.
+
+A robust covariance is the sandwich H⁻¹ M H⁻¹, where H is the loss's curvature and the "meat" M sums
+the outer products of the scores. To "whiten" is to change coordinates so that H is the identity.
+A "contrast" is the direction of one coefficient in those coordinates.
+"""
 
 from __future__ import annotations
 

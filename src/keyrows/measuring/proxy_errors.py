@@ -13,8 +13,8 @@ from keyrows.inference.scores import Scores
 from keyrows.measuring.long_model import Projection
 from keyrows.models.base import Solution
 from keyrows.plane import shifted
+from keyrows.reductions.array_states import Summed
 from keyrows.reductions.block import Block
-from keyrows.reductions.gram import Summed
 from keyrows.reductions.roles import Role
 from keyrows.reductions.rows import Rows
 from keyrows.table.table import Table

@@ -14,7 +14,7 @@ from keyrows.linalg import cross_products, decompose
 from keyrows.methods.base import Chosen, Method
 from keyrows.methods.scores import Leverage, equal
 from keyrows.reductions.block import Block
-from keyrows.reductions.gram import Sketch
+from keyrows.reductions.sketch import Sketch
 from keyrows.reductions.top import ARRIVAL, SCORE_BITS, Leaders, Top
 from keyrows.table.table import Table
 

@@ -7,8 +7,8 @@ import numpy as np
 from keyrows.arrays import Floats, Mask
 from keyrows.models.base import Solution
 from keyrows.plane import Plane
+from keyrows.reductions.array_states import Summed
 from keyrows.reductions.block import Block
-from keyrows.reductions.gram import Summed
 from keyrows.reductions.likelihood import linear_predictor, plane_values
 from keyrows.table.table import Table
 

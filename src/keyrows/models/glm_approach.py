@@ -10,7 +10,7 @@ from keyrows.models.glm_search import flat_decrement, tolerance, without_faded
 from keyrows.models.glm_steps import Iterate, Point, bfgs, newton_steps
 from keyrows.plane import Plane
 from keyrows.reductions.glm_kernels import GAMMA
-from keyrows.reductions.limits import Verdict
+from keyrows.reductions.separated_rows import Verdict
 from keyrows.table.table import Table
 
 _PILOT_PASSES = 40

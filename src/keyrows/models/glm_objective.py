@@ -17,7 +17,7 @@ from keyrows.reductions.base import Reduction, State, Together
 from keyrows.reductions.block import Block
 from keyrows.reductions.gram import Gram
 from keyrows.reductions.likelihood import Derivatives, Differentiate, Movement
-from keyrows.reductions.limits import Excluding, moved_by
+from keyrows.reductions.separated_rows import Excluding, moved_by
 from keyrows.table.table import Table
 
 _MOST_INFLATION = 20.0  # single precision then leaves about six digits of a standard error
@@ -60,7 +60,7 @@ class Objective:
     separating: tuple[Plane, ...] = ()
     ridge: Ridge | None = None
     try_single: bool = False  # whether the first curvature is tried in single precision
-    known_span: Span | None = None
+    known_span: Span | None = None  # of these rows, once it has been found
     estimable: Mask | None = None  # the columns that all rows keep, once some are separated
     _aliased: Mask | None = field(default=None, init=False)  # once a curvature has shown any
 

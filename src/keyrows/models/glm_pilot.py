@@ -1,4 +1,4 @@
-"""A weighted sample whose fit and curvature are close to those of all rows."""
+"""A GLM's pilot: a weighted sample whose fit and curvature are close to those of all rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -82,6 +82,7 @@ def without_faded(objective: Objective, here: Iterate) -> tuple[Objective, Plane
 
 
 def flat_decrement(objective: Objective) -> float:
+    """Below this decrement the loss has all but stopped falling."""
     return _FLAT * _row_worth(objective)
 
 

@@ -82,10 +82,11 @@ def bfgs(
     size: Callable[[Plane, Floats], float],
     flat: float,
 ) -> tuple[Point, Plane]:
-    """The best point that was seen, and one step more, after which a step's `size` should be 1.
+    """Take BFGS steps from `start`, until the step after the next should have a `size` below 1.
 
-    In the coordinates of `whitener`, the curvature is first taken to be the identity. It gives up
-    if the steps stay long although their decrement is below `flat`.
+    Returns the best point that was seen, and the plane that the next step leads to. The curvature
+    is first taken to be the identity in the coordinates of `whitener`. It gives up if the steps
+    stay long although their decrement is below `flat`.
     """
     here = objective.slope(start)
     if not known.admits(here):

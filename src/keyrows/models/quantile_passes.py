@@ -1,4 +1,4 @@
-"""The passes that lead from a pilot to the exact quantile regression, and prove it."""
+"""The passes that lead from a pilot to the exact quantile regression. See docs/quantile.md."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class Search:
 
     def _on_all_rows(self, fit: SampleFit) -> Optimum | None:
         for _ in range(_PATIENT_ROUNDS):
-            if fit.vertex.optimal and self._closes(fit, fit.gap):
+            if fit.vertex.optimal and self._is_negligible(fit, fit.gap):
                 return self._proved(fit, None)
             fit = SampleFit(self.setting, fit.drawn, fit.plane, fit.noise / 100)
         return None
@@ -91,28 +91,31 @@ class Search:
             if not len(drawn.rows):
                 continue
             fit = SampleFit(self.setting, drawn, plane, noise, sums)
-            if fit.settled and not self._closes(fit, fit.gap):
+            if fit.settled and not self._is_negligible(fit, fit.gap):
                 noise /= 100  # the jitter was not small beside the residuals
             elif fit.settled and (optimum := self._proved(fit, plane)):
                 return optimum
             plane, displacement = fit.plane, fit.displacement
         return None
 
-    def _closes(self, fit: SampleFit, gap: float) -> bool:
-        """Whether a gap is negligible, beside a loss in which outliers count for little."""
+    def _is_negligible(self, fit: SampleFit, gap: float) -> bool:
+        """Whether a duality gap is negligible, beside a loss in which outliers count for little."""
         losses = self.setting.loss(fit.exact_residuals)
         usual = fit.weights @ np.minimum(losses, self.pilot.spread)
         tied = fit.weights @ (np.abs(fit.exact_residuals) <= fit.rounding + 1e-3 * fit.noise)
         return bool(gap <= _GAP * usual + tied * (fit.rounding + 1e-6 * fit.noise))
 
     def _proved(self, fit: SampleFit, start: Plane | None) -> Optimum | None:
-        """One pass for the loss, the curvature, and the gap of the rows not drawn about `start`."""
+        """The optimum, if a pass finds that the rows which were not drawn stayed on their sides.
+
+        `start` is the plane about which the others were drawn. The pass also sums the curvature.
+        """
         plane, window, origin = fit.exact_plane, choose_window(fit), self.table.origin
         step = plane.coefficients - (start or plane).coefficients
         earlier = Earlier(float(step[INTERCEPT]), fit.noise, fit.rows.index) if start else None
         sides = Sides(self.setting.quantile, plane, self.setting.level, slopes=step[SLOPES])
         sums, (found,) = self._scan(sides, SumWindow(origin.x, None, window, earlier))
-        if not self._closes(fit, fit.gap + found.crossed):
+        if not self._is_negligible(fit, fit.gap + found.crossed):
             return None
         known = self.pilot.basis
 

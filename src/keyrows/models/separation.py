@@ -13,7 +13,7 @@ from keyrows.layout import INTERCEPT, SLOPES
 from keyrows.models.glm_objective import Objective, Span
 from keyrows.models.glm_steps import Iterate
 from keyrows.plane import Plane, shifted
-from keyrows.reductions.limits import Faded, Verdict
+from keyrows.reductions.separated_rows import Faded, Verdict
 
 _LIMIT = 40.0  # the |η| at which a probability is 0 or 1 to rounding
 _PART = 1e-7  # a column with less of a part in a null vector is there only by rounding

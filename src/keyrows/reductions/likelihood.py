@@ -9,11 +9,11 @@ import numpy as np
 from keyrows.arrays import Array, Floats, ones
 from keyrows.plane import Plane
 from keyrows.reductions import glm_kernels, strips
+from keyrows.reductions.array_states import Largest
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
 from keyrows.reductions.coded_matrix import CodedMatrix
 from keyrows.reductions.coded_tiles import add_tile_products
-from keyrows.reductions.gram import Summed
 from keyrows.reductions.matrix import address
 from keyrows.reductions.products import add_scores, column_totals
 from keyrows.reductions.rules import Rule
@@ -146,15 +146,6 @@ class Differentiate(Reduction[Derivatives]):
     @np.errstate(all="ignore")
     def merge(self, earlier: Derivatives, later: Derivatives) -> Derivatives:
         return Derivatives(earlier.sums + later.sums, earlier.products + later.products)
-
-
-class Largest(Summed):
-    """A reduction whose state is an array of maxima."""
-
-    label = "Fitting"
-
-    def merge(self, earlier: Floats, later: Floats) -> Floats:
-        return np.maximum(earlier, later)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from scipy.special import gammaln, xlogy
 
 from keyrows.arrays import Array, Floats, Mask
 from keyrows.jit import kernel
+from keyrows.reductions.array_states import Summed
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
 from keyrows.reductions.glm_kernels import BINOMIAL, POISSON
-from keyrows.reductions.gram import Summed
 from keyrows.reductions.likelihood import row_terms
 from keyrows.reductions.roles import WEIGHTS, Role
 

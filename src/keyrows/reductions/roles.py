@@ -21,7 +21,7 @@ class Role(Enum):
     SAMPLING = "sampling weight"  # how many rows of a population the row stands for
     SELECTION = "selection weight"  # one over the chance that a method chose the row
     WORKING = "working weight"  # the curvature of a model's loss at the row
-    FREE = "free share"  # one less the part of the row's leverage that absorbed factors have
+    FREE = "free share"  # 1 - h, where h is the row's leverage under the absorbed effects alone
 
     __hash__ = object.__hash__  # Enum hashes in Python, and roles are looked up for every tile
 

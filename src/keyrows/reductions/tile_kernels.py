@@ -110,8 +110,10 @@ def add_looked_up(places: Array, cells: Floats, matrix: Floats, product: Floats)
 
 @kernel
 def add_factor_products(columns: Floats, coded: tuple, by_level: Floats, products: Floats) -> None:
-    """Add the coded cells times the whole columns to `by_level`, and times each other to the lower
-    triangle of `products`."""
+    """Add the products of the coded cells with the whole columns to `by_level`.
+
+    Their products with each other go to the lower triangle of `products`.
+    """
     places, cells = coded
     for f in range(len(places)):
         add_columns_by_group(columns, cells[f], places[f], by_level)

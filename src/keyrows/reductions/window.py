@@ -73,7 +73,7 @@ class Window:
 
 
 class Earlier(NamedTuple):
-    """The plane of the pass before, where a row's residual was r + lift + extra, with jitter."""
+    """The plane of the pass before. A row's residual there was r + lift + its extra + jitter."""
 
     lift: float
     jitter: float

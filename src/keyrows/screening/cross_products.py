@@ -4,9 +4,9 @@ import numpy as np
 
 from keyrows.arrays import Floats, Ints
 from keyrows.reductions import tile_kernels
+from keyrows.reductions.array_states import Summed
 from keyrows.reductions.block import Block
 from keyrows.reductions.coded_tiles import CodedTile
-from keyrows.reductions.gram import Summed
 from keyrows.reductions.sweep import Center
 
 

@@ -9,8 +9,8 @@ from keyrows.models.base import Model
 from keyrows.models.glm import GLM
 from keyrows.models.quantile import Quantile
 from keyrows.plane import Plane
+from keyrows.reductions.array_states import Summed
 from keyrows.reductions.block import Block
-from keyrows.reductions.gram import Summed
 from keyrows.reductions.likelihood import linear_predictor, row_terms
 
 _OVERFLOW = 1e140  # the square of a larger error, summed over runs, would be out of range

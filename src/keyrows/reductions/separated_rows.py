@@ -9,10 +9,11 @@ import numpy as np
 
 from keyrows.arrays import Array, Floats, Mask
 from keyrows.plane import Plane
+from keyrows.reductions.array_states import Largest
 from keyrows.reductions.base import Reduction, State
 from keyrows.reductions.block import Block
 from keyrows.reductions.glm_kernels import BINOMIAL
-from keyrows.reductions.likelihood import Largest, linear_predictor, plane_values, row_terms
+from keyrows.reductions.likelihood import linear_predictor, plane_values, row_terms
 from keyrows.reductions.roles import Role
 
 # A direction is scaled like η, so it moves separated rows by about 10 and others only by rounding.
