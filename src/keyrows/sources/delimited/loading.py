@@ -14,7 +14,7 @@ from keyrows.sources.base import Batch, Partition, Workers
 from keyrows.sources.delimited.findings import Findings
 from keyrows.sources.delimited.layout import Position
 from keyrows.sources.delimited.parser import Parser
-from keyrows.sources.delimited.records import Chunk
+from keyrows.sources.delimited.records import Chunk, chunk_multiple
 from keyrows.sources.delimited.totals import data_chunks
 from keyrows.sources.pipeline import pipelined
 from keyrows.sources.spill import Spill
@@ -115,7 +115,8 @@ def _survey(parser: Parser) -> tuple[dict[Position, int], Survey]:
 
 def _parse_all(parsers: Sequence[Parser], threads: int) -> Iterator[_TypedChunk]:
     work = ((parser, chunk) for parser in parsers for chunk in data_chunks(parser.layout))
-    return pipelined(_parse, work, min(threads, _CHUNKS_IN_FLIGHT))
+    at_once = max(_CHUNKS_IN_FLIGHT // chunk_multiple(parsers[0].layout), 1)
+    return pipelined(_parse, work, min(threads, at_once))
 
 
 def _parse(work: tuple[Parser, Chunk]) -> _TypedChunk:

@@ -16,7 +16,7 @@ from keyrows.sources.delimited.findings import Findings, Use
 from keyrows.sources.delimited.layout import Layout, encoding_error
 from keyrows.sources.delimited.records import Chunk
 from keyrows.sources.delimited.scan import unpadded
-from keyrows.sources.delimited.shortcuts import NO_SHORTCUTS, POLARS_TYPES, Learner, Shortcuts
+from keyrows.sources.delimited.shortcuts import NO_SHORTCUTS, Learner, Shortcuts
 from keyrows.sources.forks import require_polars_threads
 from keyrows.sources.text_format import option
 
@@ -40,7 +40,8 @@ class Parser:
         self.layout = layout
         self.spelling = Spelling(_decimal_mark(layout, columns, labels), layout.text.missing)
         positions = {name: j for j, name in enumerate(layout.names)}
-        self._positions = {name: positions[name] for name in columns if name in positions}
+        # To Polars a column is known by its position, since its name may be blank or repeated.
+        self._places = {name: str(positions[name]) for name in columns if name in positions}
         self._folder_columns = [name for name in columns if name not in positions]
         self._labels = labels
         shares = like and (like.spelling, like.layout.names) == (self.spelling, layout.names)
@@ -80,16 +81,16 @@ class Parser:
         return {name: column.cast(pa.large_string()) for name, column in columns.items()}
 
     def _read(self, text: bytes, shortcuts: Shortcuts = NO_SHORTCUTS) -> dict[str, pa.Array]:
-        if not self._positions:
+        if not self._places:
             return {}
-        schema: dict[str, Any] = {str(j): pl.String for j in range(len(self.layout.names))}
-        for name in self._labels.keys() & self._positions.keys():
+        places = self._places
+        schema: dict[str, Any] = dict.fromkeys(map(str, range(len(self.layout.names))), pl.String)
+        for name in self._labels.keys() & places.keys():
             # Polars finds the distinct cells as it reads, which is quicker than a later search.
-            schema[str(self._positions[name])] = pl.Categorical(pl.Categories.random())
-        schema |= {str(self._positions[n]): POLARS_TYPES[k] for n, k in shortcuts.kinds.items()}
-        marks = {
-            str(self._positions[n]): m for n, m in shortcuts.marks.items() if n in shortcuts.kinds
-        }
+            schema[places[name]] = pl.Categorical(pl.Categories.random())
+        schema |= {places[name]: kind for name, kind in shortcuts.kinds.items()}
+        marks = {places[n]: mark for n, mark in shortcuts.marks.items() if n in shortcuts.kinds}
+        some = list(map(int, places.values())) if len(places) < len(schema) else None
         sniffed = text.startswith((b"x", b"(", b"\x1f"))  # Polars takes "x^2" for zlib data
         require_polars_threads()
         try:
@@ -99,9 +100,7 @@ class Parser:
                 skip_lines=int(sniffed),
                 separator=self.layout.delimiter,
                 schema=schema,
-                columns=list(self._positions.values())
-                if len(self._positions) < len(schema)
-                else None,
+                columns=some,
                 null_values=marks or None,
                 decimal_comma=self.spelling.decimal == ",",
             )
@@ -113,7 +112,7 @@ class Parser:
             raise DataError(f"Cannot parse {self.layout.file.name}: {error}") from error
         table = frame.rechunk().to_arrow()
         columns = dict(zip(table.column_names, table.columns, strict=True))
-        return {name: columns[str(j)].chunk(0) for name, j in self._positions.items()}
+        return {name: columns[place].chunk(0) for name, place in places.items()}
 
     def _learn(self, texts: Mapping[str, pa.Array]) -> None:
         self._learner.learn({name: own for name, own in texts.items() if name not in self._labels})
@@ -122,7 +121,7 @@ class Parser:
         if name in self._labels:
             return self._as_labels(column, self._labels[name])
         values = column
-        if column.type not in POLARS_TYPES:
+        if not pa.types.is_primitive(column.type):  # it was read as text
             cells = Cells(column, self.spelling)
             if (values := cells.values()) is None:
                 found = Findings({TEXT}, na_among_codes=cells.has_na_among_codes())
@@ -131,7 +130,7 @@ class Parser:
                 found.stray = self.layout.place(chunk.lines[record]), cell
                 return cells.labels(), found
         count = len(values) - values.null_count
-        if values.type == pa.bool_() and count:
+        if pa.types.is_boolean(values.type) and count:
             first = pc.index(values.is_valid(), True).as_py()
             flag = self.layout.place(chunk.lines[first]), str(values[first])
             return values, Findings({values.type}, words=count, stray=flag)

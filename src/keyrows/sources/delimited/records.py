@@ -23,8 +23,7 @@ from keyrows.sources.delimited.scan import LITERAL_QUOTE, scan, tabs_for_spaces
 from keyrows.sources.text_format import option
 
 CHUNK_BYTES = 8 << 20
-# Each column of a chunk costs some Python, so a wide file gets chunks up to three times as large.
-_COLUMNS_PER_SIZE, _MOST_SIZES = 400, 3
+_COLUMNS_PER_MULTIPLE, _LARGEST_MULTIPLE = 500, 3
 
 _LF, _CR, _SPACE = b"\n\r "
 _WITHOUT_QUOTING = (
@@ -69,10 +68,15 @@ class Chunk:
         return b"".join(self.data.data[start:end] for start, end in runs)
 
 
+def chunk_multiple(layout: Layout) -> int:
+    """Each column of a chunk costs some Python, so a wide file gets larger chunks."""
+    return min(1 + len(layout.names) // _COLUMNS_PER_MULTIPLE, _LARGEST_MULTIPLE)
+
+
 def cut_records(layout: Layout, position: Position | None = None) -> Iterator[Chunk]:
     """The records from the top, or from the position of an earlier chunk, cut just as before."""
     offset, line = position or layout.body
-    usual = CHUNK_BYTES * min(1 + len(layout.names) // _COLUMNS_PER_SIZE, _MOST_SIZES)
+    usual = CHUNK_BYTES * chunk_multiple(layout)
     with open_text(layout.file, layout.text) as stream:
         if layout.seekable:
             stream.seek(offset)

@@ -14,18 +14,18 @@ import pyarrow as pa
 
 from keyrows.sources.delimited.cells import Cells, Spelling
 
-POLARS_TYPES = {pa.int64(): pl.Int64, pa.float64(): pl.Float64, pa.bool_(): pl.Boolean}
+_POLARS_TYPES = {pa.int64(): pl.Int64(), pa.float64(): pl.Float64(), pa.bool_(): pl.Boolean()}
 
 
 class Shortcuts(NamedTuple):
-    kinds: Mapping[str, pa.DataType]
+    kinds: Mapping[str, pl.DataType]
     marks: Mapping[str, str]  # of a missing value; Polars takes only one for each column
     padded: bool  # whether the spaces around the cells must go first
 
     def safe_for(self, text: bytes, spelling: Spelling) -> Shortcuts:
         if spelling.decimal == "," and b"." in text:
             # Polars takes a point as a decimal mark even then, and so would misread 1.234.
-            return self._replace(kinds={n: k for n, k in self.kinds.items() if k != pa.float64()})
+            return self._replace(kinds={n: k for n, k in self.kinds.items() if k != pl.Float64})
         return self
 
 
@@ -43,12 +43,13 @@ class Learner:
         kinds, marks, padded = {}, dict(self.shortcuts.marks), self.shortcuts.padded
         for name, column in texts.items():
             if kind := _bare_kind(column, self._spelling):
-                kinds[name] = kind
+                kinds[name] = _POLARS_TYPES[kind]
                 continue
             cells = Cells(column, self._spelling)
-            met = cells.marks_if_plain() if cells.kind in POLARS_TYPES else None
+            met = cells.marks_if_plain() if cells.kind in _POLARS_TYPES else None
             if met is not None and len(met) < 2:
-                kinds[name], padded = cells.kind, padded or cells.has_padding()
+                kinds[name] = _POLARS_TYPES[cells.kind]
+                padded |= cells.has_padding()
                 if met:
                     marks[name] = met[0]
         # A program that writes NA in one column will do so in the others, wherever they have gaps.
