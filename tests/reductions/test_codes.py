@@ -84,6 +84,8 @@ def test_every_product_equals_that_of_the_columns(terms):
     assert_array_equal(coded.usable(), usable)
     assert_allclose(coded.x.take(usable[::-1].copy()), x[::-1], atol=1e-12)
     assert_allclose(pickle.loads(pickle.dumps(coded)).x.take(usable), x, atol=1e-12)
+    recoded = CodedMatrix.from_cells(coded.x.coding, coded.x.take(usable))
+    assert_allclose(recoded.take(np.arange(len(x))), x, atol=1e-12)
     some = np.sort(rng.choice(width, width // 2, replace=False))
     assert_allclose(coded.x.select(some).take(usable), x[:, some], atol=1e-12)
 
