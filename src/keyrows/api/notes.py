@@ -10,6 +10,7 @@ from keyrows.inference.check import Check
 from keyrows.inference.estimate import Estimate
 from keyrows.layout import SLOPES
 from keyrows.linalg import DOUBTFUL, Basis
+from keyrows.measuring.designs import LongDesign
 from keyrows.models.base import Solution
 from keyrows.table.sample import Sample
 from keyrows.table.table import Table
@@ -109,7 +110,7 @@ class Notes(list[str]):
             )
 
     def on_rows(self, table: Table) -> None:
-        """Say if most rows were dropped, and what is doubtful about the levels of factors."""
+        """Say if most rows were dropped, and what is doubtful about their levels or their proxy."""
         counts = table.counts.passing
         self.on_filter(table.where)
         if counts.usable < counts.read / 2:
@@ -117,6 +118,8 @@ class Notes(list[str]):
                 f"Only {counts.usable:,} of {counts.read:,} rows can be used: {counts.reasons}."
             )
         self.on_levels(table.design)
+        for doubt in table.design.doubts if isinstance(table.design, LongDesign) else ():
+            self.doubt(doubt)
 
     def on_filter(self, where: Filter | None) -> None:
         for doubt in where.doubts if where else ():

@@ -16,7 +16,9 @@ from keyrows.design.terms import Formula
 from keyrows.errors import FormulaError, OptionError
 from keyrows.measuring.designs import LongDesign
 from keyrows.models.base import Model
-from keyrows.sources.base import Reading
+from keyrows.sources.base import Reading, narrowed
+from keyrows.table.reader import Reader
+from keyrows.measuring.wild_values import ordinary_ranges
 from keyrows.table.table import Table
 
 
@@ -33,7 +35,9 @@ class WithProxy(Problem):
     def beside(self, table: Table) -> Table:
         """A table of this problem's, with the proxy's columns added."""
         proxy = learn(Design(typed(self.proxy, self.reading)), self.reading, table.engine)
-        design = LongDesign.of(table.design, proxy)
+        own_columns = [narrowed(part, proxy.columns) for part in self.reading.partitions]
+        ordinary = ordinary_ranges(Reader.open(proxy, own_columns, table.engine))
+        design = LongDesign.of(table.design, proxy, ordinary)
         return Table.open(design, self.reading.partitions, table.engine, self.where)
 
 

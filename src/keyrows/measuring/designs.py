@@ -10,6 +10,7 @@ import numpy as np
 
 from keyrows.arrays import Ints, Mask
 from keyrows.design.design import Design
+from keyrows.measuring.wild_values import Ordinary
 from keyrows.reductions.block import Block
 from keyrows.reductions.coded_matrix import AnyMatrix
 from keyrows.sources.base import Batch
@@ -22,16 +23,24 @@ class LongDesign(Design):
     """The model's columns, then the proxy's, and last a flag for the rows that lack the proxy.
 
     Such a row has zeros in the proxy's columns. To drop it would change what the model estimates.
+    A row also lacks the proxy if one of its values is outside the `ordinary` range.
     """
 
     short: Design
     proxy: Design
+    ordinary: tuple[Ordinary, ...]
 
     @classmethod
-    def of(cls, short: Design, proxy: Design) -> LongDesign:
+    def of(cls, short: Design, proxy: Design, ordinary: tuple[Ordinary, ...]) -> LongDesign:
         formula = short.formula.with_terms(short.formula.terms + proxy.formula.terms)
         states = {**proxy.states, **short.states}
-        return cls(formula, states, short.weights, short.clusters, short=short, proxy=proxy)
+        parts = (formula, states, short.weights, short.clusters)
+        return cls(*parts, short=short, proxy=proxy, ordinary=ordinary)
+
+    @property
+    def doubts(self) -> list[str]:
+        """About the first column with wild values. Later ones often repeat the same rows."""
+        return [own.describe(self.proxy.names[own.column]) for own in self.ordinary[:1]]
 
     @cached_property
     def names(self) -> list[str]:
@@ -56,7 +65,10 @@ class LongDesign(Design):
         block = self.short.block(batch, start, self.short.view(batch))
         added = np.empty((len(self.proxy.names) + 1, batch.size))
         self.proxy.block(batch, start).x.take(np.arange(batch.size), added[:-1].T)
-        added[-1] = missing = np.isnan(added[:-1]).any(axis=0)
+        missing = np.isnan(added[:-1]).any(axis=0)
+        for own in self.ordinary:
+            missing |= own.excludes(added[own.column])
+        added[-1] = missing
         added[:-1, missing] = 0.0
         return replace(block, x=block.x.beside(added))
 
