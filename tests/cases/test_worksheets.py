@@ -6,11 +6,14 @@ import dask.dataframe as dd
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from containers import KINDS, as_kind, assert_same_fit, sample
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keyrows as kr
+from keyrows.sources.stored_values import as_cells
+from keyrows.storage.worksheet_guard import checksum
 
 pytestmark = pytest.mark.filterwarnings("error::keyrows.KeyrowsWarning")
 
@@ -318,3 +321,19 @@ def test_a_sheet_that_agrees_with_the_table_costs_no_pass(tmp_path, monkeypatch)
         choose(data=path, measured=sheet.assign(b=-sheet.b))
     monkeypatch.delattr("keyrows.storage.worksheet_filled.require_same_rows")
     assert len(choose(data=path, measured=sheet)) == 200
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [0.1, -0.0, 1e-300, 1234567890123456.0, None, -2.5e10],
+        [1.0, np.nan, 3.0],
+        [1.5, np.inf, 1e300],
+        [-(2**53) + 1, 0, 7, None],
+        [-(2**63), 2**60 + 1],
+        pa.nulls(3, pa.float64()),
+    ],
+)
+def test_numbers_have_the_checksum_of_their_text(cells):
+    column = pa.array(cells)
+    assert checksum(pa.table({"a": column})) == checksum(pa.table({"a": as_cells("a", column)}))

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from keyrows.engines.threads import Threads
 from keyrows.errors import DataError, FileError, KeyrowsError
+from keyrows.sources.arrow_types import EXACT_INTEGERS
 from keyrows.sources.cell_text import typed
 from keyrows.sources.delimited.cells import Cells, Spelling
 from keyrows.sources.inputs import Inputs
@@ -29,22 +30,33 @@ _TOP_BYTES = 1 << 16
 
 
 def checksum(table: pa.Table) -> str:
-    """Of what the cells outside the marks mean, whatever the format and the order of the lines."""
+    """A hash of the values outside the marks. The format and the order of lines have no effect."""
     digest, marks = hashlib.blake2b(digest_size=4), find_marks(table.column_names).values()
     for name, column in columns_of_table(typed(table)).items():
-        if name in marks:
-            continue
+        if name not in marks:
+            digest.update(_sorted_values(name, column))
+    return digest.hexdigest()
+
+
+def _sorted_values(name: str, column: pa.Array) -> bytes:
+    """The values as they would be read back from a text file."""
+    values = column
+    if not _reads_back_the_same(column):
         try:
             cells = Cells(as_cells(name, column), Spelling(".", None))
         except DataError:  # such as lists, which nobody types
-            continue
+            return b""
         if (values := cells.values()) is None:
             words = iso_text(cells.labels().dictionary_decode().drop_null())
-            digest.update("\0".join(words.sort().to_pylist()).encode())
-        else:
-            numbers = values.drop_null().cast(pa.float64(), safe=False).to_numpy()
-            digest.update((np.sort(numbers) + 0.0).astype("<f8").tobytes())
-    return digest.hexdigest()
+            return "\0".join(words.sort().to_pylist()).encode()
+    numbers = values.drop_null().cast(pa.float64(), safe=False).to_numpy()
+    return (np.sort(numbers) + 0.0).astype("<f8").tobytes()  # adding zero turns -0.0 into 0.0
+
+
+def _reads_back_the_same(column: pa.Array) -> bool:
+    if column.type not in (pa.float64(), pa.int64()):
+        return False
+    return bool((np.abs(column.drop_null().to_numpy() + 0.0) < EXACT_INTEGERS).all())
 
 
 def write_results(
@@ -54,7 +66,7 @@ def write_results(
     overwrite: bool,
     **parquet_options: Any,
 ) -> None:
-    """`write_tables`, but over a sheet that was typed into only with `overwrite`."""
+    """Like `write_tables`, but a sheet that was typed into is replaced only with `overwrite`."""
     check_output(path, inputs, overwrite)
     if not overwrite:
         protect_measurements(path)
@@ -100,7 +112,7 @@ def _was_typed_into(target: Path, new: pa.Table | None) -> bool:
 
 
 def _has_more(old: pa.Table, new: pa.Table | None, marks: Collection[str]) -> bool:
-    """With no checksum, as in version 1: whether it has values that `new` may have no place for."""
+    """For a sheet of version 1, with no checksum: whether it fills a column that `new` won't."""
     columns = columns_of_table(typed(new)) if new else {}
     full = {name for name, column in columns.items() if not column.null_count}
     return any(
