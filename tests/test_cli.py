@@ -13,7 +13,7 @@ from containers import sample
 from numpy.testing import assert_allclose
 
 import keyrows as kr
-from keyrows import cli, progress
+from keyrows import cli
 from keyrows.cli import output
 
 DIAMONDS = Path(__file__).parents[1] / "examples" / "diamonds.parquet"
@@ -105,7 +105,7 @@ def test_screen_and_text_options(run):
 )
 def test_bad_input_exits_2_with_one_message(run, arguments, message):
     done = run(*arguments, status=2)
-    (error,) = [line for line in done.err.splitlines() if progress.COMPILING not in line]
+    (error,) = [line for line in done.err.splitlines() if not line.endswith("...")]
     assert error.startswith("keyrows: error: ")
     assert message in error
     assert not done.out

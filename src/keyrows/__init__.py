@@ -1,4 +1,8 @@
-"""Regression on very tall tables, through their k most informative rows."""
+"""Regression on very tall tables: on all their rows, or on a few well-chosen ones.
+
+`fit` fits a regression. `select` chooses rows to measure, and `plan` says how many are needed.
+`screen` chooses variables. `compare` and `simulate` are for studying ways to choose rows.
+"""
 
 from typing import TYPE_CHECKING, Any
 

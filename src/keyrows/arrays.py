@@ -1,4 +1,4 @@
-"""Names for array types, and set operations that exploit row numbers being sorted."""
+"""Names for array types, and quick set operations on row numbers."""
 
 from functools import cache
 from typing import Any

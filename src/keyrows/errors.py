@@ -1,4 +1,4 @@
-"""What keyrows raises, and how it voices a doubt."""
+"""The errors and the warning that keyrows raises, and helpers for wording them."""
 
 import contextlib
 import difflib
@@ -43,7 +43,7 @@ class MissingExtraError(KeyrowsError, ImportError):
 
 
 class KeyrowsWarning(UserWarning):
-    """A doubt about a result."""
+    """A result was given, but there is a reason to doubt it."""
 
 
 def warn(message: str) -> None:
@@ -68,4 +68,4 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
     if nearest:
         return f"Did you mean {by_folded[nearest[0]]!r}?"
-    return f"There are: {listing(list(by_folded.values()), 12)}."
+    return f"There are: {listing(list(by_folded.values()), 20)}."

@@ -12,7 +12,7 @@ from keyrows.layout import INTERCEPT, SLOPES
 
 @dataclass(frozen=True)
 class Plane:
-    """level + slopes · (x - center). With a center near the data, an offset costs no digits."""
+    """level + slopes · (x - center). A center near the data keeps large values precise."""
 
     center: Floats
     coefficients: Floats  # the level, and then the slopes

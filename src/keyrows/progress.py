@@ -1,4 +1,4 @@
-"""Long work says how far it is. Nothing is shown unless a front end listens."""
+"""Reports the progress of long work. Nothing is shown unless a caller listens."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager

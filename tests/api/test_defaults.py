@@ -138,3 +138,14 @@ def test_a_tab_of_a_workbook_can_be_named(frame, tmp_path):
     for data in (frame, "examples/diamonds.parquet"):
         with pytest.raises(kr.OptionError, match="not an Excel workbook"):
             kr.fit(data, "y ~ x", text=text)
+
+
+@pytest.mark.parametrize("name", ["refine", "screen", "main_effects", "intercept", "check"])
+def test_text_is_not_taken_for_true(frame, name):
+    with pytest.raises(kr.OptionError, match=f"{name} must be True or False, not 'no'"):
+        kr.fit(frame, "y ~ x", 100, **{name: "no"})
+
+
+def test_select_says_where_its_formula_goes(frame):
+    with pytest.raises(kr.OptionError, match="formula='y ~ x'"):
+        kr.select(frame, "y ~ x")

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import keyrows as kr
 from keyrows.engines.threads import Threads
 from keyrows.sources.opening import open_source
-from keyrows.storage.worksheet import read_measured
+from keyrows.storage.measured import read_measured
 
 pytestmark = pytest.mark.filterwarnings("error::keyrows.KeyrowsWarning")
 

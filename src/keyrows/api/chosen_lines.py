@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keyrows.api.coverage import whole_factors
+from keyrows.api.factor_levels import whole_factors
 from keyrows.api.problem import Problem
 from keyrows.arrays import Floats, Ints
 from keyrows.reductions.roles import REPRESENTING, Role
 from keyrows.reductions.rows import Rows
 from keyrows.sources.arrow_types import to_frame
-from keyrows.storage.worksheet import Measured
+from keyrows.storage.measured import Measured
 from keyrows.storage.worksheet_guard import checksum
 from keyrows.storage.worksheet_lines import NO_ROW
 from keyrows.storage.worksheet_marks import DRAW, METHOD, ROW, WEIGHT, Among

@@ -22,18 +22,21 @@ from keyrows.inference.wald import WaldTest, wald_test
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimates(FittedModel):
-    """A term that is aliased, or has no finite estimate, has NaN for every figure."""
+    """Every figure is NaN for a term that is collinear with earlier ones, or is separated."""
 
     @property
     def formula(self) -> str:
+        """The formula, with `.` and products written out."""
         return str(self.design.formula)
 
     @property
     def params(self) -> pd.Series:
+        """The estimated coefficients, with the intercept first."""
         return self._named(self.estimate.params)
 
     @property
     def bse(self) -> pd.Series:
+        """The standard errors of the coefficients."""
         return self._named(np.sqrt(np.maximum(np.diag(self.estimate.params_covariance), 0)))
 
     @property
@@ -43,18 +46,21 @@ class Estimates(FittedModel):
 
     @property
     def tvalues(self) -> pd.Series:
+        """Each coefficient over its standard error."""
         return self.params / self.bse
 
     @property
     def pvalues(self) -> pd.Series:
+        """The two-sided p-value of each coefficient."""
         return 2 * stdtr(self.df, -self.tvalues.abs())
 
     def cov_params(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients."""
         shown, names = self._shown, self.params.index
         return pd.DataFrame(self.estimate.params_covariance[shown, shown].copy(), names, names)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The lower and upper limits, in the columns 0 and 1."""
+        """Confidence limits, in the columns 0 and 1. An alpha of 0.05 gives 95% intervals."""
         margin = critical_value(self.df, alpha) * self.bse
         return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
 
@@ -75,11 +81,12 @@ class Estimates(FittedModel):
 
     @property
     def cov_type(self) -> str:
+        """The kind of standard errors that was used, such as "HC3" or "CR2"."""
         return self.estimate.cov_type
 
     @property
     def clusters(self) -> dict[str, int]:
-        """How many clusters each column of them has among the rows in the fit."""
+        """For each column that was given as `clusters`, the number of clusters in the fit."""
         return dict(self.estimate.clusters)
 
     def wald_test(self, hypothesis: Any) -> WaldTest:
@@ -89,7 +96,7 @@ class Estimates(FittedModel):
         """
         test = wald_test(self.estimate, *restrictions_of(hypothesis, self.design, self.estimate))
         if math.isnan(test.pvalue):
-            few = "clusters" if self.clusters else "rows, or too little error,"
+            few = "clusters" if self.clusters else "rows, or the fit is too nearly perfect,"
             raise OptionError(f"There are too few {few} to test {test.df_num} restriction(s).")
         return test
 
@@ -118,7 +125,7 @@ class Estimates(FittedModel):
         return self._rank - self._has_constant
 
     @property
-    def df_resid(self) -> float:
+    def df_resid(self) -> int:
         """The observations less the coefficients; for clustered errors, the clusters less one."""
         return int(self.estimate.df_resid)
 
@@ -129,7 +136,7 @@ class Estimates(FittedModel):
 
     @property
     def rsquared(self) -> float:
-        """Weighted, on the rows in the fit. It is centred if the columns span a constant.
+        """R² on the rows in the fit, with their weights. It is centred if the model has a constant.
 
         For other models than least squares, it is the share of the null deviance that is explained.
         """
@@ -137,12 +144,12 @@ class Estimates(FittedModel):
 
     @property
     def rsquared_within(self) -> float:
-        """The share that the slopes explain of what absorbed effects leave. NaN without any."""
+        """R² after the absorbed effects are taken out. It is NaN if there are none."""
         return self.goodness.rsquared_within
 
     @property
     def effects(self) -> dict[str, pd.Series]:
-        """For each absorbed factor, the effect of each level. A singleton's is NaN."""
+        """For each absorbed factor, the effect of each level. It is NaN for a dropped singleton."""
         return {term_name(own.term): own.series() for own in self.absorbed}
 
     @property
@@ -157,6 +164,7 @@ class Estimates(FittedModel):
 
     @property
     def null_deviance(self) -> float:
+        """The deviance of the model with no predictors."""
         return self.goodness.null_deviance
 
     @property

@@ -1,4 +1,4 @@
-"""What follows a fit to extreme rows: the intercept from all rows, and the check on other rows."""
+"""After a fit to extreme rows: takes the intercept from all rows, and checks the fit on others."""
 
 from dataclasses import dataclass
 
@@ -65,7 +65,7 @@ class Extremes:
         if not self.check:
             return estimate, None
         verdict = check_fit(whole, plain, chosen, others)
-        notes.on_check(verdict, selection.method)
+        notes.on_check(verdict, selection.method, solution.model)
         return estimate, verdict
 
     def _check_model(
@@ -81,21 +81,13 @@ class Extremes:
             return None
         if isinstance(solution.model, Quantile):
             notes.append(
-                "There is no fit check for a quantile, so this fit is only as good as the model "
-                f"is at the extremes that {selection.method} takes."
+                "There is no fit check for a quantile, so this fit is right only if the model "
+                f"holds at the extreme rows that {selection.method} takes."
             )
             return None
         others = other_rows(table, self.candidates, selection.sample.rows)
         verdict = check_glm(table, solution.model, estimate, selection.design_rows, others)
-        if verdict and verdict.failed:
-            notes.doubt(
-                "The fit check failed: on random rows, the squared working residuals of this fit "
-                f"are about {verdict.excess:.0%} above those of a fit to all rows. The model does "
-                f"not hold at the extremes that {selection.method} takes. Use the default method, "
-                "influence."
-            )
-        else:
-            notes.on_check(verdict, selection.method)
+        notes.on_check(verdict, selection.method, solution.model)
         return verdict
 
 

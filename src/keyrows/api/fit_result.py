@@ -33,10 +33,15 @@ _PLOTS = ("coefficients", "residuals")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Tabulated):
-    """What `fit` and `load` return."""
+    """A fitted regression, as `fit` and `load` return it. Print it to see the summary.
+
+    Its figures have the names that statsmodels uses, such as `params`, `bse` and `conf_int`.
+    """
 
     selection: Selection | None = None
+    """The rows that were chosen, if `k` was given."""
     screening: Screening | None = None
+    """How the variables were chosen, if `screen` was given."""
     problem: Problem | None = None
     """The data and the formula. A model that was saved or pickled has none."""
 
@@ -45,6 +50,7 @@ class Fit(Tabulated):
         return _from_dict, (model_file.to_document(self),)
 
     def summary(self, alpha: float = 0.05) -> Report:
+        """What was fitted, the table of coefficients and the notes, as text."""
         return summarise(self, alpha)
 
     def to_dict(self, alpha: float = 0.05) -> dict[str, Any]:
@@ -55,7 +61,7 @@ class Fit(Tabulated):
     def write(
         self, path: str | os.PathLike[str], alpha: float = 0.05, *, overwrite: bool = False
     ) -> None:
-        """Write the table of coefficients as CSV, TSV, Parquet or Arrow, whole or not at all."""
+        """Write the coefficients. The name ends in .csv, .tsv, .xlsx, .parquet or .arrow."""
         table = self.coefficients(alpha).rename_axis("term").reset_index()
         write_results(path, [pa.Table.from_pandas(table)], self._inputs, overwrite)
 
@@ -70,13 +76,20 @@ class Fit(Tabulated):
         threads: int | None = None,
         client: Any = None,
     ) -> Any:
-        """One prediction for each row, of the formula's left side; NaN where an input is missing.
+        """Predict the left side of the formula for each row. A missing predictor gives NaN.
 
-        The result is a Series for pandas data and an array otherwise. With `interval`, which is
-        "confidence" or "prediction", it is a data frame of prediction, lower and upper.
-        A prediction interval after a fit with `weights` needs the new rows' weights: the same
-        column, or else `weights` as a column, values or one number. The other arguments are those
-        of `fit`.
+        For a GLM, that is the mean of the response, such as a probability. The result is a Series
+        for pandas data and an array otherwise.
+
+        Args:
+            data: The new rows, in any form that `fit` takes. A dict of values is one row.
+            interval: "confidence" for an interval for the mean, or "prediction" for one for a new
+                response. The result is then a data frame of prediction, lower and upper.
+            alpha: 0.05 gives 95% intervals.
+            weights: The new rows' precision weights, which a prediction interval needs after a
+                weighted fit: a column, values or one number. By default, the fit's own column.
+
+        The other arguments are those of `fit`.
         """
         options = DataOptions(weights=weights, text=text, threads=threads, client=client)
         return prediction.predict(prediction.Predictor.of(self, interval, alpha), data, options)
@@ -94,16 +107,17 @@ class Fit(Tabulated):
         threads: int | None = None,
         overwrite: bool = False,
     ) -> None:
-        """Write `_row`, the columns to `keep` and the predictions, in bounded memory.
+        """Like `predict`, but write to a file a batch at a time, so that memory stays small.
 
-        The "auto" interval is for a prediction under least squares, and otherwise for the mean.
+        The file has `_row`, the columns named in `keep`, and the predictions. The "auto" interval
+        is a prediction interval for least squares, and a confidence interval for other models.
         """
         predictor = prediction.Predictor.of(self, interval, alpha)
         options = DataOptions(weights=weights, text=text, threads=threads)
         prediction.predict_to(predictor, path, data, keep, options, self._inputs, overwrite)
 
     def plot(self, kind: str = "coefficients", alpha: float = 0.05, *, ax: Ax = None) -> Figure:
-        """The "coefficients" with their intervals, or the "residuals" against the fitted values."""
+        """Draw the "coefficients" with intervals, or the "residuals" against the fitted values."""
         if kind not in _PLOTS:
             raise OptionError(f"There is no plot {kind!r}. {suggestion(str(kind), _PLOTS)}")
         if kind == "coefficients":
@@ -119,7 +133,7 @@ class Fit(Tabulated):
         return plots.drawn_from(figure, self._inputs)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the model as JSON, which holds no rows of data."""
+        """Write the model as JSON, for `keyrows.load`. The file holds no rows of data."""
         model_file.write(self, path, self._inputs, overwrite)
 
     def __repr__(self) -> str:

@@ -11,15 +11,15 @@ from keyrows.api.extremes import Extremes
 from keyrows.api.fit_result import Fit
 from keyrows.api.measured_fit import fit_measured, require_fit_arguments, require_no_check
 from keyrows.api.notes import Notes, biased, lost_rank
+from keyrows.api.open_study import StudyOptions
 from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
 from keyrows.api.screening import find_terms
 from keyrows.api.selection import Selection
 from keyrows.api.separated import require_same_separation
-from keyrows.api.study import StudyOptions
 from keyrows.api.unused import unused_arguments
 from keyrows.api.worksheet_notes import note_worksheet
-from keyrows.arguments import whole_number
+from keyrows.arguments import require_switches, whole_number
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import OptionError, RankError
 from keyrows.inference.covariance import checked_cov_type, with_errors
@@ -111,13 +111,19 @@ def fit(
         client: A Dask `distributed.Client` whose workers are to read the data.
     """
     switches = {"adjust_intercept": adjust_intercept, "check": check}
+    require_switches(
+        refine=refine, screen=screen, main_effects=main_effects, intercept=intercept, **switches
+    )
     if (study := StudyOptions(measured, proxy, focus)).given:
         require_fit_arguments(
             study, k=k, method=method, refine=refine, screen=screen, main_effects=main_effects
         )
         require_no_check(**switches)
     if k is None and (method is not None or main_effects):
-        raise OptionError("Choosing rows needs k. For the exact fit on all rows, give no method.")
+        raise OptionError(
+            f"{'main_effects' if method is None else 'method'} says how to choose rows, so it "
+            "needs k, the number of rows. To fit on all rows, leave it out."
+        )
     seed = whole_number("seed", seed, None)
     model, notes = models.resolve(family, quantile), Notes()
     choice = None if k is None else Choice.of(k, method, seed, main_effects, model)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from keyrows.api import plots
 from keyrows.api.fit_result import Fit
 from keyrows.api.notes import Notes, biased
+from keyrows.api.open_study import OpenStudy, StudyOptions
 from keyrows.api.options import DataOptions
-from keyrows.api.study import OpenStudy, StudyOptions
 from keyrows.design.parsing import parse
 from keyrows.errors import FormulaError, OptionError, listing
 from keyrows.inference.covariance import checked_cov_type
@@ -47,8 +47,8 @@ def require_fit_arguments(asked: StudyOptions, **choosing: Any) -> None:
     """Refuse what has no meaning. `choosing` holds the arguments by which `fit` chooses rows."""
     if asked.focus is not None:
         raise OptionError(
-            "focus steers which rows are measured, so give it to select or plan. The sheet's "
-            "weights carry it into the fit."
+            "focus steers which rows are measured, so give it to select or plan. fit does not need "
+            "it: the sheet's weights already allow for it."
         )
     if asked.measured is None:
         raise OptionError(

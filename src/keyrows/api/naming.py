@@ -1,8 +1,8 @@
-"""Gives every argument a column: the formula's, and those of the weights and the clusters."""
+"""Opens the data, and finds or attaches a column for each term, weight and cluster."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -81,8 +81,7 @@ def name_columns(
         """The column that holds what was given, which is attached if it is values."""
         if isinstance(own, str):
             return own
-        while name in known or name in extras:
-            name += "_"
+        name = unused_name(name, known | extras.keys())
         extras[name] = own
         return name
 
@@ -113,6 +112,12 @@ def name_columns(
     return Named(source, formula, weights, clusters, response_columns, sheet, condition)
 
 
+def unused_name(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
 def check_terms(data: Any, terms: Any, needs_response: bool) -> None:
     is_formula = isinstance(terms, str) and "~" in terms
     could_be_table = isinstance(terms, str | Path | dict) or hasattr(type(terms), "columns")
@@ -120,7 +125,10 @@ def check_terms(data: Any, terms: Any, needs_response: bool) -> None:
     if swapped:
         raise OptionError('The data comes first and the formula second: kr.fit(data, "y ~ x").')
     if needs_response and (terms is None or (isinstance(terms, str) and not parse(terms).response)):
-        raise FormulaError('Give a formula with a response, like "y ~ .", or the response itself.')
+        raise FormulaError(
+            'Give a formula with a response before the ~, like "y ~ a + b", or "y ~ ." for all '
+            "other columns. In Python, the response's values will also do."
+        )
     if not needs_response and not isinstance(terms, str | None):
         raise FormulaError(f'A formula must be text, like "~ a + b", not {type(terms).__name__}.')
 
@@ -136,7 +144,7 @@ def _flags(where: Any) -> Any:
 
 
 def _own_name(values: Any) -> str | None:
-    """That of a series, or of a table's only column."""
+    """The name of a series, or of a table's only column."""
     columns = values.columns if hasattr(type(values), "columns") else []
     name = columns[0] if len(columns) == 1 else getattr(values, "name", None)
     return name if isinstance(name, str) and name else None

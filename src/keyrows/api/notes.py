@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from keyrows.api.choice import default_method
 from keyrows.arrays import Mask
 from keyrows.design.design import Design
 from keyrows.design.filtering import Filter
@@ -11,20 +12,21 @@ from keyrows.inference.estimate import Estimate
 from keyrows.layout import SLOPES
 from keyrows.linalg import DOUBTFUL, Basis
 from keyrows.measuring.designs import LongDesign
-from keyrows.models.base import Solution
+from keyrows.models.base import Model, Solution
+from keyrows.models.least_squares import LEAST_SQUARES
 from keyrows.table.sample import Sample
 from keyrows.table.table import Table
 
 
 class Notes(list[str]):
-    """Sentences for the summary. A doubt is also a warning."""
+    """The sentences under a summary. Those that are added by `doubt` are also warnings."""
 
     def doubt(self, message: str) -> None:
         self.append(message)
         warn(message)
 
     def on_estimate(self, estimate: Estimate, basis: Basis, design: Design) -> None:
-        """Name the terms that have no figure, or no sound one."""
+        """Name the terms whose estimate or standard error is missing or unreliable."""
         names = np.array(["Intercept", *design.names], dtype=object)
         if unbounded := names[estimate.unbounded].tolist():
             self.doubt(
@@ -40,26 +42,22 @@ class Notes(list[str]):
                 f"{listing(doubtful)}."
             )
         if lacking := names[estimate.lacks_error & ~estimate.unbounded].tolist():
-            few = (
-                "a single cluster, on too few clusters"
-                if estimate.clusters
-                else "a single row (of leverage 1)"
-            )
+            few = "too few clusters" if estimate.clusters else "a single row"
             self.doubt(
-                f"No {estimate.cov_type} standard error for {listing(lacking)}: it rests on "
-                f"{few}, or on rows that are fitted exactly."
+                f"No {estimate.cov_type} standard error for {listing(lacking)}: the estimate "
+                f"depends on {few}, or on rows that are fitted exactly, so the residuals cannot "
+                "show how much it varies."
             )
         if estimate.df_resid <= 0:
             self.doubt("There are no more rows than coefficients, so there are no standard errors.")
 
     def on_aliased(self, terms: list[str], absorbed: bool = False) -> None:
         if terms:
-            constant = (
-                "constant within the levels of an absorbed factor" if absorbed else "constant"
-            )
+            within = " within the levels of an absorbed factor" if absorbed else ""
             earlier = "those factors and earlier terms" if absorbed else "earlier terms"
             self.doubt(
-                f"No estimate for {listing(terms)}: {constant}, or a combination of {earlier}."
+                f"No estimate for {listing(terms)}: constant{within}, or a linear combination of "
+                f"{earlier} in the formula."
             )
 
     def on_absorbed(self, solution: Solution) -> None:
@@ -83,22 +81,24 @@ class Notes(list[str]):
             self.append("The standard errors are approximate: they rest on a sample of the rows.")
         else:
             self.append(
-                "Refinement would not pay here: the exact fit is quicker, or the standard "
-                "errors need it. So this is the exact fit."
+                "This is the exact fit. refine was not used, because the exact fit is quicker here "
+                "or is needed for these standard errors."
             )
 
     def on_unused(self, reasons: dict[str, str]) -> None:
         """`reasons` holds each argument that was given to no effect, and why it had none."""
         self.extend(f"{name} had no effect: {reason}." for name, reason in reasons.items())
 
-    def on_check(self, check: Check | None, method: str) -> None:
+    def on_check(self, check: Check | None, method: str, model: Model) -> None:
         if check is None:
             self.append("The fit could not be checked: there are too few other rows.")
         elif check.failed:
+            error = "squared error" if model == LEAST_SQUARES else "squared working residual"
             self.doubt(
-                f"The fit check failed: on random rows, the squared error of this fit is about "
-                f"{check.excess:.0%} above that of a fit to all rows. The linear model does not "
-                f"hold at the extremes that {method} takes. Use the default method, spread."
+                f"The fit check failed: on random rows, the mean {error} of this fit is about "
+                f"{check.excess:.0%} above that of a fit to all rows. The model does not hold at "
+                f"the extreme rows that {method} takes. Use the default method, "
+                f"{default_method(model)}."
             )
 
     def on_nonresponse(self, blank: int, chosen: int) -> None:

@@ -91,7 +91,7 @@ class Plan:
         return plain({name: getattr(self, name) for name in names} | tables)
 
     def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the table in the format of its name, whole or not at all."""
+        """Write `table`. The name ends in .csv, .tsv, .xlsx, .parquet or .arrow."""
         table = pa.Table.from_pandas(self.table, preserve_index=False)
         write_results(path, [table], self.inputs, overwrite)
 
@@ -121,8 +121,8 @@ class Plan:
             advice.append(measure if self.k_needed else enough)
         for term, least in self.needed.least_std_error[self.needed.k.isna()].dropna().items():
             advice.append(
-                f"Even with every row measured, {term} would have an error of {least:.3g}."
+                f"Even with every row measured, {term} would have a standard error of {least:.3g}."
             )
         if terms := self.table.term[np.isinf(self.table.std_error)].unique().tolist():
-            advice.append(f"Where the error is inf, the rows may not estimate {listing(terms)}.")
+            advice.append(f"An error of inf means too few rows to estimate {listing(terms)}.")
         return advice

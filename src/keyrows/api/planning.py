@@ -11,15 +11,15 @@ import pandas as pd
 
 from keyrows import models
 from keyrows.api.notes import Notes
+from keyrows.api.open_study import OpenStudy, StudyOptions, places_of
 from keyrows.api.options import DataOptions
 from keyrows.api.plan_result import Plan
-from keyrows.api.study import OpenStudy, StudyOptions, places_of
 from keyrows.arguments import whole_number
 from keyrows.arrays import Floats
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import OptionError, listing
+from keyrows.measuring.error_curve import trace_curve
 from keyrows.measuring.pilot import Pilot
-from keyrows.measuring.planning import trace_curve
 from keyrows.measuring.study import Study
 from keyrows.methods import MethodLike, name_of, resolve
 from keyrows.models.base import Model
@@ -28,7 +28,7 @@ from keyrows.sources.text_format import TextFormat
 _USUAL_K = (100, 200, 500, 1000, 2000)
 _MEANING_OF_SD = {
     "binomial": "√(p(1 − p)) for the probability p that you expect",
-    "poisson": "the root of the mean count that you expect",
+    "poisson": "the square root of the mean count that you expect",
     "gamma": "the response's standard deviation over its mean",
 }
 
@@ -55,14 +55,15 @@ def plan(
     threads: int | None = None,
     client: Any = None,
 ) -> Plan:
-    """The standard error to expect of each coefficient, if `select` chose k rows to measure.
+    """Forecast each coefficient's standard error, if the k rows that `select` chose were measured.
 
     Args:
-        k: One number of new rows, or several. By default, a few from 100 to 2,000.
-        sd: Your guess at the standard deviation of the response about the model, and about the
-            proxy if there is one. With `measured`, the responses take its place.
-        precision: The standard error that is wanted, for which the plan finds k. One number is
-            for the `focus`, or else for every slope. A dict gives one for each term that it names.
+        k: A number of new rows, or a list of them. By default, a few from 100 to 2,000.
+        sd: Your guess at the residual standard deviation: how far responses lie from what the
+            model, and any proxy, would predict. With `measured`, it is estimated for you.
+        precision: The standard error that you want. The plan then finds the k that reaches it.
+            One number applies to the `focus`, or with no focus to every slope. A dict gives a
+            number for each term that it names.
 
     The other arguments are those of `select`.
     """
@@ -70,7 +71,10 @@ def plan(
     asked, seed = StudyOptions(measured, proxy, focus), whole_number("seed", seed, None)
     asked.require_method(chosen_by)
     if chosen_by.uses_response or model.name == "quantile":
-        raise OptionError("plan is for the mean of a response that is not known. Use compare.")
+        raise OptionError(
+            "plan cannot forecast for a quantile, or for a method that looks at the responses. "
+            "Use compare, which measures the error at each k if the responses are known."
+        )
     options = DataOptions(
         where=where,
         weights=weights,
@@ -83,7 +87,7 @@ def plan(
     opened, notes = OpenStudy.of(data, formula, asked, options, model), Notes()
     study = opened.study
     opened.require_same_table()
-    ks, wanted = _sizes(k, study), _wanted_errors(precision, study)
+    ks, wanted = _checked_ks(k, study), _wanted_errors(precision, study)
     sd = _checked_sd(sd, study, notes)
     curve = trace_curve(study, chosen_by, ks, wanted**2, sd, seed)
     notes.extend([str(study.long.where)] if study.long.where else [])
@@ -121,7 +125,7 @@ def plan(
     )
 
 
-def _sizes(k: Any, study: Study) -> list[int]:
+def _checked_ks(k: Any, study: Study) -> list[int]:
     count, earlier = study.width + study.long.intercept, len(study.earlier)
     if k is None:
         usual = [own for own in _USUAL_K if 2 * count <= own + earlier < study.long.size]
@@ -134,7 +138,7 @@ def _sizes(k: Any, study: Study) -> list[int]:
 
 
 def _wanted_errors(precision: Any, study: Study) -> Floats:
-    """For each coefficient. It is infinite where nothing is asked."""
+    """The wanted standard error of each coefficient, or infinity if none is wanted."""
     wanted = np.full(study.width + 1, np.inf)
     if isinstance(precision, Mapping):
         for term, error in precision.items():
@@ -146,11 +150,11 @@ def _wanted_errors(precision: Any, study: Study) -> Floats:
 
 
 def _checked_sd(sd: Any, study: Study, notes: Notes) -> float | None:
-    """None if the measured responses show it."""
+    """The sd to plan with, or None if it is estimated from the measured responses."""
     name = study.model.name
     if Pilot.of(study):
         if sd is not None:
-            raise OptionError("The measured responses show the errors' size, so leave sd out.")
+            raise OptionError("sd is estimated from the measured responses, so leave sd out.")
         return None
     if sd is None and name != "gaussian":
         raise OptionError(
@@ -159,15 +163,19 @@ def _checked_sd(sd: Any, study: Study, notes: Notes) -> float | None:
         )
     if sd is None and len(study.earlier):
         raise OptionError(
-            "measured has too few responses that differ to show the errors' size. Name the "
-            "response in the formula, or give sd."
+            "measured has too few responses, or too few different ones, to estimate the residual "
+            "standard deviation. Check that the formula names the response, or give sd."
         )
     if sd is None:
-        notes.append("No sd was given, so the errors are in units of the residuals' sd.")
+        notes.append(
+            "No sd was given, so these figures assume a residual standard deviation of 1. The "
+            "standard errors grow in proportion to sd, and the k needed with its square."
+        )
     if study.has_proxy:
         notes.append(
-            "sd is taken as what the proxy leaves unexplained. The table's own sampling variance "
-            "is left out, which matters only if k is a large share of its rows."
+            "sd is taken to be the spread that is left after the proxy. The figures leave out the "
+            "error that would remain if every row were measured, which matters only if k is a "
+            "large share of the rows."
         )
     sd = 1.0 if sd is None else _positive("sd", sd)
     if name == "binomial" and sd > 0.5:

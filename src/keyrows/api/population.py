@@ -1,11 +1,11 @@
-"""A sample that was drawn under a condition stands for no rows outside it."""
+"""Checks that measured rows which were drawn under `where` are not used for other rows."""
 
 from dataclasses import replace
 
 from keyrows.api.problem import Problem
 from keyrows.design.condition import parse_condition
 from keyrows.errors import OptionError
-from keyrows.storage.worksheet import Measured
+from keyrows.storage.measured import Measured
 from keyrows.storage.worksheet_marks import Among
 
 

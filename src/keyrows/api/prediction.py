@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from keyrows import progress
 from keyrows.absorbing.effects import Effects, total_effect
+from keyrows.api.naming import unused_name
 from keyrows.api.options import DataOptions
 from keyrows.arrays import Floats, Ints
 from keyrows.design.design import Design
@@ -105,7 +106,7 @@ class Predictor:
                 'one number), or ask for interval="confidence".'
             )
         if weights is not None and not named and not isinstance(weights, Real):
-            weights = "_" * max(map(len, source.names)) + "weights"  # longer than any other name
+            weights = unused_name("weights", source.names)
             extras[weights] = given
         return replace(self, weights=weights), attach(source, extras)
 
@@ -163,10 +164,8 @@ class Predictor:
     def read(
         self, source: Source, engine: Engine, text: TextFormat | None, keep: Sequence[str] = ()
     ) -> Reading:
-        formula, weights = (
-            self.design.formula,
-            [self.weights] if isinstance(self.weights, str) else [],
-        )
+        formula = self.design.formula
+        weights = [self.weights] if isinstance(self.weights, str) else []
         columns, known = list(dict.fromkeys([*formula.columns, *weights, *keep])), set(source.names)
         for name in columns:
             require_column(name, known, source.names)
@@ -244,4 +243,5 @@ def predict_to(
         source.require_fixed_order(_UNMATCHED, "Use keep to name a column that identifies them")
     tables = _predicted_tables(predictor, source, keep, options.engine_for(data), options.text)
     with closing(tables):  # so that a failed write ends the progress display at once
-        write_results(path, tables, inputs, overwrite)
+        # Predictions seldom repeat, and to try a dictionary on them doubles Parquet's time.
+        write_results(path, tables, inputs, overwrite, use_dictionary=keep)

@@ -1,4 +1,4 @@
-"""From what the user passed to a table that methods can scan."""
+"""Turns the user's data, formula and options into a table that methods can scan."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ class Problem:
 
     @property
     def reading(self) -> Reading:
-        """Of the rows that meet the condition, numbered afresh."""
+        """The columns in use, for the rows that meet the condition. Those are numbered from 0."""
         return self._opened[0]
 
     @property
@@ -151,7 +151,7 @@ class Problem:
 
     @contextmanager
     def unchanged(self, scored: Rows) -> Iterator[None]:
-        """Wraps a later return to some rows, and raises unless they are those that were scored."""
+        """For reading chosen rows again. It raises if they differ from those that were scored."""
         with self.source.unchanged():
             if self.source.changes_in_place and not self._still_holds(scored):
                 raise DataError(

@@ -15,10 +15,10 @@ from keyrows.design.parsing import parse
 from keyrows.design.terms import Formula
 from keyrows.errors import FormulaError, OptionError
 from keyrows.measuring.designs import LongDesign
+from keyrows.measuring.wild_values import ordinary_ranges
 from keyrows.models.base import Model
 from keyrows.sources.base import Reading, narrowed
 from keyrows.table.reader import Reader
-from keyrows.measuring.wild_values import ordinary_ranges
 from keyrows.table.table import Table
 
 
@@ -39,10 +39,6 @@ class WithProxy(Problem):
         ordinary = ordinary_ranges(Reader.open(proxy, own_columns, table.engine))
         design = LongDesign.of(table.design, proxy, ordinary)
         return Table.open(design, self.reading.partitions, table.engine, self.where)
-
-
-def _parts(problem: Problem, formula: Formula) -> dict[str, Any]:
-    return {own.name: getattr(problem, own.name) for own in fields(Problem)} | {"formula": formula}
 
 
 def open_with_proxy(
@@ -71,7 +67,8 @@ def open_with_proxy(
         raise FormulaError(
             f"The proxy {right!r} must name terms that the model does not have, and no offset."
         )
-    return WithProxy(**_parts(both, own), proxy=added.with_terms(terms))
+    parts = {each.name: getattr(both, each.name) for each in fields(Problem)}
+    return replace(WithProxy(**parts, proxy=added.with_terms(terms)), formula=own)
 
 
 def _right_side(proxy: Any) -> str:

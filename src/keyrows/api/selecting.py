@@ -1,4 +1,4 @@
-"""`select`: rows are chosen, and nothing is fitted."""
+"""`select`, which chooses rows and fits nothing."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from typing import Any
 from keyrows import models
 from keyrows.api.choice import Choice
 from keyrows.api.notes import Notes, lost_rank
+from keyrows.api.open_study import OpenStudy, StudyOptions
 from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
 from keyrows.api.selection import Selection
-from keyrows.api.study import OpenStudy, StudyOptions
+from keyrows.arguments import require_switches
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import OptionError, listing
 from keyrows.measuring.rounds import next_rows
@@ -45,20 +46,27 @@ def select(
     threads: int | None = None,
     client: Any = None,
 ) -> Selection:
-    """Find the k rows that say the most about a regression. No response is needed.
+    """Choose the k rows that say the most about a regression, before their responses are known.
 
-    A table with named columns needs a `formula`, such as "~ a + log(b)" or "y ~ ."; its left side
-    is kept out of the choice, and need not exist. An array uses every column.
+    Write the result as a worksheet, fill in the responses, and give the sheet to `fit`.
 
     Args:
-        measured: The worksheet of the rounds so far, or any table of `_row` and the response, or a
-            list of them. `k` new rows are added to these, and the weights combine them all.
-        proxy: Terms that predict the response and are known for every row, as the right side of a
-            formula. The rows are spread over them too. Give `fit` the same proxy.
-        focus: A term or a list of terms, which get smaller errors at the cost of the others.
+        data: The table of candidates, in any form that `fit` takes.
+        k: How many new rows to choose.
+        formula: The model that you will fit, such as "y ~ a + log(b)". The response plays no part
+            in the choice. It need not exist yet, and may be left off, as in "~ a + log(b)". An
+            array needs no formula: all its columns are then predictors.
+        measured: The rows of earlier rounds: a filled worksheet, any table with `_row` and the
+            response, or a list of these. The result holds them as well as the k new rows.
+        proxy: Terms that are known for every row and predict the response, such as "log(guess)".
+            The rows are spread over these too. Give the same proxy to `fit`.
+        focus: A term, or a list of terms, to estimate more precisely at the cost of the others.
 
     The other arguments are those of `fit`.
     """
+    if isinstance(k, str) and "~" in k:
+        raise OptionError(f"k comes before the formula: kr.select(data, 100, formula={k!r}).")
+    require_switches(main_effects=main_effects)
     model = models.resolve(family, quantile)
     choice = Choice.of(k, method, seed, main_effects, model)
     options = DataOptions(
@@ -77,7 +85,10 @@ def select(
     needs_response = choice.method.uses_response
     if needs_response and not (isinstance(formula, str) and formula.partition("~")[0].strip()):
         name = choice.method.name
-        raise OptionError(f'{name} looks at the response: give a formula like "y ~ .".')
+        raise OptionError(
+            f'{name} looks at the response, so it needs a formula that names one, like "y ~ .". '
+            "If the responses are not known yet, use the default method, spread."
+        )
     problem = Problem.open(data, formula, options, model, needs_response=needs_response)
     table = problem.table
     selection = choice.make(problem, table)

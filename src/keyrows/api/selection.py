@@ -25,7 +25,7 @@ from keyrows.reductions.rows import Rows
 from keyrows.sources.arrow_types import standard_table
 from keyrows.sources.cell_text import typed
 from keyrows.sources.writing import check_output, write_tables
-from keyrows.storage.worksheet import Measured
+from keyrows.storage.measured import Measured
 from keyrows.storage.worksheet_guard import protect_measurements
 from keyrows.table.counts import RowCounts
 from keyrows.table.sample import Sample
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection:
-    """Chosen rows. It refers to the data, which must stay unchanged while it is in use."""
+    """The rows that `select` chose. It refers to the data, which must not change meanwhile."""
 
     sample: Sample
     """As the method made it. Under `where`, it counts only the rows that pass, unlike `rows`."""
@@ -51,10 +51,11 @@ class Selection:
     design_rows: Rows
     """Each chosen row once, as the method saw it, with its weights."""
     earlier: Measured | None = None
-    """What `read_measured` gave, in a later round. `sample` and `design_rows` then hold the rows
-    of all rounds with their combined weights, and every table has the earlier responses filled in.
-    An earlier row that `sample` leaves out, such as one that could not be measured, is still on
-    the worksheet, with a weight of zero, so that no remark is lost and no round takes it again."""
+    """In a later round, the rows that were given as `measured`.
+
+    `sample` and `design_rows` then hold the rows of all rounds, with their combined weights. An
+    earlier row that cannot be used stays on the worksheet with a weight of zero, so that remarks
+    on it are kept and no round takes it again."""
 
     @property
     def rows(self) -> Ints:
@@ -68,7 +69,7 @@ class Selection:
 
     @property
     def weights(self) -> Floats | None:
-        """Sampling weights, or None for a method that has none."""
+        """How many rows of the table each one stands for. None unless they were drawn at random."""
         return self.sample.weights
 
     @property
@@ -85,7 +86,7 @@ class Selection:
         counts = self.counts
         dropped = [f"Dropped: {counts.passing.reasons}."] if counts.passing.dropped else []
         new = len(self.new_rows)
-        beside = f", beside {len(self) - new:,} measured earlier" if self.earlier else ""
+        beside = f", in addition to {len(self) - new:,} from earlier" if self.earlier else ""
         used = len(self.design_rows)
         repeats = f", of which {used:,} are distinct" if used < len(self) else ""
         head = f"{self.method} chose {new:,} of {counts.read:,} rows{repeats}{beside}."
@@ -105,7 +106,7 @@ class Selection:
         }
 
     def table(self) -> pd.DataFrame:
-        """A line for each of `rows`: its original columns, and those that tell `fit` its weight."""
+        """The chosen rows in the order of `rows`, with their original columns. `fit` takes it."""
         with self.problem.unchanged(self.design_rows):
             return self._lines.frame()
 
@@ -115,7 +116,7 @@ class Selection:
             return standard_table(typed(self._lines.worksheet(self.seed)))
 
     def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the worksheet in the format of its name, whole or not at all.
+        """Write the worksheet. The name ends in .csv, .tsv, .xlsx, .parquet or .arrow.
 
         A sheet that someone has typed into is replaced only with `overwrite`.
         """
@@ -152,5 +153,5 @@ class Selection:
             return efficiency(table, self.sample.rows, self.k, self.seed)
 
     def plot(self, x: str | None = None, y: str | None = None, *, ax: Ax = None) -> Figure:
-        """The chosen rows over a random sample of the rest, in two design columns."""
+        """Draw the chosen rows over a random sample of the rest, with two predictors as axes."""
         return plots.chosen_rows([self], x, y, ax=ax)

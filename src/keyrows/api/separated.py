@@ -1,4 +1,4 @@
-"""Chosen rows can be separated where the table is not, and must not pass that off as a finding."""
+"""Refuses a sample that shows separation by chance, where the whole table does not."""
 
 import numpy as np
 

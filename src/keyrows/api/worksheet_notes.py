@@ -1,6 +1,6 @@
 """The notes of a fit whose data is a worksheet."""
 
-from keyrows.api.coverage import factors_of
+from keyrows.api.factor_levels import factors_of
 from keyrows.api.notes import Notes, biased
 from keyrows.api.problem import Problem
 from keyrows.design.design import Design

@@ -40,10 +40,11 @@ def _about(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Regression on very tall tables, through their k most informative rows.
+    """Regression on very tall tables: on all their rows, or on a few well-chosen ones.
 
     \b
-      keyrows fit sales.parquet -f "log(price) ~ . - id" -k 1000
+    For example:
+      keyrows fit sales.parquet -f "log(price) ~ . - id"
       keyrows select sites.csv -f "~ depth + region" -k 200 -o to_measure.csv
     """
 

@@ -20,36 +20,52 @@ def _flag(kind: Any, text: str, metavar: str | None = None, default: Any = None)
 
 _COLUMNS = {
     "where": _flag(
-        str | None, "Use only the rows that meet this, such as \"state == 'OH'\".", "CONDITION"
+        str | None,
+        "Use only the rows that meet a condition, such as \"year >= 2020 and state == 'OH'\".",
+        "CONDITION",
     ),
-    "weights": _flag(str | None, "Precision weights: one over the variance.", "COLUMN"),
+    "weights": _flag(
+        str | None, "Precision weights, in inverse proportion to each row's variance.", "COLUMN"
+    ),
     "sampling_weights": _flag(
-        str | None, "How many rows of a population each row stands for.", "COLUMN"
+        str | None, "Survey weights: how many rows of a population each row stands for.", "COLUMN"
     ),
     "frequency_weights": _flag(
-        str | None, "How many identical rows each row stands for.", "COLUMN"
+        str | None, "Counts: how many identical rows each row stands for.", "COLUMN"
     ),
     "clusters": _flag(
         list[str] | None,
-        "Allow for errors that are correlated within these. Give it twice for two-way clusters.",
+        "Cluster the standard errors by this column. Give it twice for two-way clusters.",
         "COLUMN",
     ),
 }
 _TEXT = {
     "separator": _flag(
-        str | None, "What divides the cells of a text file. By default, as in its header."
+        str | None,
+        "The character between the cells of a text file, or tab. By default, it is detected.",
+        "CHARACTER",
     ),
-    "decimal": _flag(str | None, "The decimal mark of a text file: . or ,"),
-    "encoding": _flag(str, "The encoding of a text file, such as cp1252 or utf-16.", None, "utf-8"),
+    "decimal": _flag(
+        str | None,
+        'The decimal mark of a text file, "." or ",". By default, it is detected.',
+        "MARK",
+    ),
+    "encoding": _flag(
+        str, "The encoding of a text file, such as cp1252 or utf-16.", "NAME", "utf-8"
+    ),
     "missing": _flag(
-        list[str] | None, "Text that marks a missing value, in place of NA. Repeatable."
+        list[str] | None,
+        "Text that means a missing value, such as -999. It replaces the usual marks, such as NA. "
+        "Repeatable.",
+        "TEXT",
     ),
     "date_format": _flag(
-        str | None, "How dates that are stored as text are written, such as %d/%m/%Y."
+        str | None, "How dates that are stored as text are written, such as %d/%m/%Y.", "FORMAT"
     ),
     "quoting": _flag(
         bool | None,
-        "Whether double quotes enclose cells. By default they do, unless that is in doubt.",
+        "Whether double quotes enclose cells, or are ordinary characters. This is needed only if "
+        "an error asks for it.",
     ),
     "sheet": _flag(
         str | None,
@@ -58,8 +74,12 @@ _TEXT = {
     ),
 }
 _WORKERS = {
-    "threads": _flag(int | None, "How many threads to use. By default, one for each core."),
-    "scheduler": _flag(str | None, "A Dask scheduler whose workers read the files.", "ADDRESS"),
+    "threads": _flag(int | None, "How many threads to use. By default, one for each core.", "N"),
+    "scheduler": _flag(
+        str | None,
+        "Run on the Dask cluster at this address. Its workers read the files.",
+        "ADDRESS",
+    ),
 }
 
 

@@ -16,7 +16,10 @@ from keyrows.cli.own_methods import method_named
 def fit(
     data: o.Data,
     formula: o.Formula,
-    k: Annotated[int | None, Option("-k", help="How many rows to fit on. By default, all.")] = None,
+    k: Annotated[
+        int | None,
+        Option("-k", metavar="N", help="Fit on this many chosen rows. By default, on all rows."),
+    ] = None,
     family: o.Family = "gaussian",
     quantile: o.Quantile = None,
     measured: o.Measured = None,
@@ -24,35 +27,56 @@ def fit(
     focus: Annotated[list[str] | None, Option(hidden=True)] = None,  # refused, with advice
     method: Annotated[
         str | None,
-        Option(help=f"{o.METHOD_HELP}  [default: spread for least squares, else influence]"),
+        Option(
+            metavar="NAME",
+            help=f"{o.METHOD_HELP}  [default: spread for least squares, else influence]",
+        ),
     ] = None,
     seed: o.Seed = 0,
     refine: Annotated[
-        bool, Option("--refine", help="Go on to the coefficients of all rows.")
+        bool,
+        Option(
+            "--refine", help="Start from the k rows, and iterate to the coefficients of all rows."
+        ),
     ] = False,
-    screen: Annotated[bool, Option("--screen", help="First choose the variables.")] = False,
+    screen: Annotated[
+        bool, Option("--screen", help="First choose the variables, as `keyrows screen` does.")
+    ] = False,
     as_json: o.Json = False,
     alpha: o.Alpha = 0.05,
     test: Annotated[
         list[str] | None,
-        Option(metavar="HYPOTHESIS", help='Test a term, or restrictions like "a = b". Repeatable.'),
+        Option(
+            metavar="HYPOTHESIS",
+            help='A Wald test of a term, or of restrictions like "a = b". Repeatable.',
+        ),
     ] = None,
     output: Annotated[
         str | None,
         Option("-o", "--output", metavar="FILE", help="Write the coefficients as a table."),
     ] = None,
-    save: Annotated[str | None, Option(metavar="FILE", help="Write the model, as JSON.")] = None,
-    plot: Annotated[str | None, Option(metavar="FILE", help="Draw the coefficients.")] = None,
+    save: Annotated[
+        str | None, Option(metavar="FILE", help="Save the model as JSON, for `keyrows predict`.")
+    ] = None,
+    plot: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Plot the coefficients, to a .png, .pdf or .svg file."),
+    ] = None,
     overwrite: o.Overwrite = False,
     main_effects: o.MainEffects = False,
     cov_type: Annotated[
-        str, Option(help="robust, or a textbook formula: classical, HC1, HC3 or cluster.")
+        str,
+        Option(
+            metavar="KIND",
+            help="The standard errors. robust allows for unequal variances. classical, HC1, HC3 "
+            "and cluster are the textbook formulas.",
+        ),
     ] = "robust",
     adjust_intercept: Annotated[
         bool | None,
         Option(
-            help="After a method that takes extreme rows, set the intercept so that the fit passes "
-            "through the means of all rows.  [default: on]"
+            help="After a method that takes extreme rows, such as iboss, set the intercept so that "
+            "the fit passes through the means of all rows.  [default: on]"
         ),
     ] = None,
     check: Annotated[
@@ -61,7 +85,13 @@ def fit(
     ] = None,
     **options: Any,
 ) -> None:
-    """Fit a regression on k rows, on the measured ones, or exactly on all of them."""
+    """Fit a regression, on all rows or on k chosen ones.
+
+    \b
+      keyrows fit sales.parquet -f "log(price) ~ area + region" --clusters city
+      keyrows fit flights.csv -f "late ~ hour + carrier" --family binomial -k 1000
+      keyrows fit sites.csv -f "y ~ depth" --measured filled.csv --proxy guess
+    """
     from keyrows.inference.estimate import require_alpha
     from keyrows.plain import plain
 
@@ -111,15 +141,24 @@ def predict(
     overwrite: o.Overwrite = False,
     interval: Annotated[
         str,
-        Option(help="prediction, confidence or none. auto is the first that the model has."),
+        Option(
+            metavar="KIND",
+            help="prediction (for a new response), confidence (for the mean) or none. auto is "
+            "prediction for least squares, and confidence for other models.",
+        ),
     ] = "auto",
     alpha: o.Alpha = 0.05,
     keep: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Copy this to the output. Repeatable.")
+        list[str] | None,
+        Option(metavar="COLUMN", help="Copy this column to the output. Repeatable."),
     ] = None,
     **options: Any,
 ) -> None:
-    """Predict from a saved model: one row out for each row in."""
+    """Predict each row's response from a saved model.
+
+    \b
+      keyrows predict model.json new.csv --keep id -o predicted.csv
+    """
     from keyrows.sources.writing import STANDARD_OUTPUT
 
     o.check_destinations([model, *data], overwrite, table=output)

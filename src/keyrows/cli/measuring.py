@@ -14,37 +14,50 @@ from keyrows.errors import OptionError
 
 Predictors = Annotated[
     str | None,
-    Option("-f", "--formula", help='The predictors: "~ a + b", or "y ~ ." for all but y.'),
+    Option(
+        "-f",
+        "--formula",
+        metavar="FORMULA",
+        help='The model that you will fit, such as "y ~ a + b". The response need not exist yet.',
+    ),
 ]
 
 
 @with_data_flags(without=("clusters",))
 def select(
     data: o.Data,
-    k: Annotated[int, Option("-k", help="How many new rows to choose.")],
+    k: Annotated[int, Option("-k", metavar="N", help="How many new rows to choose.")],
     formula: Predictors = None,
     measured: o.Measured = None,
     proxy: o.Proxy = None,
     focus: o.Focus = None,
     family: o.Family = "gaussian",
     quantile: o.Quantile = None,
-    method: Annotated[str, Option(help=o.METHOD_HELP)] = "spread",
+    method: Annotated[str, Option(metavar="NAME", help=o.METHOD_HELP)] = "spread",
     seed: o.Seed = 0,
     output: o.Output = None,
     overwrite: o.Overwrite = False,
     as_json: o.Json = False,
     main_effects: o.MainEffects = False,
     efficiency: Annotated[
-        bool, Option("--efficiency", help="Also prove a lower bound on the D-efficiency.")
+        bool,
+        Option(
+            "--efficiency",
+            help="Also report the rows' D-efficiency, which is 1 for the best possible k rows.",
+        ),
     ] = False,
     **options: Any,
 ) -> None:
-    """Choose the k most informative rows. No response is needed.
+    """Choose which k rows to measure.
 
-    The rows come with their original columns, and some that say how they were drawn. Fill in the
-    responses and give that file to `keyrows fit`, which applies the weights. For another
-    round, give it to --measured.
+    This writes a worksheet: the chosen rows, a column for the response, and a few columns that say
+    how the rows were drawn. Fill in the responses, and give the file to `keyrows fit`. To add
+    another round of rows, give it to --measured.
+
+    \b
+      keyrows select sites.csv -f "y ~ depth + region" -k 200 -o to_measure.xlsx
     """
+    from keyrows.plain import plain
     from keyrows.sources.writing import STANDARD_OUTPUT
 
     o.check_destinations([*data, *(measured or ())], overwrite, table=output)
@@ -66,7 +79,7 @@ def select(
     if output or not as_json:
         picked.write(output or STANDARD_OUTPUT, overwrite=overwrite)
     if as_json:
-        print(json.dumps(picked.to_dict() | bound))
+        print(json.dumps(plain(picked.to_dict() | bound)))
     else:
         proof = f" Their D-efficiency is at least {bound['efficiency']:.4f}." if bound else ""
         say(f"{picked.summary()}{proof}")
@@ -78,34 +91,52 @@ def plan(
     formula: Predictors = None,
     k: Annotated[
         list[int] | None,
-        Option("-k", help="New rows to measure. Repeatable.  [default: a few, 100 to 2000]"),
+        Option(
+            "-k",
+            metavar="N",
+            help="How many new rows to plan for. Repeatable.  [default: 100 to 2000]",
+        ),
     ] = None,
     sd: Annotated[
-        float | None, Option(help="Your guess at the sd of the response about the model.")
+        float | None,
+        Option(
+            metavar="NUMBER",
+            help="Your guess at the residual standard deviation. It is estimated for you if you "
+            "give --measured.",
+        ),
     ] = None,
     precision: Annotated[
         list[str] | None,
         Option(
             metavar="[TERM=]ERROR",
-            help="Find the k for this standard error: of a term, or else of the focus or of every "
-            "slope. Repeatable.",
+            help="Find the k that gives this standard error. With no TERM, it applies to the "
+            "--focus, or else to every slope. Repeatable.",
         ),
     ] = None,
     measured: o.Measured = None,
     proxy: o.Proxy = None,
     focus: o.Focus = None,
     family: o.Family = "gaussian",
-    method: Annotated[str, Option(help="As in select.")] = "spread",
+    method: Annotated[
+        str, Option(metavar="NAME", help="The method that select will use.")
+    ] = "spread",
     seed: o.Seed = 0,
     as_json: o.Json = False,
     output: Annotated[
-        str | None, Option("-o", "--output", metavar="FILE", help="Write the errors as a table.")
+        str | None,
+        Option("-o", "--output", metavar="FILE", help="Write the standard errors as a table."),
     ] = None,
-    plot: Annotated[str | None, Option(metavar="FILE", help="Draw the errors against k.")] = None,
+    plot: Annotated[
+        str | None, Option(metavar="FILE", help="Plot the standard errors against k.")
+    ] = None,
     overwrite: o.Overwrite = False,
     **options: Any,
 ) -> None:
-    """Show the standard errors to expect from measuring k rows."""
+    """Forecast the standard errors from measuring k rows.
+
+    \b
+      keyrows plan sites.csv -f "~ depth + region" --sd 1.5 --precision depth=0.1
+    """
     o.check_destinations([*data, *(measured or ())], overwrite, table=output, plot=plot)
     found = kr.plan(
         data,

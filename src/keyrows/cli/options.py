@@ -11,60 +11,86 @@ METHOD_NAMES = (
     "spread, influence, ssda, iboss, iboss-independent, optimal, levss, oss, uniform, lev, slev, "
     "bfslev, osmac or rbis"
 )
-METHOD_HELP = f"{METHOD_NAMES}; or your own, as module:function."
+METHOD_HELP = f"How to choose the rows: {METHOD_NAMES}; or your own, as module:function."
 
 Data = Annotated[
     list[str],
     Argument(
-        metavar="DATA...", help="Parquet, CSV, TSV, Arrow or .npy files, folders or patterns."
+        metavar="DATA",
+        help="One or more Parquet, CSV, TSV, Excel, Arrow or .npy files, or folders of them.",
     ),
 ]
 Formula = Annotated[
-    str, Option("-f", "--formula", help='Such as "log(y) ~ a + C(b)", or "y ~ ." for all columns.')
+    str,
+    Option(
+        "-f",
+        "--formula",
+        metavar="FORMULA",
+        help='The model, such as "log(y) ~ a + C(b)". "y ~ ." uses all other columns.',
+    ),
 ]
-Seed = Annotated[int, Option(help="Fixes every random choice.")]
+Seed = Annotated[int, Option(metavar="N", help="The seed for every random choice.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Overwrite = Annotated[
     bool,
-    Option("--overwrite", help="Allow an existing file to be replaced, unless it is an input."),
+    Option(
+        "--overwrite",
+        help="Replace the output even if it is a worksheet that someone has filled in. An input "
+        "is never replaced.",
+    ),
 ]
 MainEffects = Annotated[
-    bool, Option("--main-effects", help="Choose rows without regard to interactions and powers.")
+    bool, Option("--main-effects", help="Leave interactions and powers out while choosing rows.")
 ]
 Family = Annotated[
     str,
-    Option(help="gaussian (least squares), binomial (logistic), poisson or gamma."),
+    Option(
+        metavar="NAME",
+        help="The kind of regression: gaussian (least squares), binomial (logistic), poisson or "
+        "gamma.",
+    ),
 ]
 Quantile = Annotated[
-    float | None, Option(help="Fit this quantile of the response, such as 0.5, and not its mean.")
+    float | None,
+    Option(metavar="Q", help="Model this quantile of the response, such as 0.5, not its mean."),
 ]
 Output = Annotated[
     str | None,
     Option(
         "-o",
         "--output",
-        help="A .csv, .tsv, .xlsx, .parquet or .arrow file. By default, CSV on stdout.",
+        metavar="FILE",
+        help="The .csv, .tsv, .xlsx, .parquet or .arrow file to write. By default, CSV is printed.",
     ),
 ]
 Measured = Annotated[
     list[str] | None,
     Option(
         metavar="FILE",
-        help="A filled worksheet, or any table of _row and the response. Repeatable.",
+        help="The responses measured so far: a filled worksheet from select, or any table with "
+        "_row and the response. Repeatable.",
     ),
 ]
 Proxy = Annotated[
     str | None,
     Option(
         metavar="TERMS",
-        help='What predicts the response and is known for every row, such as "log(guess)".',
+        help='Terms that are known for every row and predict the response, such as "log(guess)". '
+        "They lower the standard errors of a study, and do not enter the model.",
     ),
 ]
 Focus = Annotated[
     list[str] | None,
-    Option(metavar="TERM", help="Favour this term, at the cost of the others. Repeatable."),
+    Option(
+        metavar="TERM",
+        help="Choose rows to estimate this term more precisely, at the cost of the others. "
+        "Repeatable.",
+    ),
 ]
-Alpha = Annotated[float, Option(help="0.05 gives 95% intervals, and 0.1 gives 90% intervals.")]
+Alpha = Annotated[
+    float,
+    Option(metavar="LEVEL", help="The significance level: 0.05 gives 95% intervals."),
+]
 
 
 def check_destinations(

@@ -31,7 +31,7 @@ class Forecast:
     sd: float | None
 
     def variances(self, rows: Rows) -> Floats:
-        """Of the usual coefficients, once these weighted rows of the long table are measured."""
+        """The coefficients' variances, once these weighted rows of the long table are measured."""
         influence, _ = self._influence(rows)
         variances = self._scales * (self._row_variances(rows) @ influence**2) + self._of_table
         study = self.round.study

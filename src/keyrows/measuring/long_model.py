@@ -49,7 +49,7 @@ class LongModel:
         return mean
 
     def curvature(self, block: Block) -> Floats:
-        """Under a canonical link, this is also the response's variance, but for a factor."""
+        """Under a canonical link, this is proportional to the response's variance."""
         eta = np.clip(np.nan_to_num(self.eta(block)), -_LARGEST_ETA, _LARGEST_ETA)
         curvature = self.model.curvature(self.model.mean(eta), eta)
         return np.ones(block.size) if curvature is None else np.maximum(curvature, 1e-100)
@@ -84,7 +84,7 @@ class Projection:
 
     @classmethod
     def on_sample(cls, study: Study, long_model: LongModel, rows: Rows) -> Projection:
-        """On rows of the long table whose weights make them stand for all of it."""
+        """Fitted to some rows of the long table, whose weights make them stand for all of it."""
         predicted = study.table_of(rows.map(partial(long_model.predicted, study.width)))
         return cls(long_model, study.long.of(rows), predicted, long_model.model.solve(predicted))
 
@@ -102,7 +102,7 @@ class Projection:
 
     @cached_property
     def _products(self) -> tuple[Floats, Floats]:
-        """Σ w m′ x zᵀ, after the center about which z is taken."""
+        """The center about which z is taken, and Σ w m′ x zᵀ."""
         own, table = self.solution.plane.center, self.long
         about = np.concatenate([own, table.center.x[len(own) :]])
         if self.long_model.model.name != "gaussian":

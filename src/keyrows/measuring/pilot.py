@@ -56,7 +56,7 @@ class Pilot:
         )
 
     def sd(self, rows: Rows) -> Floats:
-        """That of each row's response at a precision weight of 1, but for a common factor."""
+        """Each response's standard deviation at a precision weight of 1, up to a common factor."""
         if self.sd_plane is None:
             return np.sqrt(self.long_model.curvature(rows.block()))
         return np.clip(self.sd_plane(rows.x), *_SD_RANGE)

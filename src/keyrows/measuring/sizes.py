@@ -33,8 +33,8 @@ class Sizes:
     """s = σ hᵖ, for the leverage h, spread's power p, and the pilot's standard deviation σ.
 
     For a GLM, s is multiplied by √(xᵀM⁻¹x / h), which is large where the curvature M is small.
-    With a focus on cᵀβ, that is mixed with σ |cᵀM⁻¹x|. Those
-    sizes alone would give cᵀβ its least variance (Neyman's allocation).
+    With a focus on cᵀβ, that is mixed with σ |cᵀM⁻¹x|. Those sizes alone would
+    give cᵀβ its least variance (Neyman's allocation).
     """
 
     study: Study
@@ -44,7 +44,7 @@ class Sizes:
     power: float
 
     def of(self, rows: Rows) -> Floats:
-        """For rows of the long table. The mean over the table is about 1."""
+        """The sizes of these rows of the long table. The mean over the table is about 1."""
         usual, *focused = self._parts(rows.without(Role.SELECTION)) / self._mean_parts[:, None]
         share = _FOCUS_SHARE_OF_GLM if isinstance(self.study.model, GLM) else _FOCUS_SHARE
         return round_bits(share * focused[0] + (1 - share) * usual if focused else usual)
@@ -75,7 +75,7 @@ class Sizes:
         return np.array([usual, sd * weights * self._lengths(rows, self._directions)])
 
     def _lengths(self, rows: Rows, directions: Floats) -> Floats:
-        """Of the model's own columns of each row, along these directions."""
+        """The length of each row along these directions, without the proxy's columns."""
         x = rows.x[:, : self.study.width] - self.projection.solution.plane.center
         return np.linalg.norm(directions[INTERCEPT] + x @ directions[SLOPES], axis=1)
 

@@ -35,10 +35,13 @@ class Earlier:
 
 @dataclass(frozen=True)
 class Study:
-    """The tables carry no response, so that no step can use one that was not measured."""
+    """The state of a study. Its "long" table has the model's columns and then the proxy's.
+
+    That table carries no response, so that no step can use one that was not measured.
+    """
 
     design: Design  # the model's own, with its response if the formula names one
-    long: Table  # the model's columns, and after them the proxy's if there is one
+    long: Table
     partitions: Sequence[Any]
     model: Model
     focus: Ints  # places among the coefficients, where the intercept has the first
@@ -97,7 +100,8 @@ class Study:
     def require_measured(self) -> Rows:
         if self.measured is None:
             raise DataError(
-                "None of the rows in measured has both a response and all of its predictors."
+                "None of the rows in measured has both a response and all of its predictors. "
+                "Check that the responses were filled in, and that the file was saved."
             )
         return self.measured
 

@@ -108,7 +108,7 @@ def _with_proxy_shrunk(study: Study, rows: Rows, long: Table) -> tuple[Table, So
 
 
 def _neutral_along(study: Study, center: Floats, unseen: Floats, measured: Table) -> Floats:
-    """The matrix that fixes the long model's coefficients where no measured row has a say.
+    """The matrix that fixes the long model's coefficients in directions that no measured row has.
 
     Of the planes that fit those rows alike, it gives the one that departs least, over all rows,
     from a plane in the user's own columns.
@@ -123,7 +123,7 @@ def _neutral_along(study: Study, center: Floats, unseen: Floats, measured: Table
 
 
 def _goodness(long: Table, solution: Solution, projection: Projection) -> Goodness:
-    """Of the user's model on the whole table, estimated.
+    """An estimate of how well the user's model fits the whole table.
 
     Under a canonical link, its deviance is the long model's plus that of the predictions from it.
     """

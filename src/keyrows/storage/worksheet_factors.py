@@ -1,4 +1,4 @@
-"""What text and Excel cannot say of a factor: that it is one, its order, and a label like NA."""
+"""Records and restores what text and Excel lose of a factor: its type, order and NA labels."""
 
 from __future__ import annotations
 

@@ -29,7 +29,7 @@ from keyrows.table.counts import in_rows
 
 
 @dataclass(frozen=True)
-class Pool:
+class WholeTable:
     """The table that rows were chosen from."""
 
     source: Source
@@ -90,33 +90,33 @@ class Filled:
     name: str
     lines: Lines
     kept: Ints  # the positions in `lines` of those that are not empty
-    rows: Ints  # their positions in the pool
+    rows: Ints  # their positions in the whole table
     columns: dict[str, pa.Array]  # all but the marks
     inputs: Inputs
 
     @classmethod
     def read(
-        cls, given: Any, response: Sequence[str], pool: Pool, text: TextFormat | None
+        cls, given: Any, response: Sequence[str], whole: WholeTable, text: TextFormat | None
     ) -> Filled:
         # A sheet may be as keyrows wrote it, with commas and in UTF-8, or saved as the table is.
         as_written = TextFormat(missing=text.missing if text else None)
         try:
-            return cls._read(given, response, pool, as_written)
+            return cls._read(given, response, whole, as_written)
         except (DataError, FileError) as error:
             if text in (None, as_written):
                 raise
             try:
-                return cls._read(given, response, pool, text)
+                return cls._read(given, response, whole, text)
             except DataError as later:
                 raise (later if isinstance(error, FileError) else error) from None
 
     @classmethod
     def _read(
-        cls, given: Any, response: Sequence[str], pool: Pool, text: TextFormat | None
+        cls, given: Any, response: Sequence[str], whole: WholeTable, text: TextFormat | None
     ) -> Filled:
         name = os.fspath(given) if isinstance(given, str | os.PathLike) else "The measured table"
         given = given.compute() if is_dask(given) else given  # a sheet is small
-        source, workers = open_source(given, text, [ROW, *response]), pool.workers
+        source, workers = open_source(given, text, [ROW, *response]), whole.workers
         marks = find_marks(source.names)
         if ROW not in marks:
             raise DataError(
@@ -140,7 +140,7 @@ class Filled:
         kept = np.flatnonzero(has_row)
         columns = {own: every[own].take(kept) for own in every if own not in marks.values()}
         sizes = {origin.draw.table_size for origin in lines.origins if origin.draw}
-        rows = pool.positions(name, lines.rows[kept], sizes)
+        rows = whole.positions(name, lines.rows[kept], sizes)
         return cls(name, lines, kept, rows, columns, source.inputs)
 
     def by_origin(self) -> Iterator[tuple[Origin, Ints, Floats | None]]:

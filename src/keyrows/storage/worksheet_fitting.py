@@ -64,7 +64,7 @@ class Worksheet:
 
     @property
     def is_unweighted(self) -> bool:
-        """Whether it shows that its method gave no weights. The table's own may still be there."""
+        """Whether the method gave no weights. `_weight` may still hold the table's own."""
         if not (lines := self.lines):
             return False
         given = ~np.isnan(lines.weights)

@@ -82,7 +82,7 @@ class Lines:
 
     @property
     def draw(self) -> Draw | None:
-        """That of the first line which has one."""
+        """The draw of the first line that names one."""
         return next((origin.draw for origin in self.origins if origin.draw), None)
 
     @property

@@ -1,4 +1,4 @@
-"""The four columns that make a table a worksheet, and the text that `_draw` holds."""
+"""The "marks", the four columns that make a table a worksheet, and the text in `_draw`."""
 
 from __future__ import annotations
 

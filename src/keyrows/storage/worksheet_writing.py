@@ -14,7 +14,7 @@ from keyrows.arrays import Floats, Ints
 from keyrows.hashing import stream, uniforms
 from keyrows.sources.cell_text import typed
 from keyrows.sources.whole import columns_of_table, stacked
-from keyrows.storage.worksheet import Measured
+from keyrows.storage.measured import Measured
 from keyrows.storage.worksheet_factors import factor_notes
 from keyrows.storage.worksheet_marks import DRAW, METHOD, OWN, ROW, WEIGHT, Among, Draw
 

@@ -1,4 +1,4 @@
-"""From the arguments `measured`, `proxy` and `focus` to a `Study`."""
+"""Turns the data and the arguments `measured`, `proxy` and `focus` into a `Study`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from keyrows.api.naming import unused_name
 from keyrows.api.options import DataOptions
 from keyrows.api.population import require_population
 from keyrows.api.problem import Problem
@@ -27,7 +28,7 @@ from keyrows.reductions.roles import Role
 from keyrows.sources.base import Batch
 from keyrows.sources.inputs import Inputs
 from keyrows.sources.opening import attach
-from keyrows.storage.worksheet import Measured, read_measured
+from keyrows.storage.measured import Measured, read_measured
 from keyrows.table.table import Table
 
 
@@ -63,6 +64,8 @@ class StudyOptions:
 
 @dataclass(frozen=True)
 class OpenStudy:
+    """A `Study`, with the data and the sheets that it was read from."""
+
     study: Study
     problem: Problem  # of the model's own terms, with no response
     earlier: Measured | None
@@ -206,7 +209,7 @@ def _standing_for(whole: Table, alone: Problem, sheets: Measured) -> Problem:
         weights = (
             np.where(weights > 0, weights, 1.0) * whole.take(sheets.rows).values[Role.FREQUENCY]
         )
-    name = "_" * max(map(len, alone.source.names)) + "weight"
+    name = unused_name("weight", alone.source.names)
     source = attach(alone.source, {name: np.where(weights > 0, weights, 1.0)})
     return replace(alone, source=source, weights={Role.SELECTION: name})
 

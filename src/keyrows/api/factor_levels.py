@@ -28,7 +28,7 @@ def factors_of(design: Design) -> Iterator[tuple[str, Factor, Call]]:
 
 
 def whole_factors(problem: Problem, picked: pa.Table) -> tuple[str, ...]:
-    """Those that are known to lack no level in `picked`."""
+    """The factors whose every level is known to occur in `picked`."""
     design, columns = problem.table.design, columns_of_table(typed(picked))
     needed = {name: len(design.states[call]["levels"]) for name, _, call in factors_of(design)}
     others = [

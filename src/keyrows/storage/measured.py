@@ -19,7 +19,7 @@ from keyrows.sources.inputs import Inputs
 from keyrows.sources.row_set import RowSet
 from keyrows.sources.text_format import TextFormat
 from keyrows.sources.whole import stacked
-from keyrows.storage.worksheet_filled import Filled, Pool
+from keyrows.storage.worksheet_filled import Filled, WholeTable
 from keyrows.storage.worksheet_marks import ROW, WEIGHT, Among
 from keyrows.storage.worksheet_matching import differing
 
@@ -106,8 +106,8 @@ def read_measured(
     given = list(measured) if is_list else [measured]
     if not given:
         raise OptionError("measured is an empty list. Leave it out if nothing was measured.")
-    pool = Pool(source, size, workers)
-    sheets = [Filled.read(each, response, pool, text) for each in given]
+    whole = WholeTable(source, size, workers)
+    sheets = [Filled.read(each, response, whole, text) for each in given]
     rows, place = np.unique(np.concatenate([sheet.rows for sheet in sheets]), return_inverse=True)
     names = dict.fromkeys(name for sheet in sheets for name in sheet.columns)
     columns = {
@@ -127,7 +127,7 @@ def read_measured(
         drawn=len(rows) + sum(draw.lines - int(draw.holds.sum()) for draw in draws),
         among=[draw.among for draw in weighted if draw.among],
         beside=columns,
-        compare_with_table=partial(pool.require_rows, sheets, rows, predictors, response),
+        compare_with_table=partial(whole.require_rows, sheets, rows, predictors, response),
         inputs=reduce(or_, [sheet.inputs for sheet in sheets]),
     )
 

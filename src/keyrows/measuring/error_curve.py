@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,7 +21,7 @@ _ROWS_TO_AVERAGE, _MOST_DRAWS = 3000, 10
 
 @dataclass(frozen=True)
 class Curve:
-    """The variances of the usual coefficients for some k. The last k takes every row left."""
+    """The coefficients' variances for some k. The last k takes every row left."""
 
     k: Ints  # ascending
     variances: Floats  # a row for each k
@@ -52,14 +53,15 @@ def trace_curve(
 
     `wanted` is infinite for a coefficient of which nothing is asked.
     """
-    searching = bool(np.isfinite(wanted).any())
-    largest = max([*ks, _LARGEST_TRIED * searching, 1])
+    largest = max([*ks, _LARGEST_TRIED if np.isfinite(wanted).any() else 1])
     spread = method if isinstance(method, Spread) else Spread()
     forecast = Forecast(Round.of(study, spread, largest, seed), sd)
     left, before = study.unchosen_count, len(study.counted_on or ())
 
     def mean_variances(k: int) -> Floats:
-        draws = min(-(-_ROWS_TO_AVERAGE // k), _MOST_DRAWS) if k and method.random else 1
+        # The rows that are already measured are the same in every draw, and add no noise.
+        enough = math.ceil(_ROWS_TO_AVERAGE / (k + before)) if k and method.random else 1
+        draws = min(enough, _MOST_DRAWS)
         samples = (_in_the_fit(forecast.round, method, k, seed + draw) for draw in range(draws))
         variances = np.mean([forecast.variances(rows) for rows in samples], axis=0)
         return variances if k else np.where(study.unbounded, np.inf, variances)
@@ -67,12 +69,20 @@ def trace_curve(
     found = {k: mean_variances(k) for k in ks if k < left} | {left: forecast.of_all_rows()}
     wanted = np.where(found[left] <= wanted, wanted, np.inf)  # what no k can reach is given up
     k, step = (0, before // 2 + 1) if before else (2 * (study.long.width + 1), 0)
-    while searching and k < left and k <= _LARGEST_TRIED:
-        found[k] = found[k] if k in found else mean_variances(k)
-        searching = bool((found[k] > wanted).any())
+    while k < left and k <= _LARGEST_TRIED:
+        if k not in found and _may_be_needed(k, found, wanted):
+            found[k] = mean_variances(k)
         k = 2 * k or step
     order = sorted(found)
     return Curve(np.array(order), np.array([found[k] for k in order]), before)
+
+
+def _may_be_needed(k: int, found: dict[int, Floats], wanted: Floats) -> bool:
+    """Whether some wanted variance is first met between the nearest k on each side."""
+    lower = max((own for own in found if own < k), default=None)
+    upper = min(own for own in found if own > k)
+    unmet = np.isfinite(wanted) if lower is None else found[lower] > wanted
+    return bool((unmet & (found[upper] <= wanted)).any())
 
 
 def _in_the_fit(round_: Round, method: Method, k: int, seed: int) -> Rows:
