@@ -1,10 +1,16 @@
-"""Runs the Python and the keyrows commands in the manual, a page at a time."""
+"""Runs the Python and the keyrows commands in the manual, and checks the output that it shows.
 
+Output is shown under its command, or in a `text` block straight after a `python` block. To rewrite
+all that no longer agrees, run: UPDATE_DOCS=1 pytest tests/test_docs.py
+"""
+
+import os
 import re
 import shlex
 import shutil
 import signal
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -14,27 +20,76 @@ from keyrows import cli, methods
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(
+    r"^```python\n(?P<code>(?s:.*?))^```\n(?:\n```text\n(?P<shown>(?s:.*?))^```)?"
+    r"|^```console\n(?P<session>(?s:.*?))^```",
+    re.MULTILINE,
+)
+COMMAND = re.compile(r"^\$ (?P<code>(?:.*\\\n)*.*)\n(?P<shown>(?:(?!\$ ).*\n)*)", re.MULTILINE)
+NUMBER = re.compile(r"-?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?")
+PROGRESS = re.compile(r"^keyrows: .*\.\.\.\n", re.MULTILINE)
+TIMED = re.compile(r"\b(ms|seconds)\b")
+
+
+def examples(text):
+    """Each example, and whether it is a command. Its groups are the code and the output shown."""
+    for block in BLOCK.finditer(text):
+        if block["code"]:
+            yield block, False
+            continue
+        for command in COMMAND.finditer(text, *block.span("session")):
+            if command["code"].startswith("keyrows "):
+                yield command, True
+
+
+def agrees(shown, printed):
+    """Whether the words are the same, and the numbers too but for their last digits."""
+    if TIMED.search(shown):  # times vary, and so may the order and the advice that rest on them
+        return shown.split("\n")[0].split() == printed.split("\n")[0].split()
+    if NUMBER.sub("#", shown).split() != NUMBER.sub("#", printed).split():
+        return False
+    a, b = ([Decimal(n.replace(",", "")) for n in NUMBER.findall(own)] for own in (shown, printed))
+    return all(abs(x - y) <= slack(x) for x, y in zip(a, b, strict=True))
+
+
+def slack(shown):
+    """A tiny p-value magnifies the last digits of its statistic."""
+    share = Decimal("0.2") if abs(shown) < Decimal("1e-6") else Decimal("0.0005")
+    return max(Decimal(1).scaleb(shown.as_tuple().exponent), abs(shown) * share)
+
+
+def test_only_the_last_digit_and_the_spacing_may_differ():
+    assert agrees("x  0.0690  6.76e-48  1,000", "x 0.0691 6.77e-48 1,000")
+    for printed in ("x 0.0692 1,000", "x -0.0690 1,000", "y 0.0690 1,000", "x 0.0690"):
+        assert not agrees("x 0.0690 1,000", printed)
 
 
 @pytest.mark.filterwarnings("ignore::keyrows.KeyrowsWarning")
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
-    namespace = {"__name__": "__main__"}
-    for language, code in BLOCK.findall(page.read_text("utf-8")):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), namespace)
-            continue
-        for line in re.findall(r"^\$ (keyrows .*)", code.replace("\\\n", ""), re.MULTILINE):
-            monkeypatch.setattr(sys, "argv", shlex.split(line))
+    text, namespace, outdated = page.read_text("utf-8"), {"__name__": "__main__"}, []
+    for example, is_command in examples(text):
+        if is_command:
+            monkeypatch.setattr(sys, "argv", shlex.split(example["code"].replace("\\\n", "")))
             with pytest.raises(SystemExit) as stop:
                 cli.main()
-            assert stop.value.code == 0, line
+            assert stop.value.code == 0, example["code"]
+        else:
+            exec(compile(example["code"], page.name, "exec"), namespace)
+        out, err = capsys.readouterr()
+        printed = PROGRESS.sub("", err) * is_command + out
+        if example["shown"] and not agrees(example["shown"], printed):
+            outdated.append((example, re.sub(r" +\n", "\n", printed)))
+
+    for example, printed in reversed(outdated):
+        assert os.environ.get("UPDATE_DOCS"), f"{example['code']}\nnow prints:\n{printed}"
+        text = text[: example.start("shown")] + printed + text[example.end("shown") :]
+        page.write_text(text, "utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
