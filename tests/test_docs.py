@@ -10,6 +10,8 @@ import shlex
 import shutil
 import signal
 import sys
+import textwrap
+import warnings
 from decimal import Decimal
 from pathlib import Path
 
@@ -64,7 +66,11 @@ def test_only_the_last_digit_and_the_spacing_may_differ():
         assert not agrees("x 0.0690 1,000", printed)
 
 
-@pytest.mark.filterwarnings("ignore::keyrows.KeyrowsWarning")
+def show_warning(message, category, *_, **__):
+    print(textwrap.fill(f"{category.__name__}: {message}", 100))
+
+
+@pytest.mark.filterwarnings("always::keyrows.KeyrowsWarning")
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
@@ -72,6 +78,7 @@ def test_the_examples_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(warnings, "showwarning", show_warning)
     text, namespace, outdated = page.read_text("utf-8"), {"__name__": "__main__"}, []
     for example, is_command in examples(text):
         if is_command:

@@ -1,6 +1,5 @@
 """Reductions whose state is one array, of sums or of maxima."""
 
-
 import numpy as np
 
 from keyrows.arrays import Floats

@@ -1,6 +1,5 @@
 """A random projection of the rows, from which leverages can be approximated."""
 
-
 import numpy as np
 
 from keyrows.arrays import Floats, Ints
