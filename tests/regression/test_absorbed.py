@@ -144,6 +144,13 @@ def test_sparse_designs_have_the_singletons_and_rank_of_their_dummies(seed):
     assert fit.df_resid == expected.df_resid
 
 
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_levels_that_seldom_meet_have_the_leverage_of_their_dummies(weights):
+    frame = panel().assign(a=np.arange(900) // 6, b=np.random.default_rng(0).permutation(900) % 130)
+    fit = kr.fit(frame, "y ~ x + u | a + b", cov_type="HC3", weights=weights)
+    assert_same_slopes(fit, with_dummies(frame, ["a", "b"], weights=weights, cov_type="HC3"))
+
+
 @pytest.mark.parametrize(
     ("absorbed", "clusters", "counted"),
     [("firm + year", "state", 2 + 7), ("firm + state", "state", 2 + 1), ("firm", "year", None)],

@@ -75,17 +75,42 @@ def mean_forms(table: Array, weights: Floats, form: Floats, values: Floats) -> N
         values[large] = total / weights[large] ** 2
 
 
+@kernel
+def list_met(table: Array, ends: Ints, levels: Array, cells: Floats) -> None:
+    """List every large level's cells that are not zero, and their small levels, end to end."""
+    own = np.empty(table.shape[1] + 1, np.uint32)
+    for large in range(len(table)):
+        first, count = ends[large], _met(table[large], own)
+        for a in range(count):
+            levels[first + a], cells[first + a] = own[a], table[large, own[a]]
+        ends[large + 1] = first + count
+
+
 @fast_kernel
-def add_row_forms(
-    table: Array, weights: Floats, form: Floats, large: Ints, small: Ints, values: Floats
-) -> None:
-    """Add dᵀ form (d - 2m), for each row's dummies d. `small` has a row for each small factor."""
+def products_with_table(table: Array, form: Floats, large: Ints, small: Ints, out: Floats) -> None:
+    """Add, for each row, its small level's line of `form` times its large level's cells."""
     for i in range(len(large)):
-        row, own, along = table[np.uint64(large[i])], 0.0, 0.0
-        for f in range(len(small)):
-            line = form[np.uint64(small[f, i])]
-            for level in range(len(row)):
-                along += line[level] * row[level]
-            for g in range(len(small)):
-                own += line[np.uint64(small[g, i])]
-        values[i] += own - 2 * along / weights[np.uint64(large[i])]
+        row, line, total = table[np.uint64(large[i])], form[np.uint64(small[i])], 0.0
+        for level in range(len(row)):
+            total += line[level] * row[level]
+        out[i] += total
+
+
+@fast_kernel
+def products_with_lists(lists: tuple, form: Floats, large: Ints, small: Ints, out: Floats) -> None:
+    """The same from `list_met`, which is quicker if few cells are not zero."""
+    ends, levels, cells = lists
+    for i in range(len(large)):
+        line, total = form[np.uint64(small[i])], 0.0
+        for at in range(np.uint64(ends[large[i]]), np.uint64(ends[large[i] + 1])):
+            total += line[levels[at]] * cells[at]
+        out[i] += total
+
+
+@kernel
+def add_row_forms(form: Floats, small: Ints, values: Floats) -> None:
+    """Add dᵀ form d, for each row's dummies d. `small` has a row for each small factor."""
+    for first in small:
+        for second in small:
+            for i in range(len(values)):
+                values[i] += form[np.uint64(first[i]), np.uint64(second[i])]

@@ -19,14 +19,13 @@ from keyrows.arrays import Array, Floats, Ints, Mask
 from keyrows.engines.base import Engine
 from keyrows.jit import kernel
 from keyrows.layout import ONE, X_AND_Y
-from keyrows.reductions.block import Block, as_slice
+from keyrows.reductions.block import Block
 from keyrows.reductions.matrix import Matrix
 from keyrows.reductions.roles import Role
 from keyrows.reductions.sweep import Center
 from keyrows.triangular import mirrored, outer_square, root_skipping
 
 _REDUNDANT = 1e-5  # of a dummy's length: with no more left, the other levels determine it
-_LEAST_FREE = 1e-6  # a row that its levels fit exactly has no residual, and must not divide by 0
 
 
 @dataclass(frozen=True)
@@ -136,38 +135,8 @@ class Equations:
         def take_out(own: slice) -> None:
             meetings.take_out_small(self.meetings[own], self.weights[own], small, means[own])
 
-        _by_large_levels(take_out, self.meetings, engine)
+        by_large_levels(take_out, self.meetings, engine)
         return means
-
-    def leverages(self, engine: Engine) -> Leverages:
-        values = np.empty(len(self.weights))
-
-        def fill(own: slice) -> None:
-            meetings.mean_forms(self.meetings[own], self.weights[own], self.inverse, values[own])
-
-        _by_large_levels(fill, self.meetings, engine)
-        return Leverages(self, values + 1 / self.weights)
-
-
-@dataclass(frozen=True)
-class Leverages:
-    """Gives each row the share of an observation that the absorbed factors leave free."""
-
-    equations: Equations
-    by_large: Floats  # the part of a leverage that the rows of a large level have in common
-
-    def __call__(self, block: Block) -> Block:
-        equations, rows = self.equations, as_slice(block.usable())
-        large, small = equations.factors.numbers(block, rows)
-        leverage, free = self.by_large[large], np.ones(block.size)
-        parts = (equations.meetings, equations.weights, equations.inverse)
-        meetings.add_row_forms(*parts, large, small, leverage)
-        if (weights := block.weights) is not None:
-            leverage *= weights[rows]
-        if (copies := block.values.get(Role.FREQUENCY)) is not None:
-            leverage /= copies[rows]
-        free[rows] = np.maximum(1 - leverage, _LEAST_FREE)
-        return block.with_values({Role.FREE: free})
 
 
 def _without_large(
@@ -182,9 +151,9 @@ def _without_large(
         meetings.take_out_large(table[own], weights[own], means[own], out)
         return out
 
-    products, totals = zip(*_by_large_levels(accounted, table, engine), strict=True)
+    products, totals = zip(*by_large_levels(accounted, table, engine), strict=True)
     return means, np.add.reduce(products), sums.small[:, X_AND_Y] - np.add.reduce(totals)
 
 
-def _by_large_levels(work: Callable[[slice], Any], table: Array, engine: Engine) -> list[Any]:
+def by_large_levels(work: Callable[[slice], Any], table: Array, engine: Engine) -> list[Any]:
     return engine.split(lambda span: work(slice(*span)), *table.shape)

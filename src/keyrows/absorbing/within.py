@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from keyrows.absorbing.levels import Levels, find_levels, numbered
+from keyrows.absorbing.leverages import Leverages
 from keyrows.absorbing.nesting import ClusterRanges
 from keyrows.absorbing.projection import Equations, Projection
 from keyrows.absorbing.spanning import Spanning
@@ -77,7 +78,7 @@ class Within:
 
     def with_leverages(self) -> Table:
         """The table, with the part of each row's leverage that is due to the absorbed factors."""
-        return self.table.annotated(self.equations.leverages(self.table.engine))
+        return self.table.annotated(Leverages.of(self.equations, self.table.engine))
 
     def effects(self) -> Sequence[Floats]:
         """For each factor, in the order of `levels`. Those of dropped levels are NaN."""

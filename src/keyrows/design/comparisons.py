@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keyrows.arrays import Array, Floats, Mask
+from keyrows.arrays import Array, Mask
 from keyrows.design import values
+from keyrows.design.dates import is_dated
 from keyrows.design.terms import quoted
 from keyrows.sources.arrow_types import is_text
 
@@ -28,10 +29,6 @@ class Truth(NamedTuple):
 
     def negated(self) -> Truth:
         return Truth(self.false, self.true)
-
-
-def is_dated(kind: pa.DataType) -> bool:
-    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
 
 
 def blank(text: pa.Array) -> Mask:
@@ -58,16 +55,6 @@ def compared(function: str, numbers: Array, given: list[Any], gaps: Mask | None)
             return Truth.of(test(numbers, given[0]), gaps)
         listed = np.array(given, numbers.dtype if numbers.dtype.kind in "fO" else None)
     return Truth.of(np.isin(numbers, listed), gaps)
-
-
-def as_days(name: str, column: Any, local: bool) -> Floats:
-    """Dates and times as numbers: by the clock of their own time zone, or else in UTC."""
-    if local and is_text(column.type):
-        encoded = column.dictionary_encode()
-        column = values.without_offsets(encoded.dictionary.cast(pa.string())).take(encoded.indices)
-    elif local and getattr(column.type, "tz", None):
-        column = pc.local_timestamp(column)
-    return values.date_part("days", name, column)
 
 
 def mismatch(name: str, kind: pa.DataType, given: Any) -> str:

@@ -5,23 +5,23 @@ from functools import partial
 import numpy as np
 import pyarrow.compute as pc
 
-from keyrows.design.expressions import Call, is_call
+from keyrows.design.expressions import DATE_PARTS, Call, is_call, walk
 from keyrows.design.terms import Formula
+from keyrows.design.values import repeats
 from keyrows.engines.base import Engine
 from keyrows.sources.arrow_types import is_text
 from keyrows.sources.base import Batch, HeldPartition, Reading
 
 _FEWEST_ROWS, _PIECE_ROWS = 20_000, 1 << 19
-_TRIED_ROWS = 1 << 13  # a column whose first rows are nearly all distinct is about to be refused
 
 
 def with_codes(reading: Reading, formula: Formula, engine: Engine) -> Reading:
-    """The reading with its factors of text as dictionaries. Its `types` still say text."""
+    """The reading with its text factors and dates as dictionaries. Its `types` still say text."""
     held = [own for own in reading.partitions if isinstance(own, HeldPartition)]
     if len(held) < len(reading.partitions) or reading.size < _FEWEST_ROWS:
         return reading
-    calls = [own.node for own in formula.factors if is_call(own.node, "C")]
-    columns = {call.arguments[0] for call in calls if isinstance(call, Call)}
+    calls = [part for node in formula.nodes for part in walk(node) if isinstance(part, Call)]
+    columns = {own.arguments[0] for own in calls if is_call(own, "C", *DATE_PARTS)}
     names = [name for name in reading.types if name in columns and _repeats(held[0].batch, name)]
     if not names:
         return reading
@@ -31,10 +31,9 @@ def with_codes(reading: Reading, formula: Formula, engine: Engine) -> Reading:
 
 
 def _repeats(batch: Batch, name: str) -> bool:
+    """Text that is nearly all distinct is not worth the work, since it is about to be refused."""
     column = batch.columns[name]
-    if isinstance(column, np.ndarray) or not is_text(column.type):
-        return False
-    return len(column[:_TRIED_ROWS].unique()) < 0.9 * _TRIED_ROWS
+    return not isinstance(column, np.ndarray) and is_text(column.type) and repeats(column)
 
 
 def _encoded(names: list[str], piece: HeldPartition) -> HeldPartition:

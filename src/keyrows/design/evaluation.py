@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from keyrows.arrays import Array, Floats, Ints, Mask
 from keyrows.design import values
+from keyrows.design.dates import date_part
 from keyrows.design.expressions import (
     DATE_PARTS,
     FUNCTIONS,
@@ -122,7 +123,7 @@ class Evaluator:
             return np.float64(node.value)
         function, (first, *rest), _ = node
         if function in DATE_PARTS:
-            return values.date_part(function, str(first), self.batch.columns[str(first)])
+            return date_part(function, str(first), self.batch.columns[str(first)])
         if is_text_test(node):
             return self._matches(str(first), str(rest[0][0]), function == "equal")
         printed = printed or function in _STEPS

@@ -119,6 +119,14 @@ def is_call(node: Node, *functions: str) -> bool:
     return isinstance(node, Call) and node.function in functions
 
 
+def whole_option(name: str, value: Any, least: int, most: int) -> int:
+    if not isinstance(value, int) or value < least:
+        raise FormulaError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if value > most:
+        raise LimitError(f"{name} may be at most {most:,}, not {value:,}.")
+    return value
+
+
 class _Builder:
     def __init__(self, real_names: Mapping[str, str]) -> None:
         self.real_names = real_names

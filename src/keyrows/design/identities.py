@@ -28,7 +28,7 @@ def identities(column: Column) -> Ints:
         return np.append(identities(column.dictionary), NO_GROUP).take(values.codes_of(column))
     if is_text(kind := type_of(column)):
         return _text_identities(column)
-    numeric = pa.types.is_integer(kind) or (kind == pa.float64() and not values.is_float32(column))
+    numeric = pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())
     if numeric and (found := _whole_numbers(column)) is not None:
         return found
     codes, labels = values.labels(column)
@@ -66,6 +66,8 @@ def _whole_numbers(column: Column) -> Ints | None:
     with np.errstate(invalid="ignore"):
         found = column.astype(np.int64)
     whole = found == column
+    if values.is_float32(column):  # a larger one is printed with zeros for its last digits
+        whole &= np.abs(column) <= 2**24
     found[found == NO_GROUP] = _MINUS_ONE
     if missing is not None:
         found[missing], whole[missing] = NO_GROUP, True

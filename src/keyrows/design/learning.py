@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from keyrows.design import values
+from keyrows.design.dates import is_dated
 from keyrows.design.design import Design
 from keyrows.design.evaluation import Evaluator
 from keyrows.design.expressions import LEARNED, SEVERAL_COLUMNS, Call, is_call, walk
@@ -40,7 +41,7 @@ def typed(formula: Formula, reading: Reading) -> Formula:
     text = set()
     for factor in formula.factors:
         if isinstance(factor.node, str) and (kind := reading.types[factor.node]) in odd:
-            if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            if is_dated(kind):
                 raise date_error(factor)
             if not values.is_label(kind):
                 raise DataError(
@@ -141,15 +142,18 @@ class _Learning(Reduction[dict[Call, Any]]):
             counts = counts * evaluator.numbers(self.design.weights[role])
         # A weight that is at fault counts as one here, and the census will report it.
         counts = np.broadcast_to(np.where((counts > 0) & (counts < np.inf), counts, 1), block.size)
+        rows = cache(partial(np.arange, block.start, block.start + block.size))
         for call, learner in self.learners.items():
             if isinstance(learner, Levels):
                 labels = evaluator.labels(call.arguments[0])
                 found[call] = learner.summarise(*labels, complete, state.get(call))
                 continue
             x, usable = evaluator.numbers(call.arguments[0]), complete()
-            rows = np.flatnonzero(np.isfinite(x) if usable is None else np.isfinite(x) & usable)
-            if len(rows):
-                found[call] = learner.summarise(x[rows], counts[rows], rows + block.start)
+            kept = np.isfinite(x) if usable is None else np.isfinite(x) & usable
+            if kept.all():
+                found[call] = learner.summarise(x, counts, rows())
+            elif kept.any():
+                found[call] = learner.summarise(x[kept], counts[kept], rows()[kept])
         return self.merge(state, found)
 
     def merge(self, earlier: dict[Call, Any], later: dict[Call, Any]) -> dict[Call, Any]:

@@ -16,16 +16,9 @@ import pyarrow.compute as pc
 
 from keyrows.arrays import Array, Floats, Mask
 from keyrows.design import values
-from keyrows.design.comparisons import (
-    Truth,
-    as_days,
-    blank,
-    compared,
-    exact_numbers,
-    is_dated,
-    mismatch,
-)
+from keyrows.design.comparisons import Truth, blank, compared, exact_numbers, mismatch
 from keyrows.design.condition import ORDERINGS, is_date
+from keyrows.design.dates import as_days, has_offset, is_dated
 from keyrows.design.evaluation import Evaluator, States
 from keyrows.design.expressions import Call, Constant, Node, columns_of
 from keyrows.errors import DataError, listing
@@ -95,8 +88,7 @@ class Tester(Evaluator):
         if is_text(kind) and isinstance(first, str) and function == "in":
             return self._among_labels(name, column, given, dates)
         if dates and (is_text(kind) or is_dated(kind)):
-            text = pa.array(given)
-            local = values.without_offsets(text).equals(text)
+            text, local = pa.array(given), not any(map(has_offset, given))
             days = as_days(name, column, local)
             return compared(function, days, as_days(name, text, local).tolist(), values.gaps(days))
         if values.is_number(kind) and not isinstance(first, str):

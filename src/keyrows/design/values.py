@@ -7,7 +7,6 @@ from uuid import UUID
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from keyrows.arrays import Array, Floats, Mask
 from keyrows.errors import DataError
@@ -18,7 +17,7 @@ from keyrows.sources.categories import LostOrder, value_type
 from keyrows.sources.printed import iso_text, printed_numbers
 
 _types = pa.types
-_OFFSET = r"([T ][\d:.,]+)\s*(?:Z|[-+]\d\d?(?::?\d\d)?)\s*$"
+_TRIED_ROWS = 1 << 13
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -56,14 +55,16 @@ def as_printed(name: str, column: Column) -> Floats:
     if not (decimal or is_float32(column)):
         return numbers(name, column)
     column = pa.array(column.astype(np.float32)) if isinstance(column, np.ndarray) else column
-    encoded = column.dictionary_encode() if _repeats(column) else column
+    encoded = column.dictionary_encode() if repeats(column) else column
     if _types.is_dictionary(encoded.type):
         return numbers(name, printed_numbers(encoded.dictionary).take(encoded.indices))
     return numbers(name, printed_numbers(column))
 
 
-def _repeats(column: pa.Array) -> bool:
-    return 2 * len(column[:1024].unique()) < min(len(column), 1024)
+def repeats(column: pa.Array) -> bool:
+    """Whether it pays to work on the distinct values, to judge by the first rows."""
+    first = column[:_TRIED_ROWS]
+    return len(first.unique()) < 0.9 * len(first)
 
 
 def labels(column: Column) -> tuple[Array, list[Any]]:
@@ -141,31 +142,3 @@ def gaps(column: Column) -> Mask | None:
     else:
         mask = column.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
     return mask if mask is not None and mask.any() else None
-
-
-def without_offsets(times: pa.Array) -> pa.Array:
-    """ISO text as the local clock shows it."""
-    return pc.replace_substring_regex(times, _OFFSET, r"\1")
-
-
-def date_part(part: str, name: str, column: Column) -> Floats:
-    """The days since 1970 in UTC, or the local year, month or weekday, of dates or ISO text."""
-    column = pa.array(column) if isinstance(column, np.ndarray) else column
-    if is_label(column.type) or _types.is_null(column.type):
-        codes, values = labels(column)
-        text = pa.array(values).cast(pa.string())
-        if part != "days":
-            text = without_offsets(text)
-        parsed = pd.to_datetime(
-            text.to_numpy(zero_copy_only=False), format="ISO8601", utc=True, errors="coerce"
-        )
-        for value, failed in zip(values, parsed.isna(), strict=True):
-            if failed and value:
-                raise DataError(f"{part}({name}) needs dates like 2024-12-31, not {value!r}.")
-        return np.append(date_part(part, name, pa.array(parsed)), np.nan)[codes]
-    if not (_types.is_timestamp(column.type) or _types.is_date(column.type)):
-        raise DataError(f"{part}({name}) needs dates, and column {name!r} holds {column.type}.")
-    if part == "days":
-        microseconds = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-        return numbers(name, microseconds) / 86_400e6
-    return numbers(name, pc.call_function("day_of_week" if part == "weekday" else part, [column]))

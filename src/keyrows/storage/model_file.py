@@ -18,8 +18,9 @@ from keyrows.design.design import Design
 from keyrows.design.expressions import Call
 from keyrows.design.learning import learned_calls
 from keyrows.design.parsing import parse
+from keyrows.design.polynomials import Polynomial
 from keyrows.design.terms import Term
-from keyrows.design.transforms import Polynomial, transform_of
+from keyrows.design.transforms import transform_of
 from keyrows.errors import FileError, KeyrowsError, LimitError, OptionError
 from keyrows.inference.check import Check
 from keyrows.inference.estimate import Estimate
