@@ -124,6 +124,35 @@ def test_dates_in_another_format_are_compared_as_dates(tmp_path):
     assert_array_equal(passing(data, "day < '2020-02-01'"), np.flatnonzero(T.day < "2020-02-01"))
 
 
+@pytest.mark.parametrize(
+    ("kind", "first"),
+    [("pandas", 2**60), ("csv", 2**60), ("pandas", 2**63 + 2**60), ("parquet", 2**63 + 2**60)],
+)
+def test_arithmetic_on_long_ids_keeps_their_last_digits(kind, first, tmp_path):
+    ids = [first + at for at in range(60)]
+    frame = pd.DataFrame({"id": pd.array([*ids, None]), "x": np.sin(np.arange(61))})
+    data = as_kind(frame, kind, tmp_path)
+    for where, passes in {
+        "id % 10 == 3": lambda own: own % 10 == 3,
+        "id // 10 % 2 != 1": lambda own: own // 10 % 2 != 1,
+        f"id in [{ids[1]}, {ids[7]}, 0.5, -1]": lambda own: own in (ids[1], ids[7]),
+    }.items():
+        expected = [at for at, own in enumerate(ids) if passes(own)]
+        assert kr.select(data, 61, formula="~ x", where=where).rows.tolist() == expected
+    fit = kr.fit(data, f"x ~ I(id == {ids[5]})", cov_type="classical")
+    assert fit.nobs == 60 and fit.params.sum() == pytest.approx(np.sin(5))
+
+
+def test_ids_that_a_text_file_gives_as_floats_are_matched_only_as_text(tmp_path):
+    ids = [10**19 + at for at in range(9)]
+    data = as_kind(pd.DataFrame({"id": ids, "x": range(9)}), "csv", tmp_path)
+    for where in ("id % 10 == 3", f"id == {ids[3]}", f"id not in [1, {ids[3]}]"):
+        with pytest.raises(kr.DataError, match="lost the last digits"):
+            kr.select(data, 9, formula="~ x", where=where)
+    found = kr.select(data, 9, formula="~ x", where=f"id in ['{ids[3]}', '{ids[4]}']")
+    assert found.rows.tolist() == [3, 4]
+
+
 def test_codes_in_a_text_file_keep_their_zeros(tmp_path):
     data = as_kind(T.assign(zip=np.where(T.flag, "01234", "1234")), "csv", tmp_path)
     assert_array_equal(passing(data, "zip == '01234'"), np.flatnonzero(T.flag))

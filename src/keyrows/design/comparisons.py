@@ -17,6 +17,8 @@ from keyrows.sources.arrow_types import is_text
 
 
 class Truth(NamedTuple):
+    """Where a test holds, and where it fails. A row that lacks a value is in neither."""
+
     true: Mask
     false: Mask
 
@@ -35,21 +37,13 @@ def blank(text: pa.Array) -> Mask:
     return np.asarray(pc.equal(pc.binary_length(text), 0).fill_null(True))
 
 
-def exact_numbers(name: str, column: Any) -> Array:
-    """The numbers in a type that keeps every digit of an ID. Missing ones are arbitrary."""
-    if isinstance(column, np.ndarray):
-        return column
-    if pa.types.is_decimal(column.type):
-        codes, labels = values.labels(column)
-        whole = all(isinstance(label, int) for label in labels)
-        return np.array([*labels, 0], object)[codes] if whole else values.as_printed(name, column)
-    filled = column.fill_null(pa.scalar(0).cast(column.type)) if column.null_count else column
-    return np.asarray(filled)
-
-
 def compared(function: str, numbers: Array, given: list[Any], gaps: Mask | None) -> Truth:
     # NumPy rounds a Python number to the column's type, so a float32 0.2 is equal to 0.2.
     test: Callable[..., Mask] = getattr(np, "equal" if function == "in" else function)
+    if len(given) > 1 and numbers.dtype.kind in "iu":  # a list of mixed types would become floats
+        bounds = np.iinfo(numbers.dtype)
+        whole = [int(own) for own in given if bounds.min <= own <= bounds.max and own == int(own)]
+        return Truth.of(np.isin(numbers, np.array(whole, numbers.dtype)), gaps)
     with np.errstate(over="ignore"):
         if len(given) == 1:
             return Truth.of(test(numbers, given[0]), gaps)

@@ -179,6 +179,8 @@ class _Reader:
             return Call(function, (side, self._expression(right)))
         if function == "equal":  # an empty label is a missing one
             return Call("in", (side, constant)) if constant.value != "" else Call("isna", (side,))
+        if constant.value == "":
+            raise FormulaError("A missing value has no order. To test for one, write isna(x).")
         if isinstance(constant.value, str) and not is_date(constant):
             raise FormulaError(
                 f"{ast.unparse(right)[:80]} is no date, so it has no order. Write a number without "

@@ -28,18 +28,22 @@ from keyrows.design.expressions import (
     walk,
 )
 from keyrows.design.identities import combined, identities
-from keyrows.design.mistakes import look_like_dates, numerals_as_text
+from keyrows.design.mistakes import look_like_dates, numerals_as_text, rounded_ids_error
 from keyrows.design.terms import Term
 from keyrows.design.transforms import transform_of
 from keyrows.errors import DataError
 from keyrows.reductions.roles import NO_GROUP
+from keyrows.sources.arrow_types import EXACT_INTEGERS
 from keyrows.sources.base import Batch, Column
 from keyrows.sources.categories import value_type
+from keyrows.sources.frames import type_of
 from keyrows.sources.printed import ISO_DATE
 
 States = Mapping[Call, Any]
 # These jump, so they must see a float32 0.2 as 0.2, and not as the slightly larger 0.200000003.
 _STEPS = {*TESTS.values(), "floor", "ceil", "round", "sign", "floor_divide", "mod"}
+_SMALL_DIVISOR = 1e6  # a larger one is more likely a unit of time than a way to split IDs
+_EXACT = {"floor_divide", "mod", "equal", "not_equal"}
 
 
 class Evaluator:
@@ -126,8 +130,13 @@ class Evaluator:
             return date_part(function, str(first), self.batch.columns[str(first)])
         if is_text_test(node):
             return self._matches(str(first), str(rest[0][0]), function == "equal")
+        if function in _EXACT and (exact := self._in_integers(node)) is not None:
+            missing, result = self.gaps(columns_of(node)), exact.astype(np.float64)
+            return result if missing is None else np.where(missing, np.nan, result)
         printed = printed or function in _STEPS
         arguments = self._float32_test(node) or [self._compute(a, printed) for a in node.arguments]
+        if function == "mod" and np.any(_lost_in_rounding(*arguments)):
+            raise rounded_ids_error(" and ".join(columns_of(first)), "%")
         if function in LEARNED:
             return transform_of(node).apply(arguments[0], self.states[node])
         compute = FUNCTIONS[function][0] if function in FUNCTIONS else getattr(np, function)
@@ -137,6 +146,20 @@ class Evaluator:
             for argument in arguments[: 1 if function == "where" else None]:
                 result = np.where(np.isnan(argument), np.nan, result)
         return result
+
+    def _in_integers(self, node: Node) -> Array | None:
+        """For `id % 10` or `id == 12345678901234567890`, where a float would lose the last digits.
+
+        None unless a column of long integers meets only whole constants.
+        """
+        match node:
+            case str() if values.may_be_long(type_of(column := self.batch.columns[node])):
+                return values.exact_numbers(node, column)
+            case Call(function, (left, Constant(int() | float() as right))) if function in _EXACT:
+                suits = function in TESTS.values() or 0 < right < 2**63
+                if suits and right % 1 == 0 and (whole := self._in_integers(left)) is not None:
+                    return getattr(np, function)(whole, int(right))
+        return None
 
     def _float32_test(self, call: Call) -> list[Any] | None:
         """The sides of a test such as `dose > 0.2`. Rounding the constant is quicker than printing
@@ -149,6 +172,12 @@ class Evaluator:
         ):
             return None
         return [np.float32(self._compute(side, printed=False)) for side in call.arguments]
+
+
+def _lost_in_rounding(dividend: Floats, divisor: Floats) -> Mask:
+    """Where a remainder would rest on digits that the float does not have."""
+    size = np.abs(dividend)
+    return (size >= EXACT_INTEGERS) & (size < np.inf) & (np.abs(divisor) <= _SMALL_DIVISOR)
 
 
 def _can_label(kind: pa.DataType) -> bool:

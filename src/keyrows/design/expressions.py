@@ -13,6 +13,7 @@ import numpy as np
 
 from keyrows import limits
 from keyrows.errors import FormulaError, LimitError, suggestion
+from keyrows.sources.arrow_types import EXACT_INTEGERS
 
 
 class Constant(NamedTuple):
@@ -136,7 +137,7 @@ class _Builder:
             raise too_deep()
         match tree:
             case ast.Constant(value=int() | float() as value):
-                return Constant(float(value))
+                return Constant(value if EXACT_INTEGERS <= value < 10**38 else float(value))
             case ast.Name() | ast.Attribute() if (name := _dotted(tree)) is not None:
                 return self.real_names.get(name, name)
             case ast.BinOp(op=ast.BitXor()):

@@ -16,13 +16,14 @@ import pyarrow.compute as pc
 
 from keyrows.arrays import Array, Floats, Mask
 from keyrows.design import values
-from keyrows.design.comparisons import Truth, blank, compared, exact_numbers, mismatch
+from keyrows.design.comparisons import Truth, blank, compared, mismatch
 from keyrows.design.condition import ORDERINGS, is_date
 from keyrows.design.dates import as_days, has_offset, is_dated
 from keyrows.design.evaluation import Evaluator, States
 from keyrows.design.expressions import Call, Constant, Node, columns_of
+from keyrows.design.mistakes import rounded_ids_error
 from keyrows.errors import DataError, listing
-from keyrows.sources.arrow_types import is_text
+from keyrows.sources.arrow_types import EXACT_INTEGERS, is_text
 from keyrows.sources.base import Batch, Column
 from keyrows.sources.categories import value_type
 from keyrows.sources.columns import type_of
@@ -92,7 +93,12 @@ class Tester(Evaluator):
             days = as_days(name, column, local)
             return compared(function, days, as_days(name, text, local).tolist(), values.gaps(days))
         if values.is_number(kind) and not isinstance(first, str):
-            return compared(function, exact_numbers(name, column), given, values.gaps(column))
+            numbers = values.exact_numbers(name, column)
+            if function == "in" and numbers.dtype.kind == "f":
+                ids = [own for own in given if isinstance(own, int) and abs(own) >= EXACT_INTEGERS]
+                if ids and np.isin(numbers, np.array(ids, float)).any():
+                    raise rounded_ids_error(name, "this test")
+            return compared(function, numbers, given, values.gaps(column))
         raise DataError(mismatch(name, kind, first))
 
     def _among_labels(self, name: str, column: Any, given: list[str], dates: bool) -> Truth:
@@ -122,7 +128,9 @@ class Tester(Evaluator):
         elif dated := [side for side in (left, right) if is_dated(self._kind(side))]:
             raise DataError(mismatch(str(dated[0]), pa.date32(), None))
         elif all(map(pa.types.is_integer, kinds)):
-            a, b = (exact_numbers(str(side), self._column_of(side)) for side in (left, right))
+            a, b = (
+                values.exact_numbers(str(side), self._column_of(side)) for side in (left, right)
+            )
             return Truth.of(getattr(np, function)(a, b), self.gaps([str(left), str(right)]))
         else:
             a, b = self._values(left), self._values(right)

@@ -1,4 +1,4 @@
-"""Text columns that were probably not meant as the factors that they would make."""
+"""Spots columns that are stored otherwise than the user supposes, and says so in words."""
 
 from __future__ import annotations
 
@@ -75,6 +75,14 @@ def id_error(factor: Factor, evidence: str) -> DataError:
     return DataError(
         f"Column {factor.label!r} is text with {evidence}, like an ID. "
         f'Leave it out with ". - {code}", or name it to use it as a factor: ". + {code}".'
+    )
+
+
+def rounded_ids_error(name: str, test: str) -> DataError:
+    return DataError(
+        f"{name!r} holds numbers of 16 digits or more as floats, which have lost the last digits "
+        f"that {test} needs. Store them as integers or text. To match IDs in a text file, put "
+        "them in quotes."
     )
 
 

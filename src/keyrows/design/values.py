@@ -61,6 +61,23 @@ def as_printed(name: str, column: Column) -> Floats:
     return numbers(name, printed_numbers(column))
 
 
+def exact_numbers(name: str, column: Any) -> Array:
+    """The numbers in a type that keeps every digit of an ID. Missing ones are arbitrary."""
+    if isinstance(column, np.ndarray):
+        return column
+    if _types.is_decimal(column.type):
+        codes, found = labels(column)
+        whole = all(isinstance(label, int) for label in found)
+        return np.array([*found, 0], object)[codes] if whole else as_printed(name, column)
+    filled = column.fill_null(pa.scalar(0).cast(column.type)) if column.null_count else column
+    return np.asarray(filled)
+
+
+def may_be_long(kind: pa.DataType) -> bool:
+    """Whether the type holds whole numbers with more digits than a float keeps."""
+    return kind in (pa.int64(), pa.uint64()) or (_types.is_decimal(kind) and kind.scale == 0)
+
+
 def repeats(column: pa.Array) -> bool:
     """Whether it pays to work on the distinct values, to judge by the first rows."""
     first = column[:_TRIED_ROWS]
