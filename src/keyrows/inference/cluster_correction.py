@@ -17,6 +17,7 @@ MOST_MATRICES, _MOST_CELLS, _MOST_WORK = 1000, 2e7, 3e9
 _SMALL_NORM, _SERIES_ERROR = 0.2, 1e-13  # below that norm, a series needs at most 18 terms
 _BATCH_CELLS = 1 << 15  # of the matrices whose series are summed together, in the cache
 _INFLUENTIAL = 0.05  # a lower leverage changes a cluster's score by under 3%
+_FEW_CLUSTERS = 20  # so few that most are influential
 _DOMINANT = 0.3  # a leverage that is too high to be left uncorrected
 
 
@@ -57,7 +58,8 @@ def corrected_middle(
     across = absorbed.across(*grouping.columns) if absorbed else 0
     factor = _for_effects_across(across, count, table.moments.observations - scores.rank - 1)
     effects = absorbed.effects[grouping.columns[0]] if absorbed and across else None
-    room = most_matrices(scores.rank + effects.width) if effects else 0
+    side = scores.rank + (effects.width if effects else 0)
+    room = most_matrices(side) if effects else 0  # for clusters whose matrices include the effects
 
     def exact(own: ClusterTotals) -> tuple[Floats, Floats, Floats, Floats]:
         if own.numbering.count <= room:
@@ -65,7 +67,8 @@ def corrected_middle(
         meat, unseen, total, squares = _exact(own, sums, None)
         return factor * meat, unseen, total, squares
 
-    if 1 / _INFLUENTIAL <= room < count:  # the influential clusters can still have the effects
+    # With many effects the matrices are costly, and only the influential clusters need them.
+    if room >= _FEW_CLUSTERS and count > max(most_matrices(3 * side), _FEW_CLUSTERS):
         sums.drop_matrices(totals)
     if totals.curvatures.shape[1]:
         meat, unseen, total, squares = exact(totals)

@@ -99,8 +99,9 @@ def _format_of(
 
 def _first(name: str, partition: Partition) -> str | None:
     for batch in partition.batches():
-        if len(cells := _present(batch.columns[name])):
-            return str(cells[0].as_py())
+        for column in (batch.columns[name][:100], batch.columns[name]):  # the start usually has one
+            if len(cells := _present(column)):
+                return str(cells[0].as_py())
     return None
 
 
