@@ -8,9 +8,10 @@ import numpy as np
 
 from keyrows.arrays import Array, Floats
 from keyrows.jit import fast_kernel, kernel, pointer
+from keyrows.reductions.lanes import prefetch
 
 NARROW = 16  # rows no longer than this do not fill vectors, and are turned into columns
-_LINE = 64  # bytes
+_LINE, _AHEAD = 64, 4096  # bytes: of a line of the cache, and from a read to what it prefetches
 _PADDING = 16  # keeps a strip's columns from sharing the same few lines of the cache
 
 
@@ -66,6 +67,14 @@ def _four(base: int, step: int, like: Array, at: int, stop: int) -> tuple:
     )
 
 
+@kernel
+def _prefetch_rows(base: int, step: int, at: int, count: int) -> None:
+    """Ask for as much memory as these rows take, from a little further on."""
+    ahead = base + at * step + max(_AHEAD, count * step)
+    for address in range(ahead, ahead + count * step, _LINE):
+        prefetch(address)
+
+
 @fast_kernel
 def add_products(x: tuple, first: int, center: Floats, slopes: Floats, eta: Floats) -> None:
     """Add slopes · (x - center) to η, for the rows from `first` on."""
@@ -81,6 +90,7 @@ def add_products(x: tuple, first: int, center: Floats, slopes: Floats, eta: Floa
                 eta[i] += (left[i] - cj) * bj + (right[i] - ck) * bk
         return
     for i in range(0, count, 4):
+        _prefetch_rows(addresses[0], step, first + i, 4)
         r0, r1, r2, r3 = _four(addresses[0], step, like, first + i, first + count)
         s0 = s1 = s2 = s3 = 0.0
         for j in range(width):
@@ -141,6 +151,7 @@ def add_gradient(x: tuple, first: int, center: Floats, pulls: Floats, gradient: 
 def _transpose(x: tuple, first: int, count: int, columns: Array) -> None:
     addresses, step, like, _ = x
     for i in range(0, count, 4):
+        _prefetch_rows(addresses[0], step, first + i, 4)
         r0, r1, r2, r3 = _four(addresses[0], step, like, first + i, first + count)
         target = columns.ctypes.data + i * like.itemsize
         for j in range(len(addresses)):
