@@ -177,3 +177,16 @@ def test_rows_can_be_chosen_on_main_effects_alone():
     assert_array_equal(
         kr.fit(frame, formula, 60, method="iboss").selection.rows, obvious.iboss(expanded, 60)
     )
+
+
+@pytest.mark.parametrize("kind", ["normal", "repeated", "huge", "tiny", "collinear"])
+def test_single_precision_changes_no_row_of_levss(monkeypatch, kind):
+    X, _ = kr.simulate(4000, 110, seed=6)
+    plain = X = np.tile(X[:200], (20, 1)) if kind == "repeated" else X
+    if kind == "collinear":  # other columns with the same span, and so the same leverages
+        X = np.column_stack([X[:, :1], X[:, :1] + 1e-6 * X[:, 1:]])
+    X = X * {"huge": 1e60, "tiny": 1e-60}.get(kind, 1)
+    passes = _count_passes(monkeypatch, len(X))
+    assert_array_equal(kr.select(X, 130, method="levss").rows, obvious.levss(plain, 130))
+    assert passes[1].parts[0].score.rough if kind != "collinear" else len(passes) > 3
+    assert kind != "normal" or len(passes) == 2

@@ -14,6 +14,7 @@ from keyrows.jit import fast_kernel
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
 from keyrows.reductions.coded_tiles import CodedTile
+from keyrows.reductions.panels import Panels
 from keyrows.reductions.sweep import Center
 from keyrows.reductions.tiles import Tile
 from keyrows.table.table import Table
@@ -101,11 +102,11 @@ class _RowSums(Reduction[_Sums]):
             raw = state.raw(len(scores.whitener))
             high = self.bound.add_low_rows(block, scored, center, raw, state.low_totals)
             for own in block.tiles_at(high, Center(center, 0.0), weighted=False):
-                self._add_whitened(state, own.times(scores.whitener), scored.at(own.positions))
+                self._add_whitened(state, self._whitener.times(own.z), scored.at(own.positions))
             return state
         for tile, scored in scores.tiles(block):
             if isinstance(tile, Tile):
-                self._add_whitened(state, tile.times(scores.whitener), scored)
+                self._add_whitened(state, self._whitener.times(tile.z), scored)
             elif scores.well_conditioned:
                 self._add_by_look_up(state, tile, scored)
             else:
@@ -122,7 +123,7 @@ class _RowSums(Reduction[_Sums]):
             state.unseen = np.vstack([state.unseen, u[lone] * np.sqrt(curvature[lone, None])])
             factor /= np.where(lone, np.inf, 1 - leverage)
             if len(self.contrasts):
-                along = u @ self.contrasts.T
+                along = self._contrasts.times(u)
                 _add_shares(along, curvature, represented, copies, leverage, state.by_contrast)
         u *= factor[:, None]
         state.meat = _plus(state.meat, u.T @ u)
@@ -149,6 +150,14 @@ class _RowSums(Reduction[_Sums]):
             _add_shares(along, *scored.at(rows)[1:], leverage[rows], state.by_contrast)
         remaining = np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage)
         return scored.residual / np.sqrt(scored.copies) / remaining
+
+    @cached_property
+    def _whitener(self) -> Panels:
+        return Panels(self.scores.whitener)
+
+    @cached_property
+    def _contrasts(self) -> Panels:
+        return Panels(self.contrasts.T)
 
     @cached_property
     def _to_contrasts(self) -> Floats:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from keyrows.hashing import stream
 from keyrows.methods.base import Chosen, Method
+from keyrows.methods.highest_leverage import highest_leverage
 from keyrows.methods.scores import Leverage
 from keyrows.table.table import Table
 
@@ -14,4 +15,4 @@ class LevSS(Method):
 
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
         leverage = Leverage(table.origin.x, table.basis.whitener)
-        return Chosen(table.top(leverage, k, stream(seed, "ties")).rows)
+        return Chosen(highest_leverage(table, leverage, k, stream(seed, "ties")).rows)

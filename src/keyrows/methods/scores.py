@@ -8,9 +8,11 @@ import numpy as np
 
 from keyrows.arrays import Floats
 from keyrows.reductions.block import Block, as_slice
+from keyrows.reductions.coded_tiles import AnyTile
+from keyrows.reductions.panels import Panels
 from keyrows.reductions.rules import DISTANCE, Rule
 from keyrows.reductions.sweep import Center
-from keyrows.reductions.tiles import Metric
+from keyrows.reductions.tiles import Metric, Tile
 
 Score = Callable[[Block], Floats]
 
@@ -39,17 +41,30 @@ class Distance:
 
 @dataclass(frozen=True)
 class Leverage:
-    """w ‖(1, x - center) @ transform‖²."""
+    """w ‖(1, x - center) @ transform‖². A triangular transform takes half the time."""
 
     center: Floats
     transform: Floats
+    rough: bool = False  # whether single precision will do. A score that overflows it is infinite
 
     def __call__(self, block: Block) -> Floats:
         scores = np.full(block.size, np.nan)
         for tile in block.compact_tiles(Center(self.center, 0.0)):
-            scores[as_slice(tile.positions)] = tile.squared_lengths(self._metric)
+            scores[as_slice(tile.positions)] = self._of(tile)
         return scores
+
+    def _of(self, tile: AnyTile) -> Floats:
+        if not isinstance(tile, Tile):
+            return tile.squared_lengths(self._metric)
+        if not self.rough:
+            return self._panels.squared_lengths(tile.z)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.fmin(self._panels.squared_lengths(tile.z.astype(np.float32)), np.inf)
 
     @cached_property
     def _metric(self) -> Metric:
         return Metric(self.transform)
+
+    @cached_property
+    def _panels(self) -> Panels:
+        return Panels(np.ascontiguousarray(self.transform, np.float32 if self.rough else float))

@@ -30,6 +30,7 @@ class Leaders:
     values: list[Rows] = field(default_factory=list)
     total: float = 0.0  # of all rows' scores before any lottery; taken only if there is one
     pending: list[tuple[Ints, Floats]] = field(default_factory=list)  # later rows and their scores
+    newcomers: int = 0  # how many rows are pending
 
 
 @dataclass
@@ -65,7 +66,8 @@ class Top(Reduction[Leaders]):
         state.pending.append(
             (rows, after_lottery(scores[positions], rows, self.ties, self.lottery))
         )
-        if len(state.rows) + sum(len(own) for own, _ in state.pending) > 2 * self.size:
+        state.newcomers += len(rows)
+        if len(state.rows) + state.newcomers > 2 * self.size:
             self.finish(state)
             positions = state.rows[np.searchsorted(state.rows, block.start) :] - block.start
         if self.carry and len(positions):
@@ -80,7 +82,8 @@ class Top(Reduction[Leaders]):
         return self.finish(earlier)
 
     def finish(self, state: Leaders) -> Leaders:
-        pieces, state.pending = [(state.rows, state.scores), *state.pending], []
+        pieces = [(state.rows, state.scores), *state.pending]
+        state.pending, state.newcomers = [], 0
         state.rows, state.scores = map(np.concatenate, zip(*pieces, strict=True))
         if len(state.rows) > self.size:
             self._trim(state)
@@ -113,11 +116,8 @@ def best(scores: Floats, rows: Ints, size: int, ties: int) -> tuple[Ints, float,
     last = size - np.count_nonzero(chosen) - 1
     winners = np.argpartition(hashes, last)[: last + 1]
     chosen[tied[winners]] = True
-    return (
-        np.flatnonzero(chosen),
-        floor,
-        float(hashes[winners[-1]]) if last + 1 < len(tied) else 1.0,
-    )
+    tie_hash = float(hashes[winners[-1]]) if last + 1 < len(tied) else 1.0
+    return np.flatnonzero(chosen), floor, tie_hash
 
 
 def after_lottery(scores: Floats, rows: Ints, key: int, lottery: int) -> Floats:
@@ -139,7 +139,9 @@ def passing(scores: Floats, start: int, key: int, tie: tuple[float, float], luck
 
 def _rounding_to(floor: float) -> tuple[float, float]:
     """The half-open range of the scores that tie with a rounded one."""
-    if not 0 < floor < math.inf:
+    if floor == math.inf:
+        return floor, math.nan  # which no score reaches
+    if floor <= 0:
         return floor, math.nextafter(floor, math.inf)
     half = 2.0 ** -(SCORE_BITS + 1)
     below = math.ldexp(half, math.frexp(math.nextafter(floor, 0.0))[1])
