@@ -5,6 +5,7 @@ import obvious
 import pytest
 
 import keyrows as kr
+from keyrows.methods import exchange
 
 pytestmark = pytest.mark.filterwarnings("ignore::keyrows.KeyrowsWarning")
 
@@ -41,3 +42,22 @@ def test_optimal_is_nearly_optimal(distribution):
 def test_optimal_on_real_tables(tables):
     for path, formula in tables.values():
         assert kr.select(path, 1000, formula=formula, method="optimal").efficiency() >= 0.98
+
+
+@pytest.mark.parametrize("kind", ["normal", "tied"])
+def test_trades_in_batches_reach_the_same_optimum(monkeypatch, kind):
+    X, _ = kr.simulate(3000, 20, seed=2)
+    X = (X > 0.5).astype(float) if kind == "tied" else X
+    one_by_one = kr.select(X, 300, method="optimal")
+    monkeypatch.setattr(exchange, "_BATCH", 6)
+    in_batches = kr.select(X, 300, method="optimal")
+    ratio = determinant(X, in_batches.rows) / determinant(X, one_by_one.rows)
+    assert ratio ** (1 / 21) == pytest.approx(1, abs=2e-3)
+    assert in_batches.efficiency() > 0.995
+
+
+def test_optimal_on_many_columns_repeats_and_is_nearly_optimal():
+    X, _ = kr.simulate(6000, 150, "t5", seed=3)
+    one, three = (kr.select(X, 900, method="optimal", threads=count) for count in (1, 3))
+    assert (one.rows == three.rows).all()
+    assert one.efficiency() > 0.99

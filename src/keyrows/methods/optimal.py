@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from keyrows.arrays import Floats, Ints, contains, distinct
 from keyrows.hashing import stream, uniforms
 from keyrows.linalg import Basis
 from keyrows.methods.base import Chosen, Method
-from keyrows.methods.exchange import inverse_root, polish, relax
+from keyrows.methods.exchange import Exchange
+from keyrows.methods.highest_leverage import highest_leverage
 from keyrows.methods.pool import Pool, draw_pool, pool_size
 from keyrows.methods.rank import lost
 from keyrows.methods.scores import Leverage
@@ -37,9 +38,8 @@ class Optimal(Method):
             return Chosen(np.sort(solved.rows))
         luck = uniforms(stream(seed, "ties"), solved.rows)
         rounded = np.sort(np.lexsort((luck, -solved.weights.round(6)))[:k])
-        rounded = completing(solved.z, rounded, luck, solved.held)
-        chosen = polish(solved.z, rounded, solved.weights, _products(solved.held, solved.z))
-        return Chosen(np.sort(solved.rows[chosen]))
+        rounded = completing(solved.exchange.z, rounded, luck, solved.held)
+        return Chosen(np.sort(solved.rows[solved.exchange.polish(rounded, solved.weights)]))
 
 
 def efficiency(table: Table, rows: Ints, k: int, seed: int) -> float:
@@ -73,7 +73,7 @@ class Relaxation:
 
     pool: Pool
     rows: Ints
-    z: Floats
+    exchange: Exchange  # among those rows
     weights: Floats
     bound: float
     held: Floats | None  # whitened
@@ -85,18 +85,18 @@ class Relaxation:
         pool = draw_pool(table, pool_size(table, k, 4) + len(barred), seed).without(barred)
         fixed = None if held is None else pool.whitened(held)
         start = Spread().draw(pool, k, seed, fixed)[0]  # of full rank, which every step preserves
-        rows, z, weights = pool.rows.index[start], pool.z[start], np.ones(len(start))
-        q, bound, size = z.shape[1], np.inf, pool_size(table, k, 10) + len(barred)
-        products = _products(fixed, z)
-        if len(start) < k or not q or inverse_root(z, weights, products)[1] == -np.inf:
-            return cls(pool, rows, z, weights, bound, fixed)
-        ties = stream(seed, "ties")
+        rows, weights, q = pool.rows.index[start], np.ones(len(start)), pool.z.shape[1]
+        products = np.zeros((q, q)) if fixed is None else fixed.T @ fixed
+        exchange, bound = Exchange(pool.z[start], products, table.engine.in_process), np.inf
+        if len(start) < k or not q or exchange.inverse_root(weights)[1] == -np.inf:
+            return cls(pool, rows, exchange, weights, bound, fixed)
+        size, ties = pool_size(table, k, 10) + len(barred), stream(seed, "ties")
         # With few rows for each of many columns, rounding loses more than further steps could gain.
         tolerance = max(_TOLERANCE, 0.1 * (q / k) ** 2 if q > 100 else 0)
         root, log_det = np.eye(q), 0.0  # to begin with, M is the whole table's
         for round_ in range(_ROUNDS):
             gain = Leverage(pool.center, pool.sample.basis.whitener @ root)
-            leaders = table.top(gain, size, ties)
+            leaders = highest_leverage(table, gain, size, ties)
             free = ~contains(barred, leaders.rows)
             total = np.partition(leaders.scores[free], -k)[-k:].sum()
             bound = min(bound, log_det + q * np.log((total + np.vdot(root, products @ root)) / q))
@@ -107,12 +107,9 @@ class Relaxation:
                 # In the order of their hashes, which thus settle every tie from here on.
                 order = np.argsort(uniforms(ties, np.concatenate([rows, new])))
                 rows = np.concatenate([rows, new])[order]
-                z = np.concatenate([z, pool.whitened(table.take(new))])[order]
+                z = np.concatenate([exchange.z, pool.whitened(table.take(new))])[order]
                 weights = np.concatenate([weights, np.zeros(len(new))])[order]
-            relax(z, weights, k, tolerance / 2, products)
-            root, log_det = inverse_root(z, weights, products)
-        return cls(pool, rows, z, weights, float(bound), fixed)
-
-
-def _products(held: Floats | None, z: Floats) -> Floats:
-    return np.zeros((z.shape[1],) * 2) if held is None else held.T @ held
+                exchange = replace(exchange, z=z)
+            exchange.relax(weights, k, tolerance / 2)
+            root, log_det = exchange.inverse_root(weights)
+        return cls(pool, rows, exchange, weights, float(bound), fixed)
