@@ -31,7 +31,8 @@ def farthest(
     if table.size * table.width > PILOT_CELLS and (pilot := table.guess_moments()):
         rough = distance(pilot)
         # Without a lottery, the more columns there are, the closer together the scores lie.
-        kept = size + (size * 3 // 4 if lottery else 2 * size + 20 * table.width) + 1000
+        spare = size * 3 // 4 if lottery else 2 * size + 20 * table.width
+        kept = size + min(spare, size // 2 + 30_000) + 1000
         floor = _guess_floor(table, rough, kept, key, lottery)
         room = kept if floor == -np.inf else 2 * kept  # so that they need seldom be trimmed
         (leaders,) = table.tops(Top(rough, room, key, lottery, floor=floor))

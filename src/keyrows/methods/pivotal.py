@@ -5,23 +5,27 @@ import numpy as np
 from keyrows.arrays import Array, Floats, Ints, Mask
 from keyrows.engines.base import Engine
 from keyrows.jit import fast_kernel, kernel
+from keyrows.reductions.lanes import LANES, lanes_at, load, prefetch, repeated, store, total
 
 _DIMENSIONS = 64  # a sample has too few rows to be spread over more
 _PROBES, _POWER_STEPS = 48, 3  # a rough main direction splits about as well as the true one
+_NOISE = 1e-11  # a direction this short is only rounding, and is not stretched to length 1
 
 
-def capped(sizes: Floats, total: int) -> Floats:
-    """Probabilities in proportion to the positive sizes, but at most 1, that sum to `total`."""
+def capped(sizes: Floats, count: int) -> Floats:
+    """Probabilities in proportion to the positive sizes, but at most 1, that sum to `count`."""
+    if sizes.max() * (scale := count / sizes.sum()) <= 1:
+        return sizes * scale
     ordered = np.sort(sizes)
-    rest = np.cumsum(ordered)[::-1][:total]  # of all but the 0, 1, 2, ... largest
-    scales = (total - np.arange(total)) / rest
-    return np.minimum(sizes * scales[np.argmax(scales * ordered[::-1][:total] <= 1)], 1.0)
+    rest = np.cumsum(ordered)[::-1][:count]  # of all but the 0, 1, 2, ... largest
+    scales = (count - np.arange(count)) / rest
+    return np.minimum(sizes * scales[np.argmax(scales * ordered[::-1][:count] <= 1)], 1.0)
 
 
 def neighbour_order(z: Floats, probability: Floats, engine: Engine) -> Ints:
     """The uncertain rows, split again and again along the main direction of z / ‖z‖."""
     order = np.flatnonzero(probability < 1)
-    unit = np.empty((len(z), min(z.shape[1], _DIMENSIONS)), np.float32)
+    unit = np.empty((len(z), min(-(-z.shape[1] // LANES) * LANES, _DIMENSIONS)), np.float32)
     engine.split(lambda span: _normalise(z[slice(*span)], unit[slice(*span)]), *unit.shape)
     middle = _split_all(unit, probability, order, False)
     halves = [order[:middle], order[middle:]] if middle else []
@@ -30,7 +34,7 @@ def neighbour_order(z: Floats, probability: Floats, engine: Engine) -> Ints:
 
 
 def pivotal(
-    probability: Floats, order: Ints, luck: Floats, total: int, met: Ints | None = None
+    probability: Floats, order: Ints, luck: Floats, count: int, met: Ints | None = None
 ) -> Ints:
     """The ordered pivotal method (Deville and Tillé 1998): neighbours duel for probability.
 
@@ -38,7 +42,7 @@ def pivotal(
     """
     chosen = probability >= 1
     last = _duel(probability, order, luck, chosen, np.empty(len(luck), int) if met is None else met)
-    if np.count_nonzero(chosen) < total:  # the last survivor holds 1, but for rounding
+    if np.count_nonzero(chosen) < count:  # the last survivor holds 1, but for rounding
         chosen[last] = True
     return np.flatnonzero(chosen)
 
@@ -64,72 +68,81 @@ def _duel(probability: Floats, order: Ints, luck: Floats, chosen: Mask, met: Int
 
 @fast_kernel
 def _normalise(z: Floats, unit: Array) -> None:
+    width = min(z.shape[1], unit.shape[1])
     for i in range(len(z)):
         squares = 1e-300
-        for j in range(unit.shape[1]):
+        for j in range(width):
             squares += z[i, j] * z[i, j]
         shrink = 1 / np.sqrt(squares)
-        for j in range(unit.shape[1]):
+        for j in range(width):
             unit[i, j] = z[i, j] * shrink
+        for j in range(width, unit.shape[1]):  # to fill the lanes
+            unit[i, j] = 0.0
 
 
-@fast_kernel
-def _dot(unit: Array, row: int, direction: Array) -> float:
-    total = np.float32(0)
-    for j in range(len(direction)):
-        total += unit[row, j] * direction[j]
-    return total  # type: ignore[return-value]
+@kernel
+def _cells(unit: Array, row: int, first: int) -> Array:
+    return load(unit.ctypes.data + row * unit.strides[0] + first * unit.itemsize, unit, LANES)
 
 
-@fast_kernel
-def _main_direction(unit: Array, rows: Ints, space: Array) -> None:
-    """Leave in space[0] the direction in which some of these rows vary most."""
-    direction, following, mean = space[0], space[1], space[2]
-    width, count = len(mean), min(len(rows), _PROBES)
-    mean[:] = 0
-    for probe in range(count):
-        row = rows[probe * len(rows) // count]
-        for j in range(width):
-            mean[j] += unit[row, j] * np.float32(1 / count)
-    for j in range(width):
-        direction[j] = unit[rows[0], j] - mean[j]
-    for _ in range(_POWER_STEPS):
-        following[:] = 0
-        middle = _dot(space, 2, direction)
-        for probe in range(count):
-            row = rows[probe * len(rows) // count]
-            along = _dot(unit, row, direction) - middle
-            for j in range(width):
-                following[j] += along * (unit[row, j] - mean[j])
-        shrink = np.float32(1 / np.sqrt(_dot(space, 1, following) + 1e-30))
-        for j in range(width):
-            direction[j] = following[j] * shrink
+@kernel
+def _project(unit: Array, rows: Ints, direction: Floats, along: Floats) -> None:
+    """Set `along` to each row's product with the direction."""
+    for i in range(len(rows)):
+        prefetch(unit.ctypes.data + rows[min(i + 16, len(rows) - 1)] * unit.strides[0])
+        sums = repeated(0.0)
+        for j in range(0, len(direction), LANES):
+            sums = sums + _cells(unit, rows[i], j) * lanes_at(direction, j)
+        along[i] = total(sums)
+
+
+@kernel
+def _combine(unit: Array, rows: Ints, along: Floats, direction: Floats) -> None:
+    """Set the direction to the sum of the rows times `along` less its mean, scaled to length 1."""
+    mean, squares = 0.0, repeated(_NOISE**2)
+    for i in range(len(rows)):
+        mean += along[i]
+    mean /= len(rows)
+    for j in range(0, len(direction), LANES):
+        sums = repeated(0.0)
+        for i in range(len(rows)):
+            sums = sums + _cells(unit, rows[i], j) * repeated(along[i] - mean)
+        store(direction, j, sums)
+        squares = squares + sums * sums
+    shrink = repeated(1 / np.sqrt(total(squares)))
+    for j in range(0, len(direction), LANES):
+        store(direction, j, lanes_at(direction, j) * shrink)
 
 
 @fast_kernel
 def _split_all(unit: Array, probability: Floats, order: Ints, deep: bool) -> int:
     """Reorder the rows in place. Unless `deep`, split just once, and return where."""
-    space, along = np.zeros((3, unit.shape[1]), np.float32), np.empty(len(order))
-    behind, spans = np.empty(len(order), np.int64), [(0, len(order))]
+    direction, along = np.zeros(unit.shape[1]), np.empty(len(order))
+    behind, probes = np.empty(len(order), np.int64), np.empty(_PROBES, np.int64)
+    spans = [(0, len(order))]
     while spans:
         start, stop = spans.pop()
         rows, mass, middle = order[start:stop], 0.0, 0.0
-        for row in rows:
-            mass += probability[row]
+        for i in range(len(rows)):
+            mass += probability[np.uint64(rows[i])]
         if mass <= 1.5:  # about one row will be drawn here, so the order no longer matters
             continue
-        _main_direction(unit, rows, space)
+        # The power method on a few of the rows, starting from the first one less their mean.
+        some = probes[: min(len(rows), _PROBES)]
+        for i in range(len(some)):
+            some[i], along[i] = (
+                rows[i if len(rows) <= _PROBES else i * len(rows) // _PROBES],
+                i == 0,
+            )
+        for step in range(_POWER_STEPS + 1):
+            _combine(unit, some, along, direction)
+            _project(unit, some if step < _POWER_STEPS else rows, direction, along)
         for i in range(len(rows)):
-            along[i] = _dot(unit, rows[i], space[0])
-            middle += along[i] * probability[rows[i]] / mass
-        first = second = 0
+            middle += along[i] * probability[np.uint64(rows[i])]
+        first, second, bar = 0, 0, middle / mass - 1e-5
         for i in range(len(rows)):
-            if along[i] < middle - 1e-5:
-                rows[first] = rows[i]
-                first += 1
-            else:
-                behind[second] = rows[i]
-                second += 1
+            rows[np.uint64(first)] = behind[np.uint64(second)] = rows[i]
+            first, second = first + (along[i] < bar), second + (not along[i] < bar)
         for i in range(second):
             rows[first + i] = behind[i]
         first = first or len(rows) // 2  # the probes were all alike: any split will do

@@ -15,8 +15,10 @@ from keyrows.hashing import round_bits, stream
 from keyrows.methods.farthest import farthest
 from keyrows.methods.rank import gram_along, lost
 from keyrows.methods.scores import Distance, Leverage, Score
+from keyrows.plane import shifted
 from keyrows.reductions.block import as_slice
 from keyrows.reductions.census import Moments
+from keyrows.reductions.panels import Panels
 from keyrows.reductions.roles import Role
 from keyrows.reductions.rows import Rows
 from keyrows.reductions.sweep import Center
@@ -26,6 +28,7 @@ from keyrows.table.table import Table
 _EVEN_SHARE = 0.3  # of the probability is spread evenly, which bounds the weights
 _THIN = 0.3  # a row of this leverage in the pool stands for a direction almost alone
 _ROWS_PER_DIRECTION = 40
+_MANY_DIRECTIONS = 50
 _POOL_CELLS = 4_000_000
 _ROUNDS = 4
 
@@ -71,13 +74,13 @@ class Pool:
         return self.sample.origin.x
 
     def whitened(self, rows: Rows) -> Floats:
-        whitener, block = self.sample.basis.whitener, rows.block().known_usable()
-        z = np.empty((len(rows), whitener.shape[1]))
+        whitener, block = Panels(self.sample.basis.whitener), rows.block().known_usable()
+        z = np.empty((len(rows), whitener.width))
 
         def fill(span: tuple[int, int]) -> None:
             own = z[slice(*span)]
             for tile in block.slice(*span).tiles(Center(self.center, 0.0)):
-                np.matmul(tile.z, whitener, out=own[as_slice(tile.positions)])
+                whitener.times(tile.z, out=own[as_slice(tile.positions)])
 
         self.sample.engine.split(fill, len(rows), z.shape[1])
         return z
@@ -139,6 +142,9 @@ def _neglected(table: Table, pool: Pool, thin_too: bool) -> Floats:
         directions = np.hstack([directions, basis.whitener @ pool.z[thin].T])
     if not directions.shape[1]:
         return directions
+    if directions.shape[1] > max(table.width / 2, _MANY_DIRECTIONS):
+        # To reinforce every direction then costs less, since the whitener is triangular.
+        return shifted(table.basis.whitener, pool.center - table.origin.x)
     gram = gram_along(table, pool.center, directions)
     scale = np.sqrt(np.diag(gram))
     values, vectors = np.linalg.eigh(gram / scale / scale[:, None])

@@ -10,6 +10,8 @@ from keyrows.reductions.gram import Gram
 from keyrows.reductions.sweep import Center
 from keyrows.table.table import Table
 
+_ROWS_PER_DIRECTION = 40
+
 
 def gram_along(table: Table, center: Floats, directions: Floats) -> Floats:
     """The cross products, over all rows, of √w (1, x - center) @ directions."""
@@ -37,13 +39,19 @@ def lost_terms(table: Table, sample: Table) -> list[str]:
     return [table.design.names[j] for j in columns[lost(table, sample)]] if len(columns) else []
 
 
+def unit_rows(z: Floats) -> Floats:
+    """Each row over its length, or zero."""
+    return z / np.sqrt(np.einsum("ij,ij->i", z, z)).clip(1e-300)[:, None]
+
+
 def spanning(z: Floats, chosen: Ints, luck: Floats) -> Ints:
     """As many positions as `chosen`, with the fewest swaps that span all the whitened rows z."""
-    unit = z[chosen] / np.maximum(np.linalg.norm(z[chosen], axis=1), 1e-300)[:, None]
-    gram = unit.T @ unit
-    root, failed = lapack.dpotrf(gram)
-    if not failed and np.diag(root).min() > 1e-5:
-        return chosen
+    # Of many rows, a part is usually enough to show that nothing is missing.
+    for stride in sorted({1 + len(chosen) // (_ROWS_PER_DIRECTION * z.shape[1] + 1), 1})[::-1]:
+        unit = unit_rows(z.take(chosen[::stride], axis=0))
+        root, failed = lapack.dpotrf(gram := unit.T @ unit)
+        if not failed and np.diag(root).min() > 1e-5:
+            return chosen
     values, vectors = np.linalg.eigh(gram)
     null = vectors[:, values < 1e-10]
     missing = null.shape[1]

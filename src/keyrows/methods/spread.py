@@ -13,7 +13,7 @@ from keyrows.hashing import round_bits, stream, uniforms
 from keyrows.methods.base import Chosen, Method
 from keyrows.methods.pivotal import capped, neighbour_order, pivotal
 from keyrows.methods.pool import Pool, draw_pool, pool_size
-from keyrows.methods.rank import spanning
+from keyrows.methods.rank import spanning, unit_rows
 from keyrows.table.table import Table
 
 _ROWS_PER_DIRECTION = 6
@@ -84,7 +84,7 @@ def completing(z: Floats, chosen: Ints, luck: Floats, held: Floats | None) -> In
 
 def _beyond(z: Floats, held: Floats) -> Floats:
     """The rows z along just those of their directions that the rows `held` lack."""
-    unit = held / np.maximum(np.linalg.norm(held, axis=1), 1e-300)[:, None]
+    unit = unit_rows(held)
     values, vectors = np.linalg.eigh(unit.T @ unit)
     rest = z @ vectors[:, values < 1e-10]
     rest[np.linalg.norm(rest, axis=1) < 1e-5 * np.linalg.norm(z, axis=1)] = 0.0  # it is rounding

@@ -19,6 +19,7 @@ _ARROW_FLOATS: dict[pa.DataType, np.dtype] = {
     pa.float32(): np.dtype(np.float32),
 }
 _FLOATS = tuple(_ARROW_FLOATS.values())
+_STRIP = 128  # rows, which stay in the first-level cache across all the columns
 _ROWS_AHEAD = 12  # the processor cannot foresee which of some scattered rows come next
 
 
@@ -139,7 +140,7 @@ class Matrix:
     def first_gaps(self, positions: Ints) -> Ints:
         """For each of these rows, its first column that is NaN, or -1."""
         self.require_within(positions)
-        gaps = np.full(len(positions), -1)
+        gaps = np.empty(len(positions), np.int64)
         _first_gaps(self.addresses, self.step, self.like, positions, gaps)
         return gaps
 
@@ -184,9 +185,8 @@ def _copy_rows(
             for j in range(width):
                 target[j] = row[j] - center[j]
         return
-    # Strips keep the rows being written in the first-level cache, across all the columns.
-    for first in range(0, count, 128):
-        strip, targets = positions[first : first + 128], out[first : first + 128]
+    for first in range(0, count, _STRIP):
+        strip, targets = positions[first : first + _STRIP], out[first : first + _STRIP]
         for j in range(width):
             base, shift, column = addresses[j], center[j], np.uint64(offset + j)
             for i in range(len(strip)):
@@ -212,8 +212,11 @@ def _copy_columns(
 
 @kernel
 def _first_gaps(addresses: Ints, step: int, like: Array, positions: Ints, gaps: Ints) -> None:
+    width = len(addresses)
     for i in range(len(positions)):
-        for j in range(len(addresses)):
-            if np.isnan(pointer(addresses[j] + positions[i] * step, like)[0]):
-                gaps[i] = j
-                break
+        later, at = positions[min(i + _ROWS_AHEAD, len(positions) - 1)] * step, positions[i] * step
+        first = width
+        for j in range(width - 1, -1, -1):  # with no branch to mispredict
+            prefetch(addresses[j] + later)
+            first = j if np.isnan(pointer(addresses[j] + at, like)[0]) else first
+        gaps[i] = first if first < width else -1

@@ -1,4 +1,4 @@
-"""The kernel that costs one read of memory: a score for each row, and sums for each column.
+"""A sweep reads a block from memory once, and gives a score for each row and sums for each column.
 
 It also validates, since a NaN or an infinity anywhere in a row reaches that row's score.
 """
@@ -13,6 +13,7 @@ from keyrows.reductions.coded_matrix import AnyMatrix
 from keyrows.reductions.lanes import LANES
 from keyrows.reductions.matrix import Matrix, address, require_length
 from keyrows.reductions.rules import Rule
+from keyrows.reductions.strips import vector
 from keyrows.reductions.sweep_kernels import sweep_columns, sweep_rows
 
 _NARROW = 3  # rows no longer than this are quicker to turn into columns
@@ -72,8 +73,8 @@ def sweep(
     """Scores, NaN for unusable rows, and sums; those of columns only if there is a `center`."""
     mode, a, b = rule
     shift, y_shift = (a, 0.0) if center is None else (center.x, center.y)
-    a, b, shift = (_vector(own, x.width) for own in (a, b, shift))
-    y, weights = (None if own is None else _vector(own, x.size) for own in (y, weights))
+    a, b, shift = vector(a, x.width), vector(b, x.width), vector(shift, x.width)
+    y, weights = _contiguous(y, x.size), _contiguous(weights, x.size)
     sides = (0 if y is None else address(y), 0 if weights is None else address(weights), y_shift)
     task = (mode, x.size, sides, center is not None)
     if isinstance(x, Matrix):
@@ -99,7 +100,10 @@ def _layout(x: Matrix, cells: int, least: int) -> tuple:
     return x.addresses, x.step, x.like, height
 
 
-def _vector(values: Array, length: int) -> Floats:
+def _contiguous(values: Array | None, length: int) -> Floats | None:
+    """Kernels get these by address, so unlike a `vector` they need no copy for being read-only."""
+    if values is None:
+        return None
     require_length(values, length)
     ready = values.dtype == np.float64 and values.flags.c_contiguous and values.flags.aligned
     return values if ready else np.array(values, np.float64)

@@ -24,6 +24,8 @@ class Cause(Enum):
     NEGATIVE = auto()
     INFINITE = auto()
 
+    __hash__ = object.__hash__  # Enum hashes in Python, and reasons are counted for every block
+
 
 class Reason(NamedTuple):
     cause: Cause
@@ -45,11 +47,27 @@ class Unusable:
     @classmethod
     def among(cls, block: Block, positions: Ints) -> Unusable:
         """Explain these rows, which a sweep could not use. Each is dropped for its first reason."""
+        values, groups = block.each_carried(lambda own: own[positions])
         found, unexplained = cls(), np.ones(len(positions), bool)
-        for reason, mask in _omissions(block, positions):
-            if count := np.count_nonzero(mask & unexplained):
-                found.dropped[reason] = int(count)
-                unexplained &= ~mask
+
+        def drop(reason: Reason, mask: Mask) -> None:
+            if count := int(np.count_nonzero(mask & unexplained)):
+                found.dropped[reason] = count
+                unexplained[mask] = False
+
+        for role in [role for role in values if role not in WEIGHTS]:
+            drop(Reason(Cause.MISSING, role), np.isnan(values[role]))
+        gaps = block.x.first_gaps(positions)
+        for column, count in enumerate(np.bincount(gaps[unexplained] + 1)[1:].tolist()):
+            if count:
+                found.dropped[Reason(Cause.MISSING, column)] = count
+        unexplained &= gaps < 0
+        for name, codes in groups.items():
+            drop(Reason(Cause.MISSING, name), codes == NO_GROUP)
+        for role, zero, mask in left_out(
+            {role: values[role] for role in values if role in WEIGHTS}
+        ):
+            drop(Reason(Cause.ZERO if zero else Cause.MISSING, role), mask)
         if unexplained.any():
             faulty = Rows.of(block, positions[unexplained])
             for reason, mask in _faults(faulty):
@@ -57,19 +75,6 @@ class Unusable:
                     found.faults[reason] = int(mask.sum())
                     found.first_fault[reason] = int(faulty.index[mask.argmax()])
         return found
-
-
-def _omissions(block: Block, positions: Ints) -> Iterator[tuple[Reason, Mask]]:
-    values, groups = block.each_carried(lambda own: own[positions])
-    for role in [role for role in values if role not in WEIGHTS]:
-        yield Reason(Cause.MISSING, role), np.isnan(values[role])
-    gaps = block.x.first_gaps(positions)
-    for column in np.flatnonzero(np.bincount(gaps[gaps >= 0])).tolist():
-        yield Reason(Cause.MISSING, column), gaps == column
-    for name, codes in groups.items():
-        yield Reason(Cause.MISSING, name), codes == NO_GROUP
-    for role, zero, mask in left_out({role: v for role, v in values.items() if role in WEIGHTS}):
-        yield Reason(Cause.ZERO if zero else Cause.MISSING, role), mask
 
 
 def _faults(rows: Rows) -> Iterator[tuple[Reason, Mask]]:
