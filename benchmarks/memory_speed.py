@@ -96,7 +96,8 @@ def every_method():
             "predict": partial(model.predict, X),
             "NumPy Gram": partial(gram_fit, X, y),
         }
-        slow = {name: jobs.pop(name) for name in ("optimal", "lev", "slev", "screen") if p > 100}
+        costly = ("optimal", "lev", "slev", "levss", "osmac", "screen")
+        slow = {name: jobs.pop(name) for name in costly if p > 100}
         times = race(jobs, rounds=(2, 7), seconds=5, pause=["NumPy Gram"])
         slow["scikit-learn"] = partial(LinearRegression().fit, X, y)
         if p <= 100:  # wider, it needs over 10 GB
@@ -169,4 +170,64 @@ def small_and_large():
         row(method, against(quick * 1000, most), against(times[10] / times[1], 11))
 
 
-SECTIONS = [main_job, containers, every_method, awkward_data, other_shapes, small_and_large]
+def _in_reads(title, cases):
+    """Each case is (n, p, k, the most reads for each method), and is timed in three layouts."""
+    header(title, "table", "k", "method", "one read", "row-major", "column-major", "pandas")
+    for n, p, k, targets in cases:
+        X, y = kr.simulate(n, p, seed=8)
+        columns = np.asfortranarray(X)
+        frame = pd.DataFrame({f"x{j}": columns[:, j] for j in range(p)} | {"y": y}, copy=False)
+        for method, most in targets.items():
+            layouts = enumerate([(X, y), (columns, y), (frame, "y ~ .")])
+            jobs = {at: partial(kr.fit, *data, k, method=method) for at, data in layouts}
+            times = race({"read": partial(read, X), **jobs}, seconds=0.5, rounds=(2, 15))
+            reads = (against(times[at] / times["read"], most) for at in jobs)
+            row(shape(n, p), k, method, ms(times["read"]), *reads)
+
+
+def large_samples():
+    cases = [
+        (1_000_000, 50, 20_000, {"ssda": None, "iboss": 4, "spread": 6}),
+        (5_000_000, 10, 100_000, {"ssda": None, "iboss": 8, "spread": 14}),
+    ]
+    _in_reads("Large samples, in reads", cases)
+
+
+def few_columns():
+    targets = dict.fromkeys(["ssda", "iboss", "spread"], 3)
+    _in_reads("Few columns, in reads", [(20_000_000, 3, 1000, targets)])
+
+
+def many_columns():
+    shapes = [(1_000_000, 50), (500_000, 100), (500_000, 500)]
+    cases = [(n, p, 1000, {"ssda": 1.5, "iboss": 1.5}) for n, p in shapes]
+    _in_reads("50 columns or more, in reads", cases)
+
+
+def _against_exact(title, n, p, k, distribution, targets):
+    header(title, "table", "k", "method", "time", "exact fits")
+    X, y = kr.simulate(n, p, distribution, seed=9)
+    jobs = {"exact": exact(X, y), **fits(X, y, k, *targets)}
+    times = race(jobs, rounds=(1, 1))
+    for method, most in targets.items():
+        ratio = against(times[method] / times["exact"], most)
+        row(f"{shape(n, p)} {distribution}", k, method, ms(times[method]), ratio)
+
+
+def wide_optimal():
+    _against_exact("optimal on many columns", 500_000, 500, 2000, "normal", {"optimal": 5})
+
+
+def wide_leverage():
+    targets = dict.fromkeys(["lev", "slev", "levss", "osmac"])
+    _against_exact("Methods that need leverages", 500_000, 500, 2000, "normal", targets)
+
+
+def wide_heavy_tails():
+    _against_exact("spread under the heaviest tails", 500_000, 500, 2000, "t1", {"spread": None})
+
+
+SECTIONS = [
+    *(main_job, containers, every_method, awkward_data, other_shapes, small_and_large),
+    *(large_samples, few_columns, many_columns, wide_optimal, wide_leverage, wide_heavy_tails),
+]
