@@ -170,7 +170,7 @@ def awkward_text():
         ("500 files of 200 × 20", *[folder / "part*.csv"] * 2, None),
     ]:
         jobs = {"Polars": partial(pl.read_csv, for_polars), "keyrows": partial(parsed, path)}
-        times = race(jobs, rounds=(2, 4))
+        times = race(jobs, rounds=(4, 4))
         row(name, *map(ms, times.values()), against(times["keyrows"] / times["Polars"], most))
 
 

@@ -60,6 +60,11 @@ class Batch:
     def from_arrow(cls, batch: pa.RecordBatch) -> Batch:
         return cls(dict(zip(batch.schema.names, batch.columns, strict=True)), batch.num_rows)
 
+    @classmethod
+    def from_table(cls, table: pa.Table, size: int) -> Batch:
+        """From a table whose columns, if it has any, are each in one chunk."""
+        return cls.from_arrow(table.to_batches()[0]) if table.num_columns else cls({}, size)
+
     def only(self, names: Sequence[str]) -> Batch:
         return Batch({name: self.columns[name] for name in names}, self.size)
 

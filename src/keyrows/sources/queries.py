@@ -15,7 +15,6 @@ from keyrows.errors import DataError, OptionError
 from keyrows.progress import task
 from keyrows.sources.arrow_types import standard_field, standard_table
 from keyrows.sources.base import (
-    Batch,
     Expect,
     HeldPartition,
     Reading,
@@ -97,7 +96,7 @@ class QuerySource(Source):
 
         def keep(chunk: Any) -> None:
             for batch in self._to_arrow(chunk).combine_chunks().to_batches():
-                spill.append(Batch.from_arrow(batch).only(columns))
+                spill.append(pa.table(batch.select(columns)), len(batch))
 
         with closing(self._stream(columns or self.names[:1])) as chunks:
             list(pipelined(keep, chunks, threads=1))

@@ -33,16 +33,15 @@ class Spill:
         self.partitions: list[Partition] = []
         self._rows = self._bytes = 0
 
-    def append(self, batch: Batch) -> None:
-        """Add the next rows, whose columns are Arrow arrays."""
-        table = batch.to_arrow()
+    def append(self, table: pa.Table, size: int) -> None:
+        """Add the next `size` rows, whose columns, if there are any, are each in one chunk."""
         self._bytes += table.get_total_buffer_size()
-        if self._bytes <= MEMORY_BYTES:
-            self.partitions.append(HeldPartition(self._rows, batch))
+        if self._bytes <= MEMORY_BYTES or not table.num_columns:
+            self.partitions.append(HeldPartition(self._rows, Batch.from_table(table, size)))
         else:
             extent = self._store.append(partial(_write_stream, table))
-            self.partitions.append(_Spilled(self._rows, batch.size, self._store, extent))
-        self._rows += batch.size
+            self.partitions.append(_Spilled(self._rows, size, self._store, extent))
+        self._rows += size
 
     @cached_property
     def _store(self) -> ScratchFile:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -61,3 +62,28 @@ class Findings:
         self.na_among_codes |= later.na_among_codes
         self.has_codes |= later.has_codes
         self.whole_styles |= later.whole_styles
+
+
+@dataclass
+class Survey:
+    """What one chunk or many have shown of all their columns."""
+
+    findings: dict[str, Findings] = field(default_factory=dict)
+    # Columns of plain numbers need only a count of their cells, which matters in a wide file.
+    plain: dict[pa.DataType, Counter[str]] = field(default_factory=dict)
+    totals: list[str] = field(default_factory=list)  # where rows of totals were left out
+
+    def add(self, later: Survey) -> None:
+        for name, found in later.findings.items():
+            self.findings.setdefault(name, Findings()).add(found)
+        for kind, counts in later.plain.items():
+            self.plain.setdefault(kind, Counter()).update(counts)
+        self.totals += later.totals
+
+    def of_column(self, name: str) -> Findings:
+        found = Findings()
+        found.add(self.findings.get(name, Findings()))
+        for kind, counts in self.plain.items():
+            if name in counts:
+                found.add(Findings({kind}, numerals=counts[name]))
+        return found

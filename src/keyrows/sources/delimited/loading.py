@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from keyrows.progress import task
 from keyrows.sources.base import Batch, Partition, Workers
-from keyrows.sources.delimited.findings import Findings
+from keyrows.sources.delimited.findings import Survey
 from keyrows.sources.delimited.layout import Position
 from keyrows.sources.delimited.parser import Parser
 from keyrows.sources.delimited.records import Chunk, chunk_multiple
@@ -25,21 +25,8 @@ _PARTITION_BYTES = 64 << 20
 
 class _TypedChunk(NamedTuple):
     chunk: Chunk
-    columns: dict[str, pa.Array]
-    findings: dict[str, Findings]
-
-
-@dataclass
-class Survey:
-    """What a pass over the text has found in each column."""
-
-    findings: defaultdict[str, Findings] = field(default_factory=lambda: defaultdict(Findings))
-    totals: list[str] = field(default_factory=list)  # where rows of totals were left out
-
-    def add(self, findings: dict[str, Findings], totals: Iterable[str]) -> None:
-        for name, found in findings.items():
-            self.findings[name].add(found)
-        self.totals += totals
+    table: pa.Table
+    survey: Survey
 
 
 @dataclass(frozen=True)
@@ -55,7 +42,7 @@ class TextPartition:
         left = self.size
         for chunk in data_chunks(self.parser.layout, self.position):
             if chunk.size:
-                yield Batch(self.parser.parse(chunk)[0], chunk.size)
+                yield Batch.from_table(self.parser.parse(chunk)[0], chunk.size)
             if (left := left - chunk.size) <= 0:
                 return
 
@@ -79,10 +66,10 @@ def _parse_and_keep(parsers: Sequence[Parser], threads: int) -> tuple[list[Parti
     with task(
         "Reading text", sum(each.file.size for each in layouts) if known else None
     ) as advance:
-        for chunk, columns, findings in _parse_all(parsers, threads):
-            survey.add(findings, chunk.totals)
+        for chunk, table, found in _parse_all(parsers, threads):
+            survey.add(found)
             if chunk.size:
-                spill.append(Batch(columns, chunk.size))
+                spill.append(table, chunk.size)
             advance(len(chunk.data))
     return spill.partitions, survey
 
@@ -93,7 +80,7 @@ def _survey_on_cluster(
     partitions: list[Partition] = []
     survey, start = Survey(), 0
     for parser, (sizes, found) in zip(parsers, workers.map(_survey, parsers), strict=True):
-        survey.add(found.findings, found.totals)
+        survey.add(found)
         for position, size in sizes.items():
             partitions.append(TextPartition(start, size, parser, position))
             start += size
@@ -104,8 +91,8 @@ def _survey(parser: Parser) -> tuple[dict[Position, int], Survey]:
     """The places at which a file can be entered, each with the number of rows up to the next."""
     sizes: defaultdict[Position, int] = defaultdict(int)
     survey, entry = Survey(), parser.layout.body
-    for chunk, _, findings in _parse_all([parser], threads=1):
-        survey.add(findings, chunk.totals)
+    for chunk, _, found in _parse_all([parser], threads=1):
+        survey.add(found)
         if parser.layout.seekable and chunk.position.offset - entry.offset >= _PARTITION_BYTES:
             entry = chunk.position
         if chunk.size:
@@ -121,4 +108,6 @@ def _parse_all(parsers: Sequence[Parser], threads: int) -> Iterator[_TypedChunk]
 
 def _parse(work: tuple[Parser, Chunk]) -> _TypedChunk:
     parser, chunk = work
-    return _TypedChunk(chunk, *parser.parse(chunk)) if chunk.size else _TypedChunk(chunk, {}, {})
+    table, survey = parser.parse(chunk) if chunk.size else (pa.table({}), Survey())
+    survey.totals += chunk.totals
+    return _TypedChunk(chunk, table, survey)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 
 from keyrows.errors import DataError
 from keyrows.sources.delimited.cells import TEXT, Cells, Spelling
-from keyrows.sources.delimited.findings import Findings, Use
+from keyrows.sources.delimited.findings import Findings, Survey, Use
 from keyrows.sources.delimited.layout import Layout, encoding_error
 from keyrows.sources.delimited.records import Chunk
 from keyrows.sources.delimited.scan import unpadded
@@ -50,39 +51,51 @@ class Parser:
     def only(self, columns: Sequence[str]) -> Parser:
         return Parser(self.layout, columns, self._labels)
 
-    def parse(self, chunk: Chunk) -> tuple[dict[str, pa.Array], dict[str, Findings]]:
+    def parse(self, chunk: Chunk) -> tuple[pa.Table, Survey]:
         """The columns of a chunk that has records, and what each of them holds."""
+        frame = self._typed_frame(chunk)
+        table = self._to_arrow(frame)
+        names = table.column_names
+        # Marks that were given may be numbers, such as -999, so then no column is plain.
+        survey = Survey(plain={} if self.spelling.missing else _count_numbers(frame, names))
+        done = set().union(*survey.plain.values())
+        others = {name: table[name].chunk(0) for name in names if name not in done}
+        if not (others := others | self._folder_cells(chunk.size)):
+            return table, survey
+        columns = dict(zip(names, table.columns, strict=True))
+        for name, column in others.items():
+            columns[name], survey.findings[name] = self._interpret(name, column, chunk)
+        return pa.table(columns), survey
+
+    def cells(self, text: bytes, size: int) -> dict[str, pa.Array]:
+        """The columns of `size` records, as text."""
+        return self._columns(self._read(text)) | self._folder_cells(size)
+
+    def _typed_frame(self, chunk: Chunk) -> pl.DataFrame:
+        """With as many columns as possible read straight to their types, and the others as text."""
         text = chunk.text()
         if not self._learner.has_learnt:
             rows = max(_TRIAL_CELLS // len(self.layout.names), _FEWEST_TRIAL_ROWS)
             self._learn(self._read(chunk.take(slice(min(rows, _TRIAL_ROWS))).text()))
-        if (read := self._read_quickly(text)) is None:
-            self._learn(read := self._read(text))
-            read = self._read_quickly(text) or read  # quicker than looking at each column's cells
-        columns, findings = {}, {}
-        for name, column in (read | self._folder_cells(chunk.size)).items():
-            columns[name], findings[name] = self._interpret(name, column, chunk)
-        return columns, findings
+        with suppress(pl.exceptions.PolarsError):
+            return self._read_by_shortcuts(text)
+        self._learn(as_text := self._read(text))
+        with suppress(pl.exceptions.PolarsError):
+            return self._read_by_shortcuts(text)  # quicker than looking at each column's cells
+        return as_text
 
-    def cells(self, text: bytes, size: int) -> dict[str, pa.Array]:
-        """The columns of `size` records, as text."""
-        return self._read(text) | self._folder_cells(size)
-
-    def _read_quickly(self, text: bytes) -> dict[str, pa.Array] | None:
-        """None if the shortcuts do not suit these records."""
+    def _read_by_shortcuts(self, text: bytes) -> pl.DataFrame:
         shortcuts = self._learner.shortcuts.safe_for(text, self.spelling)
         plain = unpadded(text, self.layout.delimiter) if shortcuts.padded else text
-        with suppress(pl.exceptions.PolarsError):
-            return self._read(plain, shortcuts)
-        return None
+        return self._read(plain, shortcuts)
 
     def _folder_cells(self, size: int) -> dict[str, pa.Array]:
         columns = self.layout.file.key_columns(self._folder_columns, size)
         return {name: column.cast(pa.large_string()) for name, column in columns.items()}
 
-    def _read(self, text: bytes, shortcuts: Shortcuts = NO_SHORTCUTS) -> dict[str, pa.Array]:
+    def _read(self, text: bytes, shortcuts: Shortcuts = NO_SHORTCUTS) -> pl.DataFrame:
         if not self._places:
-            return {}
+            return pl.DataFrame()
         places = self._places
         schema: dict[str, Any] = dict.fromkeys(map(str, range(len(self.layout.names))), pl.String)
         for name in self._labels.keys() & places.keys():
@@ -94,7 +107,7 @@ class Parser:
         sniffed = text.startswith((b"x", b"(", b"\x1f"))  # Polars takes "x^2" for zlib data
         require_polars_threads()
         try:
-            frame = pl.read_csv(
+            return pl.read_csv(
                 b"\n" + text if sniffed else text,
                 has_header=False,
                 skip_lines=int(sniffed),
@@ -110,11 +123,19 @@ class Parser:
             if "utf" in str(error).lower():
                 raise encoding_error(self.layout.file, self.layout.text) from error
             raise DataError(f"Cannot parse {self.layout.file.name}: {error}") from error
-        table = frame.rechunk().to_arrow()
-        columns = dict(zip(table.column_names, table.columns, strict=True))
-        return {name: columns[place].chunk(0) for name, place in places.items()}
 
-    def _learn(self, texts: Mapping[str, pa.Array]) -> None:
+    def _to_arrow(self, frame: pl.DataFrame) -> pa.Table:
+        """With the columns' own names, and each in one chunk."""
+        names = {place: name for name, place in self._places.items()}
+        table = frame.rechunk().to_arrow()
+        return table.rename_columns([names[place] for place in frame.columns])
+
+    def _columns(self, frame: pl.DataFrame) -> dict[str, pa.Array]:
+        table = self._to_arrow(frame)
+        return {n: own.chunk(0) for n, own in zip(table.column_names, table.columns, strict=True)}
+
+    def _learn(self, as_text: pl.DataFrame) -> None:
+        texts = self._columns(as_text)
         self._learner.learn({name: own for name, own in texts.items() if name not in self._labels})
 
     def _interpret(self, name: str, column: pa.Array, chunk: Chunk) -> tuple[pa.Array, Findings]:
@@ -143,9 +164,18 @@ class Parser:
         if use is Use.CODES or (styles := cells.whole_styles()) is None:
             return cells.labels(as_codes=True), Findings(has_codes=True)
         path = self.layout.file.path
-        return cells.coded_values(), Findings(
-            {cells.kind}, whole_styles={(path, s) for s in styles}
-        )
+        found = Findings({cells.kind}, whole_styles={(path, style) for style in styles})
+        return cells.coded_values(), found
+
+
+def _count_numbers(frame: pl.DataFrame, names: Sequence[str]) -> dict[pa.DataType, Counter[str]]:
+    """For the columns that were read as numbers, by type: how many cells are not missing."""
+    whole, real, size = Counter[str](), Counter[str](), len(frame)
+    gaps = frame.null_count().row(0) if names else ()
+    for name, kind, count in zip(names, frame.dtypes, gaps, strict=True):
+        if isinstance(kind, pl.Int64 | pl.Float64):
+            (whole if isinstance(kind, pl.Int64) else real)[name] = size - count
+    return {pa.int64(): whole, pa.float64(): real}
 
 
 def _decimal_mark(layout: Layout, columns: Collection[str], labels: Collection[str]) -> str | None:

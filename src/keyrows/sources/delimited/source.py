@@ -22,9 +22,9 @@ from keyrows.sources.base import (
 )
 from keyrows.sources.cell_text import typed
 from keyrows.sources.delimited.cells import TEXT
-from keyrows.sources.delimited.findings import Findings, Use
+from keyrows.sources.delimited.findings import Findings, Survey, Use
 from keyrows.sources.delimited.layout import find_layout, is_unnamed
-from keyrows.sources.delimited.loading import Survey, load
+from keyrows.sources.delimited.loading import load
 from keyrows.sources.delimited.numbers import advice
 from keyrows.sources.delimited.parser import Parser
 from keyrows.sources.delimited.picking import pick_cells
@@ -85,8 +85,9 @@ class DelimitedSource(Source):
             partitions, survey = load(parsers, workers)
             if not partitions:
                 raise DataError(f"{self._layouts[0].file.name} has a header but no rows.")
-            types = {n: _column_type(n, survey.findings[n], expect.get(n)) for n in columns}
-            late = {n: use for n in columns if (use := survey.findings[n].second_reading)}
+            found = {name: survey.of_column(name) for name in columns}
+            types = {name: _column_type(name, found[name], expect.get(name)) for name in columns}
+            late = {name: use for name in columns if (use := found[name].second_reading)}
             if not late:
                 break
             # Some chunks of these passed for numbers, and lost their spelling.
