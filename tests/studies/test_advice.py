@@ -5,7 +5,7 @@ import pytest
 
 import keyrows as kr
 from keyrows.methods import METHODS
-from keyrows.studies.advice import advise
+from keyrows.studies.comparing.advice import advise
 
 ROWS = [
     ("spread", 500, 0.010, 0.040),

@@ -9,7 +9,7 @@ from scipy.stats import norm
 from sklearn.metrics import mean_pinball_loss
 
 import keyrows as kr
-from keyrows.studies.simulated_tables import table_of
+from keyrows.studies.comparing.simulated_tables import table_of
 
 PEERS = {
     "gaussian": sm.families.Gaussian(),

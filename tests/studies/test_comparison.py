@@ -10,8 +10,8 @@ import keyrows as kr
 from keyrows.methods import METHODS, Spread
 from keyrows.methods.optimal import Relaxation
 from keyrows.sources.delimited import source as delimited
-from keyrows.studies import simulated_tables
-from keyrows.studies.simulated_tables import table_of
+from keyrows.studies.comparing import simulated_tables
+from keyrows.studies.comparing.simulated_tables import table_of
 
 UNTIMED = ["method", "k", "excess_error", "slope_error", "coverage", "efficiency", "rows"]
 

@@ -10,7 +10,7 @@ import statsmodels.api as sm
 from scipy import stats
 
 import keyrows as kr
-from keyrows.studies.simulated_tables import frame_of, seed_of, table_of
+from keyrows.studies.comparing.simulated_tables import frame_of, seed_of, table_of
 
 N = 100_000
 SIGMA = np.array([[4.0, -1.2, 0.0], [-1.2, 1.0, 0.003], [0.0, 0.003, 1e-4]])

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import keyrows as kr
+from keyrows.studies.comparing.simulated_tables import table_of
 from keyrows.studies.published import (
     determinants,
     reproduction,
@@ -16,7 +17,6 @@ from keyrows.studies.published import (
 )
 from keyrows.studies.published.reproduction import carry_out, reproduce
 from keyrows.studies.published.study import Exhibit, Experiment, Study
-from keyrows.studies.simulated_tables import table_of
 
 
 def test_the_slides_fill_a_folder(tmp_path, monkeypatch):

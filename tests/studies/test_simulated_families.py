@@ -5,7 +5,7 @@ import pytest
 import statsmodels.api as sm
 
 import keyrows as kr
-from keyrows.studies.responses import RESPONSES
+from keyrows.studies.simulating.responses import RESPONSES
 
 PEERS = {
     "binomial": sm.families.Binomial(),
@@ -32,7 +32,7 @@ def test_the_defaults_are_neither_separated_nor_overflowing(distribution, option
     simulation = kr.Simulation(10_000, 50, distribution, family="binomial", **options)
     x, y = simulation.arrays()
     assert 0.4 < y.mean() < 0.6
-    assert 0.6 < np.mean((simulation.linear_predictor(x) > 0) == y) < 0.8
+    assert 0.6 < np.mean((simulation.population.linear_predictor(x) > 0) == y) < 0.8
     _, counts = kr.simulate(10_000, 50, distribution, family="poisson", **options)
     assert 2 <= np.median(counts) <= 3
     assert counts.max() < 1e6

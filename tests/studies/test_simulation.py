@@ -133,6 +133,11 @@ def test_another_seed_gives_another_table():
     assert not np.isin(simulation.arrays()[0], other.arrays()[0]).any()
 
 
+def test_sizes_may_be_written_as_1e3():
+    assert Simulation(1e3, 2.0) == Simulation(1000, 2)
+    assert simulate(1e3, 2.0)[0].shape == (1000, 2)
+
+
 def test_write(tmp_path):
     simulation = Simulation(70_000, 2)
     simulation.write(tmp_path / "table.parquet")

@@ -22,17 +22,17 @@ from keyrows.methods import MethodLike
 from keyrows.models.base import Model
 from keyrows.sources.opening import SharedSource, is_stream, names_files
 from keyrows.sources.text_format import TextFormat
-from keyrows.studies.comparison_arguments import (
+from keyrows.studies.comparing.arguments import (
     checked_model,
     checked_sizes,
     labelled_methods,
     simulated_formula,
 )
-from keyrows.studies.comparison_result import Comparison
-from keyrows.studies.fit_call import FitCall
-from keyrows.studies.simulated_tables import drawn, table_of
+from keyrows.studies.comparing.fit_call import FitCall
+from keyrows.studies.comparing.result import Comparison
+from keyrows.studies.comparing.simulated_tables import drawn, table_of
+from keyrows.studies.comparing.trials import Run, Trial
 from keyrows.studies.simulation import Simulation
-from keyrows.studies.trials import Run, Trial
 
 __all__ = ["Comparison", "compare"]
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -10,27 +9,16 @@ from typing import Any, cast
 
 import numpy as np
 
+from keyrows.arguments import whole_number
 from keyrows.arrays import Floats
 from keyrows.errors import OptionError
-from keyrows.studies.noise import Noise
-from keyrows.studies.outliers import Outliers
-from keyrows.studies.predictors import Matrix, Predictors
-from keyrows.studies.responses import GAUSSIAN, RESPONSES, family_name
-from keyrows.studies.simulation_checks import (
-    check_error_options,
-    check_finite,
-    check_whole,
-    checked_matrix,
-    checked_noise,
-    checked_pairs,
-    checked_slopes,
-)
-from keyrows.studies.simulation_defaults import default_intercept, default_slope, pilot_rows
-from keyrows.studies.true_terms import TrueTerms
-
-# Each block has its own random stream, so changing these changes every simulated table.
-_BLOCK_CELLS = 1 << 22
-_BLOCK_ROWS = 1 << 16
+from keyrows.studies.simulating import checks, defaults
+from keyrows.studies.simulating.noise import Noise
+from keyrows.studies.simulating.outliers import Outliers
+from keyrows.studies.simulating.population import Population
+from keyrows.studies.simulating.predictors import Matrix, Predictors
+from keyrows.studies.simulating.responses import GAUSSIAN, RESPONSES, family_name
+from keyrows.studies.simulating.true_terms import TrueTerms
 
 _FAMILY_DEFAULT: Any = None  # replaced with a number as soon as the family is known
 
@@ -107,26 +95,19 @@ class Simulation:
     outlier_size: float | None = None
 
     def __post_init__(self) -> None:
-        check_whole("n", self.n, 1)
-        check_whole("p", self.p, 1)
-        check_whole("seed", self.seed, 0)
-        check_whole("false_variables", self.false_variables, 0, self.p)
-        check_finite("mean", self.mean)
-        for name in ("heteroscedasticity", "curvature", "outliers"):
-            check_finite(name, getattr(self, name), signed=False)
-        optional = ("correlation", "intercept", "noise", "interaction_coefficient", "outlier_size")
-        for name in optional:
-            if (value := getattr(self, name)) is not None:
-                check_finite(name, value)
-        # Tuples, so that a simulation can be compared and hashed, and cannot change.
-        self._set("interactions", checked_pairs(self.interactions, self.p))
+        """Check the arguments and fill in their defaults.
+
+        Sequences become tuples, so that a simulation can be compared and hashed.
+        """
+        self._settle_numbers()
+        self._set("interactions", checks.pairs(self.interactions, self.p))
         self._set("family", family_name(self.family))
-        self._set("noise", checked_noise(self.noise, self.family))
+        self._set("noise", checks.noise(self.noise, self.family))
         if self.interaction_coefficient is not None and not self.interactions:
             raise OptionError("interaction_coefficient needs interactions. Give both or neither.")
         self._settle_covariance()
-        self._check_errors()
         self._settle_coefficients()
+        checks.require_additive_errors(self.population)
 
     @property
     def columns(self) -> list[str]:
@@ -136,7 +117,7 @@ class Simulation:
     @property
     def true_coefficients(self) -> dict[str, float]:
         """The coefficient of each term by its name in a fit, with zero for a false variable."""
-        return {"Intercept": float(self.intercept), **self.terms.coefficients}
+        return {"Intercept": float(self.intercept), **self.population.terms.coefficients}
 
     @property
     def true_terms(self) -> list[str]:
@@ -150,33 +131,24 @@ class Simulation:
         return f"y ~ {' + '.join(self.true_terms) or 1}"
 
     @cached_property
-    def terms(self) -> TrueTerms:
-        """η without its intercept, as a function of the predictors."""
-        return self._terms_with(self.coefficients, self.interaction_coefficient)
-
-    @cached_property
-    def errors(self) -> Noise:
-        """The errors of a "gaussian" response."""
-        return Noise(self.noise or 0.0, self.error_distribution, self.heteroscedasticity, self.mean)
-
-    def linear_predictor(self, x: Floats) -> Floats:
-        """The true η of these rows of predictors."""
-        return self.terms(x) + self.intercept
+    def population(self) -> Population:
+        """The distribution from which the rows are drawn."""
+        noise = Noise(
+            self.noise or 0.0, self.error_distribution, self.heteroscedasticity, self.mean
+        )
+        outliers = Outliers.of(self.outliers, noise.scale, self.outlier_size, self.outliers_in)
+        terms = self._terms_with(self.coefficients, self.interaction_coefficient)
+        return Population(
+            self._predictors, self.mean, terms, self.intercept, self.family, noise, outliers
+        )
 
     def arrays(self) -> tuple[Floats, Floats]:
         """The whole table: the C-ordered n × p predictors, and the response."""
-        x, y = np.empty((self.n, self.p)), np.empty(self.n)
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(lambda rows: self._fill(x[rows], y[rows], rows.start), self._spans()))
-        return x, y
+        return self.population.arrays(self.n, self.seed)
 
     def blocks(self) -> Iterator[tuple[Floats, Floats]]:
         """The same values as `arrays`, at most 32 MB of predictors at a time."""
-        for rows in self._spans():
-            size = rows.stop - rows.start
-            x, y = np.empty((size, self.p)), np.empty(size)
-            self._fill(x, y, rows.start)
-            yield x, y
+        return self.population.blocks(self.n, self.seed)
 
     def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Stream the columns x0, x1, … and y to a file, which may be larger than memory."""
@@ -195,47 +167,45 @@ class Simulation:
         covariance = cast("str | Matrix", self.covariance)
         return Predictors(self.p, self.distribution, covariance, self.correlation or 0.0)
 
-    @cached_property
-    def _outliers(self) -> Outliers | None:
-        options: dict[str, Any] = {"size": self.outlier_size, "place": self.outliers_in}
-        given = {name: value for name, value in options.items() if value is not None}
-        if given and not self.outliers:
-            raise OptionError("outliers_in and outlier_size need outliers, a share such as 0.01.")
-        return Outliers(self.outliers, self.errors.scale, **given) if self.outliers else None
-
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
+
+    def _settle_numbers(self) -> None:
+        for name, least in (("n", 1), ("p", 1), ("seed", 0)):
+            self._set(name, whole_number(name, getattr(self, name), least))
+        self._set("false_variables", checks.up_to("false_variables", self.false_variables, self.p))
+        checks.require_finite("mean", self.mean)
+        for name in ("heteroscedasticity", "curvature", "outliers"):
+            checks.require_finite(name, getattr(self, name), signed=False)
+        optional = ("correlation", "intercept", "noise", "interaction_coefficient", "outlier_size")
+        for name in optional:
+            if (value := getattr(self, name)) is not None:
+                checks.require_finite(name, value)
 
     def _settle_covariance(self) -> None:
         if isinstance(self.covariance, str):
             self._set("correlation", 0.5 if self.correlation is None else self.correlation)
         elif self.correlation is None:
-            self._set("covariance", checked_matrix(self.covariance, self.p))
+            self._set("covariance", checks.covariance_matrix(self.covariance, self.p))
         else:
             raise OptionError("A covariance matrix fixes the correlations. Leave correlation out.")
-
-    def _check_errors(self) -> None:
-        in_use = {
-            "error_distribution": self.errors.distribution != "normal",
-            "heteroscedasticity": self.heteroscedasticity,
-            "outliers": self._outliers and self._outliers.place == "response",
-        }
-        check_error_options([name for name in in_use if in_use[name]], self.family, self.noise)
 
     def _settle_coefficients(self) -> None:
         """Put the family's defaults in place of those that were not given."""
         response, predictors, slope = RESPONSES.get(self.family), self._predictors, 1.0
-        pilot = cache(lambda: pilot_rows(predictors) + self.mean)
+        pilot = cache(lambda: defaults.pilot_rows(predictors) + self.mean)
         if response and self.coefficients is None:
             sums = self._terms_with(1.0, 1.0)(pilot())
-            slope = default_slope(response, predictors, sums, self.n, bool(self.interactions))
+            slope = defaults.slope(response, predictors, sums, self.n, bool(self.interactions))
             if self.interactions and self.interaction_coefficient is None:
                 self._set("interaction_coefficient", slope)
         slopes = slope if self.coefficients is None else self.coefficients
-        self._set("coefficients", checked_slopes(slopes, self.p - self.false_variables))
+        self._set("coefficients", checks.slopes(slopes, self.p - self.false_variables))
         if self.intercept is None:
-            level = default_intercept(response, self.terms(pilot())) if response else 1.0
-            self._set("intercept", level)
+            terms = self._terms_with(self.coefficients, self.interaction_coefficient)
+            self._set(
+                "intercept", defaults.intercept(response, terms(pilot())) if response else 1.0
+            )
 
     def _terms_with(self, coefficients: Any, product_slope: float | None) -> TrueTerms:
         """`coefficients` are those of the true variables alone."""
@@ -245,22 +215,6 @@ class Simulation:
         slopes[np.linspace(0, last, count).round().astype(int)] = coefficients
         product_slope = 1.0 if product_slope is None else float(product_slope)
         return TrueTerms(slopes, self.interactions, product_slope, self.curvature)
-
-    def _spans(self) -> Iterator[slice]:
-        step = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // self.p))
-        return (slice(start, min(start + step, self.n)) for start in range(0, self.n, step))
-
-    def _fill(self, x: Floats, y: Floats, first_row: int) -> None:
-        rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[first_row]))
-        self._predictors.fill(x, rng)
-        if self.mean:
-            x += self.mean
-        if self.family == GAUSSIAN:
-            np.add(self.terms(x), self.errors.draw(self.intercept, x, rng), out=y)
-        else:
-            y[:] = RESPONSES[self.family].draw(self.linear_predictor(x), self.noise or 0.0, rng)
-        if self._outliers:  # last, so that the other rows are those of the table without them
-            self._outliers.spoil(x, y, rng)
 
 
 def simulate(

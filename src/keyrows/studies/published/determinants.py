@@ -12,9 +12,9 @@ from keyrows.api.problem import Problem
 from keyrows.api.selecting import select
 from keyrows.arrays import Floats
 from keyrows.engines.blas import serial_blas
+from keyrows.studies.comparing.simulated_tables import table_of
 from keyrows.studies.published.study import by_distribution
 from keyrows.studies.published.thesis_runs import RIVALS, K, P
-from keyrows.studies.simulated_tables import table_of
 from keyrows.studies.simulation import Simulation
 
 if TYPE_CHECKING:

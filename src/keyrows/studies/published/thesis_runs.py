@@ -1,18 +1,13 @@
 """The settings of the thesis's second chapter, each as a function that gives its runs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from keyrows.studies.published.timing import Contest, contest_runs, timed_runs
 from keyrows.studies.simulation import Simulation
-
-if TYPE_CHECKING:
-    pass
 
 Measure = Callable[..., pd.DataFrame]
 

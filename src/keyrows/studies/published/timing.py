@@ -12,11 +12,11 @@ from keyrows.engines.blas import serial_blas
 from keyrows.errors import KeyrowsWarning
 from keyrows.methods import METHODS
 from keyrows.models.least_squares import LEAST_SQUARES
+from keyrows.studies.comparing.fit_call import FitCall
+from keyrows.studies.comparing.simulated_tables import drawn, table_of
+from keyrows.studies.comparing.trials import Trial
 from keyrows.studies.comparison import compare
-from keyrows.studies.fit_call import FitCall
-from keyrows.studies.simulated_tables import drawn, table_of
 from keyrows.studies.simulation import Simulation
-from keyrows.studies.trials import Trial
 
 TIMING_REMARK = (
     "Every fit is timed with classical standard errors, which take no further pass over the rows."

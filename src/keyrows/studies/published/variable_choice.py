@@ -12,7 +12,7 @@ from keyrows.api.screening import screen
 from keyrows.arrays import Floats, Mask
 from keyrows.errors import MissingExtraError, warn
 from keyrows.extras import require
-from keyrows.studies.simulated_tables import table_of
+from keyrows.studies.comparing.simulated_tables import table_of
 from keyrows.studies.simulation import Simulation
 
 _TRUE_VARIABLES = 50

@@ -16,8 +16,8 @@ from keyrows.models.base import Model
 from keyrows.models.glm import GLM
 from keyrows.models.least_squares import LeastSquares
 from keyrows.models.quantile import Quantile
-from keyrows.studies.fit_call import FitCall
-from keyrows.studies.responses import GAUSSIAN
+from keyrows.studies.comparing.fit_call import FitCall
+from keyrows.studies.simulating.responses import GAUSSIAN
 from keyrows.studies.simulation import Simulation
 
 
@@ -50,7 +50,7 @@ def simulated_formula(simulation: Simulation, call: FitCall) -> str:
     if options.clusters is not None:
         raise OptionError("A simulation draws independent rows, and takes no clusters.")
     if call.formula is None:
-        return " + ".join(["y ~ .", *simulation.terms.product_names])
+        return " + ".join(["y ~ .", *simulation.population.terms.product_names])
     if not isinstance(call.formula, str):
         raise FormulaError(
             "A simulation draws its own response. Give a formula or nothing, and k=."

@@ -7,7 +7,7 @@ from scipy.special import ndtr, ndtri, poch, stdtr, stdtrit
 
 from keyrows.arrays import Floats
 from keyrows.errors import OptionError
-from keyrows.studies.predictors import t_degrees_of_freedom, t_factors
+from keyrows.studies.simulating.predictors import t_degrees_of_freedom, t_factors
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ from keyrows.models.quantile import Quantile
 from keyrows.plane import Plane
 from keyrows.reductions.likelihood import linear_predictor
 from keyrows.reductions.rows import Rows
-from keyrows.studies.fit_call import FitCall
-from keyrows.studies.losses import row_gaps
-from keyrows.studies.responses import RESPONSES
-from keyrows.studies.scoring import Target
-from keyrows.studies.simulated_tables import frame_of, seed_of
+from keyrows.studies.comparing.fit_call import FitCall
+from keyrows.studies.comparing.losses import row_gaps
+from keyrows.studies.comparing.scoring import Target
+from keyrows.studies.comparing.simulated_tables import frame_of, seed_of
+from keyrows.studies.simulating.responses import RESPONSES
 from keyrows.studies.simulation import Simulation
 from keyrows.table.table import Table
 
@@ -58,7 +58,7 @@ def _why_no_truth(simulation: Simulation, model: Model, lacks_terms: bool) -> st
     is_quantile = isinstance(model, Quantile)
     if isinstance(model, Quantile) and model.quantile != 0.5 and simulation.heteroscedasticity:
         return "With unequal variances, no quantile but the median is linear in the predictors."
-    if simulation.errors.degrees_of_freedom <= (1 if is_quantile else 2):
+    if simulation.population.noise.degrees_of_freedom <= (1 if is_quantile else 2):
         name = simulation.error_distribution
         return f"With {name} errors, even the true model has an infinite expected loss."
     return None
@@ -75,7 +75,10 @@ class _TrueModel(Target):
     ) -> None:
         super().__init__(table)
         self._model, self._block, self._x = model, rows.block(), x
-        self._eta, self._errors = simulation.linear_predictor(x), simulation.errors
+        self._eta, self._errors = (
+            simulation.population.linear_predictor(x),
+            simulation.population.noise,
+        )
         self._shift = 0.0  # of the true quantile above the true mean
         if isinstance(model, Quantile):
             self._shift = self._errors.quantile(model.quantile)

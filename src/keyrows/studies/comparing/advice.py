@@ -8,7 +8,7 @@ import pandas as pd
 
 from keyrows.api.runs import EXACT, REFUSALS
 from keyrows.methods import Method
-from keyrows.studies.summary import percent
+from keyrows.studies.comparing.summary import percent
 
 # For each reason why `fit` refuses rows: what sound samples do, and what to say of the others.
 _SOUND = {

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from keyrows.arrays import Floats
-from keyrows.studies.predictors import Predictors
-from keyrows.studies.responses import Response
+from keyrows.studies.simulating.predictors import Predictors
+from keyrows.studies.simulating.responses import Response
 
 _PILOT_ROWS, _PILOT_CELLS = 4096, 1 << 22
 _OVERFLOW_CHANCE = 1e-4  # the accepted chance that the mean of some row overflows
@@ -20,7 +20,7 @@ def pilot_rows(predictors: Predictors) -> Floats:
     return x
 
 
-def default_slope(
+def slope(
     response: Response, predictors: Predictors, term_sums: Floats, n: int, products: bool
 ) -> float:
     """One slope for all terms, which gives η the family's `spread`, or less under heavy tails."""
@@ -35,6 +35,6 @@ def default_slope(
     return float(f"{spread * 2 * ndtri(0.75) / (upper - lower):.2g}")
 
 
-def default_intercept(response: Response, signal: Floats) -> float:
+def intercept(response: Response, signal: Floats) -> float:
     """The intercept that puts the median of η at the family's `level`."""
     return round(response.level - float(np.median(signal)), 1) + 0.0  # never -0.0

@@ -12,7 +12,7 @@ from keyrows.arrays import Floats
 from keyrows.layout import INTERCEPT, SLOPES
 from keyrows.models.least_squares import LEAST_SQUARES, without_offset
 from keyrows.plane import Plane
-from keyrows.studies.losses import Gaps
+from keyrows.studies.comparing.losses import Gaps
 from keyrows.table.table import Table
 
 # A fit is perfect, but for rounding, if it leaves at most this share of:

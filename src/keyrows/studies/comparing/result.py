@@ -22,9 +22,9 @@ from keyrows.models.quantile import Quantile
 from keyrows.plain import plain
 from keyrows.sources.inputs import NO_INPUTS, Inputs
 from keyrows.storage.worksheet_guard import write_results
-from keyrows.studies.advice import advise
+from keyrows.studies.comparing.advice import advise
+from keyrows.studies.comparing.summary import cells, complications
 from keyrows.studies.simulation import Simulation
-from keyrows.studies.summary import cells, complications
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

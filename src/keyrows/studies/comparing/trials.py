@@ -14,12 +14,12 @@ from keyrows.methods import Method
 from keyrows.methods.function import CalledOnce, Function
 from keyrows.methods.rank import lost_terms
 from keyrows.plane import Plane
-from keyrows.studies import fallback
-from keyrows.studies.fit_call import FitCall
-from keyrows.studies.information import Information
-from keyrows.studies.scoring import exact_target
+from keyrows.studies.comparing import fallback
+from keyrows.studies.comparing.fit_call import FitCall
+from keyrows.studies.comparing.information import Information
+from keyrows.studies.comparing.scoring import exact_target
+from keyrows.studies.comparing.truth import true_target
 from keyrows.studies.simulation import Simulation
-from keyrows.studies.truth import true_target
 
 Run = dict[str, Any]
 

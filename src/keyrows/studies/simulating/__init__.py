@@ -1,0 +1,1 @@
+"""The parts of a `Simulation`: its predictors, its response, and how its rows are drawn."""
