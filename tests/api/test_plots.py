@@ -143,6 +143,24 @@ def test_every_marker_is_distinct_and_in_the_legend_and_labels_are_plain():
     assert {"1,000%", "10,000%"} <= {own.get_text() for own in figure.axes[1].get_yticklabels()}
 
 
+def test_a_method_of_one_s_own_looks_like_none_of_ours():
+    def looks(names):
+        table = pd.DataFrame({"method": names, "k": 9, "excess_error": 1.0})
+        lines = plots.comparison(table, "excess_error").axes[0].lines
+        return [(own.get_marker(), own.get_color()) for own in lines]
+
+    ours, (first, second, _) = looks(list(kr.methods.METHODS)), looks(["a", "b", "uniform"])
+    assert len({*ours, first, second}) == len(ours) + 2
+    assert len(looks([f"mine {number}" for number in range(30)])) == 30
+
+
+def test_row_numbers_under_a_filter_are_those_of_the_data():
+    table = pd.DataFrame({"a": np.linspace(0, 1, 500)})
+    picked = kr.select(table, 20, formula="~ a", where="a > 0.5")
+    chosen = picked.plot().axes[0].collections[1].get_offsets()
+    np.testing.assert_array_equal(chosen[:, 1], picked.rows)
+
+
 @pytest.mark.filterwarnings("ignore:The measured rows have no weights")
 def test_every_plot_can_be_drawn_on_the_users_axes(frame, compared):
     fit, measured = kr.fit(frame, "y ~ a + b", 100), frame[["y"]][:200].assign(_row=range(200))

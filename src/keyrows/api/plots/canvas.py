@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -103,9 +104,11 @@ def literal(name: object) -> str:
 def styles(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
     """A colour and a marker for each label. A method has the same ones in every figure."""
     places = {name: at for at, name in enumerate(METHODS) if name in labels}
-    free = [at for at in range(len(METHODS) + len(labels)) if at not in places.values()]
-    places |= dict(zip((name for name in labels if name not in places), free, strict=False))
+    others = [name for name in labels if name not in places]
+    free = [at for at in range(len(_COLORS)) if at not in places.values()]
+    # Another label takes one free colour and the next free marker, so it passes for no method.
+    colors = places | dict(zip(others, cycle([*free, *places.values()])))
+    markers = places | dict(zip(others, cycle([*free[1:], *free[:1], *places.values()])))
     return {
-        name: {"color": _COLORS[at % len(_COLORS)], "marker": _MARKERS[at % len(_MARKERS)]}
-        for name, at in places.items()
+        name: {"color": _COLORS[colors[name]], "marker": _MARKERS[markers[name]]} for name in labels
     }

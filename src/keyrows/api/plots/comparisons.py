@@ -33,7 +33,8 @@ def comparison(
     label = f"excess {loss}" if measure == "excess_error" else ""
     several_k, count = table[table.method != EXACT].k.nunique() > 1, table.method.nunique()
     height = 4.2 if several_k or time else 1.3 + 0.26 * count
-    drawing, marks = canvas(ax, 1 + time, 5.4 if time else 7.0, height), Marks(table.method)
+    width = 7.0 if not time else 5.4 if several_k else 6.4  # a ranking needs room for the names
+    drawing, marks = canvas(ax, 1 + time, width, height), Marks(table.method)
     if several_k:
         draw_panel(drawing.panels[0], Panel(table, "k", measure, y_label=label), marks)
     else:

@@ -1,4 +1,4 @@
-"""The only module that needs Matplotlib in order to be imported."""
+"""A figure that notebooks display. It has its own module because it imports Matplotlib."""
 
 import io
 

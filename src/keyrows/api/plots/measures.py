@@ -80,7 +80,9 @@ def show_measure(axes: Axes, side: str, table: pd.DataFrame, name: str, label: s
         if high < 6 * low:
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         else:
-            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+            # Labels side by side need more room than labels one above another.
+            steps = (1, 2, 5) if high < (100 if side == "x" else 300) * low else (1,)
+            axis.set_major_locator(LogLocator(subs=steps, numticks=6 if side == "x" else None))
         axis.set_major_formatter(_percent if name == "excess_error" else _number)
         axis.set_minor_formatter(NullFormatter())
 

@@ -58,9 +58,9 @@ def _draw(selections: Sequence[Selected], x: str | None, y: str | None, ax: Ax) 
     behind = background(table)
     columns = _columns(table, behind, x, y)
     chosen = [np.unique(selection.sample.rows) for selection in selections]
-    layers = [_points(table, behind, columns)]
+    layers = [_points(selections[0].problem, behind, columns)]
     for selection, rows in zip(selections, chosen, strict=True):
-        layers.append(_points(selection.problem.table, rows, columns))
+        layers.append(_points(selection.problem, rows, columns))
     across, up = map(Jitter, "xy", map(levels_of, np.hstack(layers)))
 
     width, height = (3.0, 3.4) if selections[1:] else (5.5, 4.2)
@@ -91,7 +91,7 @@ def _columns(table: Table, rows: Ints, x: str | None, y: str | None) -> tuple[st
     return x or next(spare), y or next(spare)
 
 
-def _points(table: Table, rows: Ints, columns: Sequence[str]) -> Floats:
+def _points(problem: Problem, rows: Ints, columns: Sequence[str]) -> Floats:
     """A row of values for each of the columns."""
-    names, values = table.design.names, table.take(rows).x
-    return np.array([values[:, names.index(n)] if n in names else rows for n in columns], float)
+    named = dict(zip(problem.table.design.names, problem.table.take(rows).x.T, strict=True))
+    return np.array([named.get(name, problem.in_source(rows)) for name in columns], float)
