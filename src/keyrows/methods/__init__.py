@@ -86,16 +86,3 @@ def name_of(method: Method) -> str:
     if is_built_in(method) or (name[:1].isalpha() and name not in _KEPT_NAMES):
         return name
     return f"own {name}".strip()
-
-
-def labelled(methods: list[Method]) -> dict[str, Method]:
-    """Each method once, under its name or else its options. Namesakes are numbered."""
-    found: dict[str, Method] = {}
-    for method in methods:
-        shows_options = type(method).__repr__ is not object.__repr__
-        by_name = method == METHODS.get(method.name) or isinstance(method, Function)
-        first = label = name_of(method) if by_name or not shows_options else repr(method)
-        number = 1
-        while found.setdefault(label, method) != method:
-            label = f"{first} {(number := number + 1)}"
-    return found

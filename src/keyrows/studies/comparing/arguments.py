@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,8 @@ from keyrows import models
 from keyrows.api.runs import EXACT
 from keyrows.arguments import whole_number
 from keyrows.errors import FormulaError, OptionError
-from keyrows.methods import METHODS, OSMAC, RBIS, Method, Uniform, labelled, resolve
+from keyrows.methods import METHODS, OSMAC, RBIS, Method, Uniform, is_built_in, name_of, resolve
+from keyrows.methods.function import Function
 from keyrows.models.base import Model
 from keyrows.models.glm import GLM
 from keyrows.models.least_squares import LeastSquares
@@ -19,6 +21,8 @@ from keyrows.models.quantile import Quantile
 from keyrows.studies.comparing.fit_call import FitCall
 from keyrows.studies.simulating.responses import GAUSSIAN
 from keyrows.studies.simulation import Simulation
+
+_LONGEST_LABEL = 60
 
 
 def checked_model(family: Any, quantile: float | None, simulation: Simulation | None) -> Model:
@@ -49,6 +53,10 @@ def simulated_formula(simulation: Simulation, call: FitCall) -> str:
         raise OptionError("A simulation draws rows of equal weight, and takes no weights.")
     if options.clusters is not None:
         raise OptionError("A simulation draws independent rows, and takes no clusters.")
+    if not isinstance(options.where, str | None):
+        raise OptionError(
+            'A simulation draws new rows, so give where as a condition, like "x0 > 0".'
+        )
     if call.formula is None:
         return " + ".join(["y ~ .", *simulation.population.terms.product_names])
     if not isinstance(call.formula, str):
@@ -82,5 +90,30 @@ def labelled_methods(methods: Any, model: Model) -> dict[str, Method]:
             raise OptionError("The labels 'exact' and 'uniform' are kept for the two baselines.")
     else:
         given = methods if np.iterable(methods) and not isinstance(methods, str) else [methods]
-        entrants = labelled([resolve(method) for method in given if method != EXACT])
+        entrants = _labelled([resolve(method) for method in given if method != EXACT])
     return entrants | {"uniform": Uniform()}
+
+
+def _labelled(methods: list[Method]) -> dict[str, Method]:
+    """Each method once. Namesakes are numbered."""
+    found: dict[str, Method] = {}
+    for method in methods:
+        first = label = _label(method)
+        number = 1
+        while not _is_same(found.setdefault(label, method), method):
+            label = f"{first} {(number := number + 1)}"
+    return found
+
+
+def _label(method: Method) -> str:
+    """Its name, or its options if it has some that tell it from others of its class."""
+    if isinstance(method, Function) or method == METHODS.get(method.name):
+        return name_of(method)
+    shown = repr(method)
+    has_options = re.fullmatch(r"[^<].*\(.+\)", shown) and len(shown) <= _LONGEST_LABEL
+    return shown if has_options or is_built_in(method) else name_of(method)
+
+
+def _is_same(one: Method, other: Method) -> bool:
+    """The user's own classes are not compared, since their fields may be arrays."""
+    return one is other or ((is_built_in(one) or isinstance(one, Function)) and one == other)
