@@ -1,7 +1,9 @@
 """Methods of one's own: functions, and subclasses of Method."""
 
+import re
 import sys
 import warnings
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -179,6 +181,7 @@ def test_other_shapes_of_answer():
         ((ROWS, WEIGHTS, [1]), "not numbers"),
         (X[ROWS], r"shape \(40, 3\)"),
         (7, "a single number"),
+        (np.ma.masked_greater(ROWS, 100), "rows of which some are masked"),
         ((ROWS, WEIGHTS[1:]), "39 weights for 40 rows"),
         ((ROWS, "equal"), "weights that are not numbers"),
         *(((ROWS, [*WEIGHTS[1:], bad]), f"weight {bad}") for bad in (0, -1, np.nan, np.inf)),
@@ -335,11 +338,47 @@ def test_compare_labels_and_counts():
         kr.compare(X, Y, K, methods={"greedy": lambda X, k, seed: np.arange(5 * k)})
 
 
-def test_compare_scores_the_rows_that_were_refused():
+@pytest.mark.parametrize("subclass", [False, True])
+def test_compare_scores_the_rows_that_were_refused(subclass):
     frame = sample()
-    answers = iter([ROWS, np.flatnonzero(frame.g != "r")[:K], ROWS])  # the first run is a warm-up
-    result = kr.compare(frame, "y ~ g", K, methods={"mine": lambda *_: next(answers)}, repeats=2)
+    answers = iter([ROWS, iter(np.flatnonzero(frame.g != "r")[:K]), ROWS])  # first, a warm-up
+
+    class Changing(Method):
+        def choose(self, table, k, seed):
+            return next(answers)
+
+    method = Changing() if subclass else lambda *_: next(answers)
+    result = kr.compare(frame, "y ~ g", K, methods={"mine": method}, repeats=2)
     assert list(result.runs[result.runs.method == "mine"].lost_rank) == [True, False]
+
+
+def test_compare_labels_objects_by_their_options_if_those_are_short():
+    @dataclass
+    class Given(Method):
+        rows: object = field(default_factory=lambda: ROWS)
+
+        def choose(self, table, k, seed):
+            return self.rows
+
+    @dataclass
+    class Plain(Method):
+        def choose(self, table, k, seed):
+            return ROWS
+
+    Given.__qualname__ = "Given"
+    methods = [Given(), Given(ROWS + 1), Given(range(K)), Plain()]
+    labels = list(kr.compare(X, Y, K, methods=methods, repeats=1, efficiency=False).methods)
+    assert labels == ["given", "given 2", "Given(rows=range(0, 40))", "plain", "uniform"]
+
+
+def test_compare_takes_weights_for_a_probability_sample_and_says_what_is_odd():
+    """All rows but a few are nearly the exact fit, so this method wins by its extra rows."""
+    most = Fixed((np.arange(590), N / 590), uses_response=True)
+    result = kr.compare(X, Y, 500, methods=[most], repeats=3, precision=1e-9, efficiency=False)
+    assert result.notes == ["fixed returned 590 rows for k = 500."]
+    assert re.search("best method is fixed, .* though it used 590 rows", result.advice)
+    assert "By extrapolation, fixed needs" in result.advice
+    assert "Not ranked" not in result.advice
 
 
 def test_compare_passes_on_a_method_s_note():

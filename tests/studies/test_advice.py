@@ -27,7 +27,8 @@ def advice(precision=0.01, exact_seconds=1.0, exact_error=0.0, lost=(), separate
         separated=lambda t: 0.5 * t.method.isin(separated),
         lost_rank=lambda t: 0.5 * t.method.isin(lost),
     )
-    return advise(table, {row[0]: METHODS[row[0]] for row in rows[:-1]}, precision)
+    methods = {row[0]: METHODS[row[0]] for row in rows[:-1]}
+    return advise(table, methods, {name for name in methods if methods[name].random}, precision)
 
 
 def test_the_best_method_is_never_a_biased_one_and_near_ties_are_named():

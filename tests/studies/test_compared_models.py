@@ -112,7 +112,7 @@ def test_every_method_is_scored_on_samples_that_are_too_small(model):
     assert result.runs.lost_rank.any()
     entered = {"influence", "osmac", "rbis"} & set(result.methods)
     assert entered == ({"influence", "osmac"} if "family" in model else {"influence"})
-    assert "Rank was lost" in result.summary()
+    assert "lost rank: they cannot" in result.summary()
     json.dumps(result.to_dict(), allow_nan=False)
 
 

@@ -98,7 +98,7 @@ def test_lost_rank_is_scored_by_the_minimum_norm_fit(method):
     run, least = run_of(result, method), np.sum((y - q @ (q.T @ y)) ** 2)
     assert run.excess_error == pytest.approx(np.sum((y - fitted) ** 2) / least - 1)
     assert (run.lost_rank, run.efficiency) == (True, 0)
-    assert "Rank was lost by" in result.advice
+    assert "lost rank: they cannot" in result.advice
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["table"][0]["coverage"] is None
 
 
@@ -190,6 +190,39 @@ def test_a_true_variable_left_out_is_said_and_costs_its_own_variance():
     result = kr.compare(simulation, "y ~ x1", k=100, methods=[], repeats=1)
     assert "lacks the true term(s) 'x0'" in result.notes[0]
     assert run_of(result, "exact").prediction_error == pytest.approx(9, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "true_slopes"),
+    [
+        ("y ~ I(2 * x0) + center(x1)", {}, [0.5, 1]),
+        ("y ~ x0 + offset(x1)", {}, [1]),
+        ("y ~ 0 + x0 + I(x0 + x1)", {"intercept": 0}, [0, 1]),
+        ("y ~ arcsinh(x0) + arcsinh(x1)", {"curvature": 1}, [1, 1]),
+        ("y ~ x0 + x1", {"covariance": [[1, 2], [2, 4]]}, [3]),  # x1 is twice x0
+    ],
+)
+def test_the_true_model_may_be_written_in_other_terms(formula, options, true_slopes):
+    simulation = kr.Simulation(2000, 2, **options)
+    result = kr.compare(simulation, formula, k=100, methods=[], repeats=1, efficiency=False)
+    with warnings.catch_warnings(action="ignore", category=kr.KeyrowsWarning):
+        fit = kr.fit(simulated_tables.frame_of(table_of(simulation, 0)), formula)
+    gaps = fit.params.dropna().drop("Intercept", errors="ignore") - true_slopes
+    assert result.has_truth
+    assert "lacks" not in result.summary()
+    assert run_of(result, "exact").slope_error == pytest.approx(gaps @ gaps)
+
+
+@pytest.mark.parametrize(("where", "has_truth"), [("x0 > 1", True), ("y > 5", False)])
+def test_a_filtered_simulation_has_one_line_for_the_exact_fit(where, has_truth):
+    result = kr.compare(kr.Simulation(3000, 2), k=100, where=where, methods=[], repeats=3)
+    sizes = result.runs.rows[result.runs.method == "exact"]
+    assert sizes.nunique() > 1
+    assert list(result.table.k) == [100, round(sizes.mean())]
+    assert result.has_truth == has_truth
+    assert "the best method is uniform" in result.summary()
+    with pytest.raises(kr.OptionError, match="give where as a condition"):
+        kr.compare(kr.Simulation(3000, 2), where=np.ones(3000, bool))
 
 
 @pytest.mark.parametrize("distribution", ["lognormal", "t2"])

@@ -201,6 +201,7 @@ def test_extreme_rows_lose_their_lead(options):
         ({"covariance": SIGMA, "correlation": 0.5}, "Leave correlation out"),
         ({"covariance": SIGMA, "distribution": "uniform"}, "ones on its diagonal"),
         ({"covariance": SIGMA, "distribution": "mixture"}, "no covariance matrix"),
+        ({"covariance": 1e6 * np.eye(3), "distribution": "lognormal"}, "of their logarithms"),
     ],
 )
 def test_bad_options(options, message):

@@ -26,8 +26,16 @@ _FLAGS = {
         "The simulated predictors: normal, lognormal, uniform, mixture, or a t such as t2.",
         "normal",
     ),
-    "covariance": _flag(str, "independent, equicorrelated or autoregressive.", "equicorrelated"),
-    "correlation": _flag(float, "The correlation of neighbouring predictors.", 0.5),
+    "covariance": _flag(
+        str,
+        "How the predictors are correlated: independent, equicorrelated or autoregressive.",
+        "equicorrelated",
+    ),
+    "correlation": _flag(
+        float,
+        "The correlation of all pairs of predictors, or of neighbours if autoregressive.",
+        0.5,
+    ),
     "covariance_file": _flag(
         str, "Your own covariance matrix, as p lines of p numbers with commas.", metavar="FILE"
     ),
@@ -55,7 +63,9 @@ _FLAGS = {
     "outliers": _flag(float, "The share of rows that are recorded wrongly, such as 0.01.", 0),
     "outliers_in": _flag(str, "Where the outliers are: response or predictors.", "response"),
     "outlier_size": _flag(
-        float, "A response moves by this times the noise, or a predictor is multiplied by it.", 10
+        float,
+        "An outlying response moves by this times the noise; a predictor is multiplied by it.",
+        10,
     ),
 }
 

@@ -38,11 +38,17 @@ def compare(
     repeats: Annotated[int, Option(help="Runs of each method at each k.")] = 10,
     seed: o.Seed = 0,
     precision: Annotated[
-        float, Option(help="Find the k whose loss is this much above the best. 0.01 is 1%.")
+        float, Option(help="Estimate the k at which the excess error falls this low. 0.01 is 1%.")
     ] = 0.01,
     as_json: o.Json = False,
     output: Annotated[
-        str | None, Option("-o", "--output", metavar="FILE", help="Write the whole table.")
+        str | None,
+        Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Write the table of results, with all its columns.",
+        ),
     ] = None,
     plot: Annotated[
         str | None, Option(metavar="FILE", help="Draw each method's excess error.")
@@ -51,7 +57,12 @@ def compare(
         bool, Option("--plot-time", help="Add a panel of error against time to the plot.")
     ] = False,
     overwrite: o.Overwrite = False,
-    efficiency: Annotated[bool, Option(help="Also measure each sample's D-efficiency.")] = True,
+    efficiency: Annotated[
+        bool,
+        Option(
+            help="Also measure D-efficiency: how much the chosen rows say, where 1 is the most."
+        ),
+    ] = True,
     n: Annotated[int | None, Option("-n", help="Simulate tables of this many rows.")] = None,
     p: Annotated[
         int | None, Option("-p", help="Simulate tables with this many predictors.")
@@ -66,7 +77,9 @@ def compare(
 ) -> None:
     """Measure the error and the time of each method, on your table or on simulated ones.
 
-    Uniform sampling and the exact fit always take part.
+    A simple random sample and the exact fit, which uses all rows, always take part. A method's
+    excess error is the share by which its squared error exceeds that of the exact fit, or of the
+    true model in a simulation.
     """
     if plot_time and not plot:
         raise OptionError("--plot-time adds a panel to the plot, so it needs --plot FILE.")

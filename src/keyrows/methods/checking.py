@@ -36,7 +36,7 @@ def as_chosen(returned: Any, name: str, size: int) -> Chosen:
 
 
 def as_sample(chosen: Chosen, name: str, k: int, most: int) -> Sample:
-    """The rows in order, if there are no more than `most`, which is usually k."""
+    """The chosen rows in ascending order. More than `most`, which is usually k, are an error."""
     rows, weights = chosen
     if weights is not None:
         most = max(most, k + int(_SPARE_DEVIATIONS * math.sqrt(k)))
@@ -61,7 +61,7 @@ def require_usable(rows: Rows, name: str) -> None:
 
 
 def remarks(chosen: Chosen, sample: Sample, k: int, usable: int) -> Iterator[str]:
-    """What is allowed, but may not be what the method's author meant."""
+    """Notes on an answer that is allowed, but may not be what the method's author meant."""
     name, count = sample.method, len(chosen.rows)
     if count != k:
         yield f"{name} returned {count:,} rows for k = {k:,}."
@@ -88,6 +88,8 @@ def _rows_and_weights(returned: Any) -> tuple[Any, Any]:
 
 
 def _numbers(given: Any, name: str, what: str) -> Array:
+    if np.ma.is_masked(given):  # np.array would keep what is under the mask
+        raise OptionError(f"{name} returned {what} of which some are masked. Leave those out.")
     given = list(given) if isinstance(given, Set | Iterator) else given
     try:
         numbers = np.array(given)
@@ -117,7 +119,7 @@ def _weights(weights: Array | None, name: str, count: int) -> Floats | None:
         return None
     if weights.shape not in ((), (count,)):
         shown = f"{len(weights):,}" if weights.ndim == 1 else f"an array of {weights.shape}"
-        raise OptionError(f"{name} returned {shown} weights for {count:,} rows. Give one a row.")
+        raise OptionError(f"{name} returned {shown} weights for {count:,} rows. Give one for each.")
     weights = np.full(count, weights, np.float64)
     if len(wrong := weights[~((weights > 0) & np.isfinite(weights))]):
         raise OptionError(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -33,6 +33,7 @@ class Function(Method):
 
     @classmethod
     def of(cls, function: Chooser, label: str | None = None) -> Function:
+        """Check that the function takes X, k and seed. By default it goes by its own name."""
         label = label or _name_of(function)
         try:
             with suppress(ValueError):  # a compiled function may have no signature
@@ -48,7 +49,7 @@ class Function(Method):
         return self.label
 
     def require_room(self, table: Table) -> None:
-        """This reads no rows, so it counts the unusable ones too."""
+        """Refuse a design that is too large to gather. No row is read yet, so all rows count."""
         if table.size * table.width > FUNCTION_CELLS:
             raise LimitError(
                 f"A function gets the whole design as one array, of at most {FUNCTION_CELLS:,} "
@@ -70,18 +71,6 @@ class Function(Method):
             raise
         positions, weights = as_chosen(returned, self.name, len(usable))
         return Chosen(usable[positions], weights)
-
-
-@dataclass(frozen=True)
-class CalledOnce(Function):
-    """Repeats its first answer, which a function that ignores its seed would not."""
-
-    answers: list[Chosen] = field(default_factory=list)
-
-    def choose(self, table: Table, k: int, seed: int) -> Chosen:
-        if not self.answers:
-            self.answers.append(super().choose(table, k, seed))
-        return self.answers[0]
 
 
 def _name_of(function: Any) -> str:

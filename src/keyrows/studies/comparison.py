@@ -9,12 +9,9 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-import pandas as pd
-
 from keyrows import progress
 from keyrows.api.naming import check_terms
 from keyrows.api.options import DataOptions
-from keyrows.api.runs import RUN_COLUMNS
 from keyrows.arguments import whole_number
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import KeyrowsWarning, OptionError
@@ -31,7 +28,7 @@ from keyrows.studies.comparing.arguments import (
 from keyrows.studies.comparing.fit_call import FitCall
 from keyrows.studies.comparing.result import Comparison
 from keyrows.studies.comparing.simulated_tables import drawn, table_of
-from keyrows.studies.comparing.trials import Run, Trial
+from keyrows.studies.comparing.trials import Run, Trial, runs_table
 from keyrows.studies.simulation import Simulation
 
 __all__ = ["Comparison", "compare"]
@@ -105,6 +102,7 @@ def compare(
         call = replace(call, formula=simulated_formula(simulation, call))
 
     runs: list[Run] = []
+    weighted: set[str] = set()
     steps = len(seeds) * len(sizes) * len(entrants)
     with warnings.catch_warnings(), progress.task("Comparing methods", steps) as advance:
         warnings.simplefilter("ignore", KeyrowsWarning)  # the result's notes say each thing once
@@ -116,6 +114,7 @@ def compare(
                     runs.append(trial.on_sample(label, method, size, own_seed))
                     advance(1)
             runs.append(trial.exact(own_seed))
+            weighted |= trial.weighted
             facts: dict[str, Any] = {
                 "formula": trial.exact_fit.formula,
                 "notes": trial.notes,
@@ -124,8 +123,9 @@ def compare(
             }
             del trial  # or two simulated tables would be held at once
     return Comparison(
-        runs=pd.DataFrame(runs, columns=RUN_COLUMNS),
+        runs=runs_table(runs),
         methods=entrants,
+        weighted=frozenset(weighted),
         precision=float(precision),
         simulation=simulation,
         model=model,
@@ -139,15 +139,24 @@ def _trials(
     """Each seed with its table: always the same one, unless it is simulated."""
     if simulation is None:
         check_terms(call.data, call.formula, needs_response=True)
-        once = is_stream(call.data)
-        files = SharedSource(call.data) if once or names_files(call.data) else None
-        trial = Trial(replace(call, data=files) if files else call, seeds[0], efficiency)
-        if files and files.source and files.source.parsed and call.options.client is None:
-            trial.notes.append("The text was parsed once, and the times leave that out.")
-        trial.notes += ["The stream was read once, and the times leave that out."] * once
+        trial = _trial_on_data(call, seeds[0], efficiency)
         yield from ((seed, trial) for seed in seeds)
         return
     for seed in seeds:
         with drawn(own := table_of(simulation, seed)) as data:
             yield seed, Trial(replace(call, data=data), seed, efficiency, own)
         del data
+
+
+def _trial_on_data(call: FitCall, seed: int, efficiency: bool) -> Trial:
+    """All runs share one opening of the data, so text is parsed and a stream is read only once."""
+    streamed = is_stream(call.data)
+    if not (streamed or names_files(call.data)):
+        return Trial(call, seed, efficiency)
+    shared = SharedSource(call.data)
+    trial = Trial(replace(call, data=shared), seed, efficiency)
+    if shared.source and shared.source.parsed and call.options.client is None:
+        trial.notes.append("The text was parsed once, and the times leave that out.")
+    if streamed:
+        trial.notes.append("The stream was read once, and the times leave that out.")
+    return trial

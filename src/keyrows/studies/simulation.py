@@ -46,7 +46,7 @@ class Simulation:
     covariance, correlation
         Σ itself, as a p × p matrix, or the name of a Σ with ones on its diagonal. Its other
         entries are 0 for "independent", ρ for "equicorrelated" and ρ^|i − j| for
-        "autoregressive". The correlation ρ is 0.5 by default.
+        "autoregressive". The correlation ρ is 0.5 by default, and "independent" does not use it.
     mean
         A shift that is added to every predictor after it is drawn.
     coefficients, intercept
@@ -59,7 +59,7 @@ class Simulation:
         Pairs of column numbers, and the slope γ of their products. The pair (j, j) is a square.
         γ is 1 by default, or the other terms' slope if `coefficients` is left to its default.
     error_distribution
-        That of ε: "normal", or Student's t such as "t3", of which `noise` is then the scale.
+        The distribution of ε: "normal", or Student's t such as "t3", of which `noise` is then the scale.
     heteroscedasticity
         h multiplies each row's error by 1 + h·r, where r is the root mean square of its predictors
         before `mean` is added. So rows far from the centre are noisier.
@@ -127,7 +127,7 @@ class Simulation:
 
     @property
     def formula(self) -> str:
-        """The true model."""
+        """The true model, as a formula for `fit`."""
         return f"y ~ {' + '.join(self.true_terms) or 1}"
 
     @cached_property

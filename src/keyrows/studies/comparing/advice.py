@@ -1,6 +1,7 @@
 """The sentences under a comparison: the best method, the k it needs, and any cautions."""
 
 import math
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from keyrows.api.runs import EXACT, REFUSALS
 from keyrows.methods import Method
 from keyrows.studies.comparing.summary import percent
 
+_MANY_MORE_ROWS = 1.05  # than k, which gives a method an unfair lead
+
 # For each reason why `fit` refuses rows: what sound samples do, and what to say of the others.
 _SOUND = {
     "lost_rank": "keep rank",
@@ -17,30 +20,32 @@ _SOUND = {
     "one_cluster": "span several clusters",
 }
 _REFUSED = {
-    "lost_rank": "Rank was lost by {}: some samples cannot estimate every term. fit refuses such "
+    "lost_rank": "Some samples of {} lost rank: they cannot estimate every term. fit refuses such "
     "rows; here they are scored by the minimum-norm fit.",
-    "separated": "Some samples of {} were separated. fit refuses such rows; here they are scored "
-    "by a fit with a small ridge.",
+    "separated": "Some samples of {} were separated: they give a term no finite estimate. fit "
+    "refuses such rows; here they are scored by a fit with a small ridge penalty.",
     "one_cluster": "Some samples of {} lay in a single cluster. fit refuses such rows, since they "
     "give no standard errors; here their coefficients are scored as usual.",
 }
 
 
-def advise(table: pd.DataFrame, methods: dict[str, Method], precision: float) -> list[str]:
+def advise(
+    table: pd.DataFrame, methods: dict[str, Method], weighted: Set[str], precision: float
+) -> list[str]:
+    """`weighted` has the labels of the methods that drew probability samples."""
     exact = table[table.method == EXACT].iloc[0]
     sampled = table.assign(failed=table[REFUSALS].sum(axis=1))[table.k < exact.k]
     if sampled.empty:
         return [f"Every k is at least the {exact.k:,} usable rows, so every fit is the exact one."]
     if sampled.excess_error.isna().all():
         return ["The model leaves no error, so any rows of full rank give the exact fit."]
-    biased = [label for label, method in methods.items() if method.biased]
+    biased = [label for label, own in methods.items() if own.biased and label not in weighted]
     informed = [label for label, method in methods.items() if method.uses_response]
-    random = [label for label, method in methods.items() if method.random]
     unbiased = sampled[~sampled.method.isin(biased)].sort_values(["failed", "excess_error"])
     largest = unbiased[unbiased.k == unbiased.k.max()]
     sentences = [
         _best(largest),
-        _smallest_k(unbiased, largest[largest.method.isin(random)].iloc[0], exact, precision),
+        _smallest_k(unbiased, largest[largest.method.isin(weighted)].iloc[0], exact, precision),
         _against_exact(largest.iloc[0], exact),
     ]
     if largest.method.isin(informed).any():
@@ -64,6 +69,7 @@ def _duration(seconds: float) -> str:
 
 
 def _best(ranked: pd.DataFrame) -> str:
+    """Name the first method, and those that are within two standard errors of it."""
     best, others = ranked.iloc[0], ranked.iloc[1:]
     passed_over = others[others.excess_error < best.excess_error]
     among = f" of those that {_soundness(passed_over.max())} most often" if len(passed_over) else ""
@@ -73,6 +79,8 @@ def _best(ranked: pd.DataFrame) -> str:
     )
     for error in others[others.method == "uniform"].excess_error:
         sentence += f" against uniform's {percent(error)}"
+    if best.rows > _MANY_MORE_ROWS * best.k:
+        sentence += f", though it used {best.rows:,.0f} rows"
     # Rare, huge errors give a method a large standard error. The cap keeps that from being a tie.
     margin = np.minimum(
         2 * np.hypot(others.excess_error_se, best.excess_error_se), best.excess_error
@@ -82,6 +90,7 @@ def _best(ranked: pd.DataFrame) -> str:
 
 
 def _smallest_k(unbiased: pd.DataFrame, best_random: Any, exact: Any, precision: float) -> str:
+    """Name a k that reached the precision, or else extrapolate from the best random sample."""
     goal = f"an excess error of {percent(precision)}"
     enough = unbiased[(unbiased.excess_error <= precision) & (unbiased.failed == 0)]
     if len(enough):

@@ -40,7 +40,9 @@ class Comparison:
     """A row for each method, k and seed."""
     formula: str
     methods: dict[str, Method]
+    """Each method by its label in the tables."""
     precision: float
+    """The excess error for which the advice finds a k."""
     simulation: Simulation | None
     notes: list[str]
     inputs: Inputs = NO_INPUTS
@@ -48,6 +50,8 @@ class Comparison:
     model: Model = LEAST_SQUARES
     has_truth: bool = False
     """Whether errors are measured from a simulation's true model, and not from the exact fit."""
+    weighted: frozenset[str] = frozenset()
+    """The labels of the methods that returned weights, and so drew probability samples."""
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -57,14 +61,16 @@ class Comparison:
     @property
     def advice(self) -> str:
         """The best method, the k that reaches the precision, and what the exact fit costs."""
-        return "\n".join(advise(self.table, self.methods, self.precision))
+        return "\n".join(advise(self.table, self.methods, self.weighted, self.precision))
 
     def summary(self) -> Report:
         table, simulation = self.table, self.simulation
         rows = f"{table.k.iloc[-1]:,}"
+        if simulation:
+            rows = f"{simulation.n:,}, {simulation.distribution}, new each repeat"
         facts = {
             "Formula": textwrap.shorten(self.formula, 180, placeholder=" ..."),
-            "Rows": f"{rows}, {simulation.distribution}, new each repeat" if simulation else rows,
+            "Rows": rows,
             "Errors": f"from the {self._target}; "
             f"means of {self.runs.seed.nunique():,} run(s) ± their standard errors",
         }
@@ -95,14 +101,16 @@ class Comparison:
         return plain(result)
 
     def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the table as CSV, TSV, Parquet or Arrow, whole or not at all."""
+        """Write `table` to a CSV, TSV, Excel, Parquet or Arrow file."""
         table = pa.Table.from_pandas(self.table, preserve_index=False)
         write_results(path, [table], self.inputs, overwrite)
 
     def plot(self, measure: str = "excess_error", *, time: bool = False, ax: Ax = None) -> Figure:
-        """A column of the table for each method and k. `time` adds a panel of it against time."""
+        """Draw a column of `table` for each method and k. `time` adds a panel against time."""
         table = self.table.copy()
-        if not self.has_truth:  # they are only rounding, which would stretch a logarithmic axis
+        if (
+            not self.has_truth
+        ):  # the exact fit's errors are then rounding, and would stretch the axis
             table.loc[table.method == EXACT, ERRORS] = 0.0
         figure = plots.comparison(table, measure, self._loss, time=bool(time), ax=ax)
         return plots.drawn_from(figure, self.inputs)

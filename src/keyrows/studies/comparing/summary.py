@@ -33,7 +33,7 @@ def cells(table: pd.DataFrame, *, with_separated: bool) -> tuple[list[str], list
 
 
 def complications(simulation: Simulation) -> list[str]:
-    """The ways in which it departs from a linear model with normal errors of one variance."""
+    """How a simulation departs from a linear model with normal errors of equal variance."""
     place = simulation.outliers_in or "response"
     in_use = {
         f"{simulation.error_distribution} errors": simulation.error_distribution != "normal",

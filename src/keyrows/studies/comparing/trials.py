@@ -1,17 +1,19 @@
 """Timed runs of `fit` on one table, each with its errors."""
 
 from collections.abc import Iterable
+from copy import copy
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from keyrows.api.choice import Choice
 from keyrows.api.fit_result import Fit
-from keyrows.api.runs import EXACT, REFUSALS
+from keyrows.api.runs import EXACT, REFUSALS, RUN_COLUMNS
 from keyrows.api.selection import Selection
 from keyrows.inference.cluster_errors import OneClusterError
-from keyrows.methods import Method
-from keyrows.methods.function import CalledOnce, Function
+from keyrows.methods import Chosen, Method, is_built_in, name_of
+from keyrows.methods.checking import as_chosen
 from keyrows.methods.rank import lost_terms
 from keyrows.plane import Plane
 from keyrows.studies.comparing import fallback
@@ -20,6 +22,7 @@ from keyrows.studies.comparing.information import Information
 from keyrows.studies.comparing.scoring import exact_target
 from keyrows.studies.comparing.truth import true_target
 from keyrows.studies.simulation import Simulation
+from keyrows.table.table import Table
 
 Run = dict[str, Any]
 
@@ -32,14 +35,17 @@ class Trial:
     ) -> None:
         self._call = call
         self.exact_fit, seconds = call.exact()
+        # That fit serves as the first timed run, unless its time may include loading code.
         self._unreported_seconds: float | None = seconds
         assert self.exact_fit.problem is not None
         self.problem = self.exact_fit.problem
         self._table = table = self.problem.table
         self._information = Information(table, self.exact_fit, seed, efficiency)
-        truth, notes = true_target(simulation, call, table) if simulation else (None, [])
+        truth, notes = true_target(simulation, call, self.problem) if simulation else (None, [])
         notes += [str(table.where)] if table.where else []
         self.has_truth, self.notes = truth is not None, [*self.exact_fit.notes, *notes]
+        self.weighted: set[str] = set()  # the labels of the methods that have returned weights
+        self._noted: set[tuple[str, int]] = set()
         self._target = truth or exact_target(table, self.exact_fit)
 
     def warm_up(self, methods: Iterable[Method], k: int, seed: int) -> None:
@@ -67,8 +73,8 @@ class Trial:
         }
 
     def on_sample(self, label: str, method: Method, k: int, seed: int) -> Run:
-        if isinstance(method, Function):  # rows that `fit` refuses are asked for again below
-            method = CalledOnce(method.function, method.label)
+        if not is_built_in(method):  # rows that `fit` refuses are asked for again below
+            method = _answering_once(method)
         result, seconds = self._call.on_sample(method, k, seed)
         run: Run = {"method": label, "k": k, "seed": seed, "seconds": seconds}
         if isinstance(result, Fit):
@@ -83,11 +89,17 @@ class Trial:
             selection = choice.make(self.problem, self._table)
             refusal = self._reason_for(result, selection)
             plane = self._fallback(refusal, selection, method)
-        note = method.note(self._table, k)
-        if note and note in selection.notes and note not in self.notes:
-            self.notes.append(note)
+        self._remember(label, selection)
         information = self._information.of(selection, full_rank=refusal != "lost_rank")
         return run | _flags(refusal) | self._target.errors(plane) | information
+
+    def _remember(self, label: str, selection: Selection) -> None:
+        """Keep the notes of one run for each method and k, since others differ only in figures."""
+        if selection.weights is not None:
+            self.weighted.add(label)
+        if selection.notes and (label, selection.k) not in self._noted:
+            self._noted.add((label, selection.k))
+            self.notes += [note for note in selection.notes if note not in self.notes]
 
     def _reason_for(self, error: Exception, selection: Selection) -> str:
         if isinstance(error, OneClusterError):
@@ -108,6 +120,29 @@ class Trial:
     def _is_separated(self, result: Fit) -> bool:
         """Whether it lacks a finite estimate for a term that has one in the target."""
         return bool(np.isfinite(self._target.params[result.estimate.unbounded]).any())
+
+
+def runs_table(runs: list[Run]) -> pd.DataFrame:
+    """Under a filter, simulated tables differ in size, so the exact fit's k is their mean."""
+    table = pd.DataFrame(runs, columns=RUN_COLUMNS)
+    is_exact = table.method == EXACT
+    table.loc[is_exact, "k"] = round(table.k[is_exact].mean())
+    return table
+
+
+def _answering_once(method: Method) -> Method:
+    """A copy that repeats its first answer, which a method that ignores its seed would not."""
+    once = copy(method)
+    answers: list[Chosen] = []
+    choose = once.choose
+
+    def first_answer(table: Table, k: int, seed: int) -> Chosen:
+        if not answers:
+            answers.append(as_chosen(choose(table, k, seed), name_of(method), table.size))
+        return answers[0]
+
+    vars(once)["choose"] = first_answer
+    return once
 
 
 def _flags(refusal: str | None) -> dict[str, bool]:

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 def ratios(n: int, distribution: str, correlation: float, repeats: int, seed: int) -> pd.DataFrame:
-    """The thesis also shifts the predictors by 1, which changes no determinant and no choice."""
+    """Each method's log determinant, and how far that is below its upper bound.
+
+    The thesis also shifts the predictors by 1, which changes no determinant and no choice.
+    """
     simulation, runs = Simulation(n, P, distribution, correlation=correlation), []
     for own_seed in range(seed, seed + repeats):
         x, _ = table_of(simulation, own_seed).arrays()

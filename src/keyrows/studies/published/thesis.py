@@ -23,7 +23,7 @@ class Size:
 
     @property
     def screening_repeats(self) -> int:
-        """A tenth as many, since each takes a cross-validated lasso on all rows."""
+        """A tenth of `repeats`, since each takes a cross-validated lasso on all rows."""
         return max(1, self.repeats // 10)
 
 

@@ -20,7 +20,7 @@ def true_model(n: int, distribution: str, correlation: float = 0.5, **options: A
 
 
 def timed(n: int, p: int, **options: Any) -> pd.DataFrame:
-    """On one table throughout, as in the thesis."""
+    """Runs for timing. As in the thesis, they all use one table."""
     return _runs(*Simulation(n, p).arrays(), **options)
 
 

@@ -24,7 +24,10 @@ TIMING_REMARK = (
 
 
 def timed_runs(data: Any, formula: Any, k: Any, **options: Any) -> pd.DataFrame:
-    """Robust errors would cost the exact fit a second pass, and so flatter every method."""
+    """The runs of `compare`, with classical errors.
+
+    Robust ones would cost the exact fit a second pass, and so flatter every method.
+    """
     result = compare(data, formula, k, efficiency=False, cov_type="classical", **options)
     # Classical intervals are not meant for rows that were drawn with unequal chances.
     unequal = [label for label, own in result.methods.items() if own.random and label != "uniform"]
@@ -33,6 +36,8 @@ def timed_runs(data: Any, formula: Any, k: Any, **options: Any) -> pd.DataFrame:
 
 
 class Contest(NamedTuple):
+    """A formula, and the methods that are run with it."""
+
     formula: str
     methods: Sequence[str]
     suffix: str = ""  # of the methods' labels

@@ -32,7 +32,7 @@ class Noise:
 
     @property
     def degrees_of_freedom(self) -> float:
-        """Infinite for the normal distribution. ε has the moments of every lower order."""
+        """Those of Student's t, or infinity for the normal distribution."""
         return t_degrees_of_freedom(self.distribution) or np.inf
 
     def scales(self, x: Floats) -> Floats:
@@ -55,7 +55,7 @@ class Noise:
         return float(np.mean(self.scales(x) ** 2) / (1 - 2 / self.degrees_of_freedom))
 
     def quantile(self, tau: float) -> float:
-        """That of the error of a row with r = 0."""
+        """The τ quantile of the errors, if their variances are equal."""
         normal = self.distribution == "normal"
         return self.scale * float(ndtri(tau) if normal else stdtrit(self.degrees_of_freedom, tau))
 

@@ -22,6 +22,7 @@ _MIXTURE = (("normal", 1.0), ("t2", 1.0), ("t3", 1.0), ("uniform", 1.0), ("logno
 
 # With very few degrees of freedom a chi-square can underflow, which would make a row infinite.
 _SMALLEST_CHI_SQUARE = 1e-100
+_LARGEST_LOG_VARIANCE = 2500  # at 7 standard deviations, a value's square then nearly overflows
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,12 @@ class Predictors:
             raise OptionError(
                 "Uniform predictors lie between -1 and 1, so their covariance matrix must have "
                 "ones on its diagonal."
+            )
+        elif self.distribution == "lognormal" and self._variances.max() > _LARGEST_LOG_VARIANCE:
+            raise OptionError(
+                "The covariance matrix of lognormal predictors is that of their logarithms, and a "
+                f"variance of {self._variances.max():g} there is too large. Give at most "
+                f"{_LARGEST_LOG_VARIANCE}."
             )
 
     def _check_named_covariance(self) -> None:

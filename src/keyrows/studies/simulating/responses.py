@@ -14,7 +14,7 @@ _SERIES_MEAN, _SUMMED_COUNTS = 30.0, 100
 
 
 class Response(ABC):
-    """A family of responses, with the defaults that suit it."""
+    """How a GLM's response is drawn, and the defaults of a simulation that suit it."""
 
     noise: ClassVar[float | None] = None  # None if the mean fixes the variance
     # Under the default coefficients, η has the quartiles of a normal with this mean and sd.

@@ -31,7 +31,7 @@ class TrueTerms:
 
     @property
     def coefficients(self) -> dict[str, float]:
-        """Each under its name in a fit."""
+        """The slope of each term, under the name that a fit gives the term."""
         names = [f"x{j}" for j in range(len(self.slopes))]
         if c := float(self.curvature):
             names = [f"I(arcsinh({c} * {name}) / {c})" for name in names]
