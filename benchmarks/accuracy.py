@@ -70,15 +70,8 @@ def references():
 def real_tables(seeds=50):
     header(
         f"Excess squared error over the exact fit at k = 1000, in per cent, over {seeds} seeds",
-        *(
-            "table",
-            "uniform",
-            "spread",
-            "floor",
-            "gain",
-            "lost rank: uniform, spread",
-            "spread's coverage",
-        ),
+        *("table", "uniform", "spread", "gain", "spread ÷ floor"),
+        *("lost rank: uniform, spread", "spread's coverage"),
     )
     gains = []
     for name, table in references().items():
@@ -97,13 +90,13 @@ def real_tables(seeds=50):
         gains.append(plain / own)
         lost = f"{plain_lost:.0%}, {own_lost:.0%}"
         coverage = against(100 * np.mean(covered), least=92)
-        row(name, 100 * plain, 100 * own, 100 * table.floor(1000), gains[-1], lost, coverage)
+        row(name, 100 * plain, 100 * own, gains[-1], own / table.floor(1000), lost, coverage)
     if gains:
-        row("geometric mean", "", "", "", against(np.exp(np.mean(np.log(gains))), least=3), "", "")
+        row("geometric mean", "", "", against(np.exp(np.mean(np.log(gains))), least=3), "", "", "")
 
 
 def fit_check(seeds=20, runs=300):
-    header("The fit check", "table", "method", "excess, %", "its estimate, %", "fired")
+    header("The fit check", "table", "method", "estimate, %", "estimate ÷ actual", "warned")
     for (name, table), method in itertools.product(references().items(), ("ssda", "iboss")):
         try:
             fits = [
@@ -114,17 +107,17 @@ def fit_check(seeds=20, runs=300):
             row(name, method, None, None, "lost rank")
             continue
         excess = np.array([table.excess_of_fit(fit) for fit in fits])
-        fired = np.array([fit.check.failed for fit in fits])
-        mark = " **missed**" * bool((~fired & (excess > 0.1)).any())
-        estimate = 100 * np.mean([fit.check.excess for fit in fits])
-        row(name, method, 100 * excess.mean(), estimate, f"{fired.mean():.0%}{mark}")
+        warned = np.array([fit.check.failed for fit in fits])
+        mark = " **missed**" * bool((~warned & (excess > 0.1)).any())
+        estimate = np.mean([fit.check.excess for fit in fits])
+        row(name, method, 100 * estimate, estimate / excess.mean(), f"{warned.mean():.0%}{mark}")
     for method in ("ssda", "iboss"):
         settings = itertools.cycle(itertools.product((5, 20, 50), ("normal", "lognormal", "t2")))
-        fired = [
+        warned = [
             kr.fit(*kr.simulate(20_000, *next(settings), seed), 300, method=method).check.failed
             for seed in range(runs)
         ]
-        row("true models", method, None, None, against(100 * np.mean(fired), 5) + "%")
+        row("true models", method, None, None, against(100 * np.mean(warned), 5) + "%")
 
 
 def coverage(runs=300):
