@@ -46,7 +46,7 @@ class Simulation:
     covariance, correlation
         Σ itself, as a p × p matrix, or the name of a Σ with ones on its diagonal. Its other
         entries are 0 for "independent", ρ for "equicorrelated" and ρ^|i − j| for
-        "autoregressive". The correlation ρ is 0.5 by default, and "independent" does not use it.
+        "autoregressive". The correlation ρ is 0.5 by default.
     mean
         A shift that is added to every predictor after it is drawn.
     coefficients, intercept

@@ -1,4 +1,4 @@
-"""Plots of the results. Matplotlib is imported on first use, and none of its global state is touched."""
+"""Plots. Matplotlib is imported on first use, and none of its global state is touched."""
 
 from keyrows.api.plots.comparisons import comparison
 from keyrows.api.plots.curves import Panel, curves
