@@ -59,7 +59,7 @@ class Simulation:
         Pairs of column numbers, and the slope γ of their products. The pair (j, j) is a square.
         γ is 1 by default, or the other terms' slope if `coefficients` is left to its default.
     error_distribution
-        The distribution of ε: "normal", or Student's t such as "t3", of which `noise` is then the scale.
+        ε is "normal", or Student's t such as "t3", of which `noise` is then the scale.
     heteroscedasticity
         h multiplies each row's error by 1 + h·r, where r is the root mean square of its predictors
         before `mean` is added. So rows far from the centre are noisier.
