@@ -201,6 +201,25 @@ def test_an_unusable_row_is_refused(column, options):
         kr.fit(frame, "y ~ a * b", K, method=Fixed(ROWS), weights="w", clusters="g", **options)
 
 
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda table: table.take(np.array([3, N])), "ascending row numbers from 0 to 599"),
+        (lambda table: table.take(np.array([-1, 3])), "ascending row numbers"),
+        (lambda table: table.take(ROWS[::-1]), "ascending row numbers"),
+        (lambda table: table.top(lambda block: np.ones(7), K, 1), "gave 7 values for a block"),
+    ],
+)
+def test_a_wrong_use_of_the_table_is_refused(use, message):
+    class Careless(Method):
+        def choose(self, table, k, seed):
+            use(table)
+            return ROWS
+
+    with pytest.raises(kr.OptionError, match=message):
+        kr.select(X, K, method=Careless())
+
+
 def test_flags_must_agree_with_the_answer():
     with pytest.raises(kr.OptionError, match="must return weights too"):
         kr.fit(X, Y, K, method=Fixed(ROWS, random=True))

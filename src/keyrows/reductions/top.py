@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from keyrows.arrays import Floats, Ints, Mask, contains
+from keyrows.errors import OptionError
 from keyrows.hashing import round_bits, uniform, uniforms
 from keyrows.jit import fast_kernel, kernel
 from keyrows.reductions.base import Reduction
@@ -57,6 +58,11 @@ class Top(Reduction[Leaders]):
 
     def add(self, state: Leaders, block: Block) -> Leaders:
         scores, (low, high) = self.score(block), _rounding_to(state.floor)
+        if np.shape(scores) != (block.size,):
+            raise OptionError(
+                f"A score gave {np.size(scores):,} values for a block of {block.size:,} rows. It "
+                "must give an array with one for each row, and NaN for an unusable one."
+            )
         if self.lottery:
             hopeful, total = _hopeful(scores, block.start, self.ties, self.lottery, low)
             positions, state.total = np.flatnonzero(hopeful), state.total + total

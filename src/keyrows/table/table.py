@@ -14,6 +14,7 @@ from keyrows.arrays import Floats, Ints, contains, distinct
 from keyrows.design.design import Design
 from keyrows.design.filtering import Filter
 from keyrows.engines.base import Engine
+from keyrows.errors import OptionError
 from keyrows.hashing import stream, uniforms
 from keyrows.linalg import Basis, decompose
 from keyrows.reductions.base import Reduction, State, Together
@@ -147,6 +148,8 @@ class Table:
 
     def take(self, rows: Ints) -> Rows:
         """Copies of these rows, which are in ascending order and may repeat."""
+        if len(rows) and (rows[0] < 0 or rows[-1] >= self.size or np.any(rows[1:] < rows[:-1])):
+            raise OptionError(f"take needs ascending row numbers from 0 to {self.size - 1}.")
         pieces, wanted = [], rows
         for known in self._remembered:
             if (here := contains(known.index, wanted)).any():
