@@ -40,13 +40,13 @@ def test_the_path_is_scikit_learns():
 @pytest.mark.parametrize("covariance", ["independent", "equicorrelated"])
 def test_a_wide_path_computes_few_rows_and_is_that_of_the_whole_matrix(covariance):
     z = unit_columns(*simulate(300, 700, covariance=covariance, false_variables=680))
-    lazy = LazyGram(z, np.full((701, 701), np.nan))
+    lazy = LazyGram(z.copy(), np.full((701, 701), np.nan))
     paths = zip(lasso_path(lazy), lasso_path(LazyGram.of_matrix(z.T @ z)), strict=True)
     for count, (knot, expected) in enumerate(paths):
         assert knot.size == expected.size
         np.testing.assert_allclose(knot.coefficients, expected.coefficients, atol=1e-7)
         assert count > 25 or lazy.known.sum() < 701 / 3
-    assert lazy.known.all()
+    np.testing.assert_allclose(lazy.whole(), z.T @ z, atol=1e-14)
 
 
 def test_stopping_between_knots_gives_scikit_learns_lasso():

@@ -11,6 +11,7 @@ from keyrows.screening.cross_products import SomeCrossProducts
 from keyrows.table.table import Table
 
 _NARROW = 200  # up to this many dense columns, all cross products cost little more than a few
+_ROWS_PER_COLUMN = 2  # these overstate a variance inflation factor only about twofold
 _MOST_INFLATION = 1e4
 _RELIABLE = 1e-6  # of a column's variance: if less remains, cross products keep too few digits
 
@@ -52,7 +53,8 @@ class Geometry:
         table, rows = self._table, self._table.first_rows
         if np.count_nonzero(self._dense[:-1]) <= _NARROW or rows is None:
             return False
-        return 0 < table.of(rows).basis.inflation < _MOST_INFLATION
+        enough = rows.take(np.arange(min(len(rows), _ROWS_PER_COLUMN * table.width)))
+        return 0 < table.of(enough).basis.inflation < _MOST_INFLATION
 
     def _from_some_products(self, wanted: Mask) -> bool:
         """False if the columns are too nearly collinear for this route."""

@@ -83,12 +83,17 @@ class LassoPath:
 
     def follow(self, walk: Callable[..., int], *arguments: Any) -> None:
         """Run a kernel that takes steps, and run it again whenever it returns a column."""
+        while (column := walk(self.state, *arguments)) >= 0:
+            self._gram.compute(np.union1d(self._next_to_enter(), column))
+
+    def _next_to_enter(self) -> Ints:
+        """The columns with no row yet that would enter first if the path went straight on."""
         state = self.state
-        while (column := walk(state, *arguments)) >= 0:
-            # The columns most correlated with the residual are likely to be the next to enter.
-            unknown = np.flatnonzero(~state.known[:-1])
-            likely = unknown[np.argsort(-np.abs(state.correlation[unknown]))[:_ROWS_AT_ONCE]]
-            self._gram.compute(np.union1d(likely, column))
+        unknown, penalty = np.flatnonzero(~state.known[:-1]), state.penalty[0]
+        correlation, decline = state.correlation[unknown], state.decline[unknown]
+        sign = np.sign(correlation - penalty * decline)
+        lengths = (penalty - sign * correlation) / np.maximum(1 - sign * decline, NEGLIGIBLE)
+        return unknown[np.argsort(lengths)[: max(_ROWS_AT_ONCE, state.size[0] // 4)]]
 
 
 @fast_kernel

@@ -7,15 +7,15 @@ import numpy as np
 from keyrows.arrays import Floats, Ints
 
 _NARROW = 256  # columns; up to here, a lasso's path needs most of the rows anyway
-_MOST_SHARE = 1 / 3  # of the rows; the whole matrix costs only as much as half, being symmetric
 
 
 class LazyGram:
     """ZᵀZ. A lasso needs only the rows of the columns that enter it, which may be few."""
 
     def __init__(self, z: Floats, out: Floats | None = None) -> None:
-        """`out` is space for the matrix."""
+        """Computing some of the rows reorders the columns of `z`. `out` is space for the matrix."""
         self._z, side = z, z.shape[1]
+        self._order = np.arange(side)  # of the columns in z: those that have their rows come first
         self.cells = np.empty((side, side)) if out is None else out
         self.known = np.zeros(side, bool)  # which rows of `cells` hold their values
 
@@ -29,7 +29,7 @@ class LazyGram:
     def diagonal(self) -> Floats:
         if self.known.all():
             return self.cells.diagonal().copy()
-        return np.einsum("ij,ij->j", self._z, self._z)
+        return np.einsum("ij,ij->j", self._z, self._z)[np.argsort(self._order)]
 
     def rows(self, columns: Ints) -> Floats:
         self.compute(columns)
@@ -44,9 +44,19 @@ class LazyGram:
         new, side = columns[~self.known[columns]], len(self.known)
         if not len(new):
             return
-        if side <= _NARROW or np.count_nonzero(self.known) + len(new) > _MOST_SHARE * side:
-            np.matmul(self._z.T, self._z, out=self.cells)
+        done, z, order = np.count_nonzero(self.known), self._z, self._order
+        if not done and (side <= _NARROW or len(new) == side):
+            np.matmul(z.T, z, out=self.cells)
             self.known[:] = True
-        else:
-            self.cells[new] = self._z[:, new].T @ self._z
-            self.known[new] = True
+            return
+        self.known[new] = True
+        stop = np.count_nonzero(self.known)
+        late = stop + np.flatnonzero(self.known[order[stop:]])
+        early = done + np.flatnonzero(~self.known[order[done:stop]])
+        order[early], order[late] = order[late], order[early]
+        z[:, early], z[:, late] = z[:, late], z[:, early]
+        # The products with the columns that came before are in their rows already.
+        rows = np.empty((stop - done, side))
+        rows[:, :done] = self.cells[np.ix_(order[:done], order[done:stop])].T
+        np.matmul(z[:, done:stop].T, z[:, done:], out=rows[:, done:])
+        self.cells[order[done:stop]] = rows.take(np.argsort(order), axis=1)
