@@ -182,7 +182,8 @@ def slowest_screening():
     for false, covariance, values in [
         (100, "autoregressive", "t2"),
         (100, "independent", "normal"),
-        (1000, "independent", "normal"),
+        (500, "autoregressive", "t2"),
+        (1000, "autoregressive", "t2"),
     ]:
         options = {"covariance": covariance, "correlation": 0.8, "false_variables": false}
         X, y = kr.simulate(100_000, 50 + false, values, **options)
