@@ -1,4 +1,4 @@
-"""All chance in keyrows is a hash of (seed, row number), so no split of the rows can change it."""
+"""Every random number is a hash of the seed and a row's number, so threads cannot change it."""
 
 import hashlib
 

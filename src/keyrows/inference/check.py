@@ -1,4 +1,4 @@
-"""Whether a fit to extreme rows also suits ordinary ones."""
+"""The fit check: whether a fit to extreme rows also suits ordinary ones."""
 
 from dataclasses import dataclass, replace
 
@@ -39,6 +39,7 @@ class Check:
 
 
 def check_rows(table: Table, seed: int) -> Ints:
+    """The numbers of the random rows on which a fit is to be checked."""
     count = min(_ROWS, max(_CELLS // (table.width + 1), table.size // 500, 8 * _COLUMNS))
     return distinct(draw_rows(stream(seed, "check"), count, table.size))
 
@@ -124,6 +125,7 @@ def _with_residuals(rows: Rows, plane: Plane) -> tuple[Floats, Floats]:
 
 
 def _probes(z: Floats, fitted: Floats) -> Floats:
+    """The columns that the residuals are regressed on, and then the residuals."""
     if z.shape[1] <= 2 * _COLUMNS:
         return z
     return np.column_stack([z[:, :_COLUMNS], fitted, z[:, Y]])

@@ -13,7 +13,7 @@ from keyrows.reductions.rows import Rows
 from keyrows.table.sample import Spreading
 from keyrows.table.table import Table
 
-_MOST_LEVERAGE = 0.5  # for a row that the fit may not have seen, and so cannot have followed
+_MOST_LEVERAGE = 0.5  # for a row that may not be in the fit, whose residual is then not shrunk
 
 
 def spread_middle(table: Table, scores: Scores, contrasts: Floats, spreading: Spreading) -> Middle:

@@ -16,7 +16,7 @@ from keyrows.reductions.rules import Rule
 def through_means(estimate: Estimate, moments: Moments, variance: float) -> Estimate:
     """With the intercept ȳ - z̄ᵀβ (Zheng 2017, 1.6), given the variance of the mean error.
 
-    At the means, the fit's error is the mean error, in which the slopes have no share.
+    At the means, the fit's error is the mean of all rows' errors, whatever the slopes are.
     """
     covariance = estimate.covariance.copy()
     covariance[INTERCEPT] = covariance[:, INTERCEPT] = 0.0

@@ -57,7 +57,7 @@ def adjusted_row_middle(table: Table, scores: Scores, contrasts: Floats) -> Midd
 
 @dataclass
 class _Sums:
-    """Each of the two meats takes no memory until it is added to."""
+    """The meat is Σ s sᵀ. Each of its two parts is None until it is added to, to save memory."""
 
     meat: Floats | None
     raw_meat: Floats | None  # of the rows that were not whitened
@@ -129,7 +129,7 @@ class _RowSums(Reduction[_Sums]):
         state.meat = _plus(state.meat, u.T @ u)
 
     def _add_by_look_up(self, state: _Sums, tile: CodedTile, scored: Scored) -> None:
-        """Only a row that is not of low leverage costs more as the levels grow."""
+        """For factors as codes. Only the rows of high leverage cost more as the levels grow."""
         if self.jackknife:
             leverage = tile.squared_lengths(self.scores.metric)
             factor = low_factors(scored, leverage, self.threshold, state.low_totals)
@@ -141,7 +141,7 @@ class _RowSums(Reduction[_Sums]):
         tile.add_cross_products(state.raw(len(self.scores.whitener)))
 
     def _add_high(self, state: _Sums, tile: CodedTile, scored: Scored, leverage: Floats) -> Floats:
-        """Add all but their meat, and return what multiplies them in that."""
+        """Add these rows to every sum but the meat, and return each row's factor in the meat."""
         if len(lone := np.flatnonzero(leverage > FULL_LEVERAGE)):
             u = tile.take(lone).times(self.scores.metric.transform)
             state.unseen = np.vstack([state.unseen, u * np.sqrt(scored.curvature[lone, None])])

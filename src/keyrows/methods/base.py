@@ -1,4 +1,4 @@
-"""What a method is."""
+"""The base classes of the methods, and what a method returns."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
@@ -32,7 +32,7 @@ class Method(ABC):
     def takes_extremes(self) -> bool:
         """Whether its fit is right only if the model holds at the rows that it takes.
 
-        Weights overrule this, if it turns out to return them.
+        A method that then returns weights is treated as a probability sample after all.
         """
         return not (self.random or self.uses_response)
 

@@ -9,8 +9,9 @@ from keyrows.errors import OptionError
 from keyrows.hashing import round_bits, stream, uniforms
 from keyrows.methods.base import Chosen, ModelMethod
 from keyrows.methods.influence_pool import CERTAIN, influence_pool, usual_residual
+from keyrows.methods.neighbours import neighbour_order
 from keyrows.methods.pilot import Guess, draw_pilot, has_events, is_event
-from keyrows.methods.pivotal import capped, neighbour_order, pivotal
+from keyrows.methods.pivotal import capped, pivotal
 from keyrows.methods.pool import Pool, pool_size
 from keyrows.methods.rank import spanning
 from keyrows.methods.separation import unbounded_in_sample_alone
@@ -22,8 +23,7 @@ from keyrows.table.table import Table
 
 _RESIDUAL_FLOOR = 0.2  # of the mean residual: a row that pulls nowhere still adds curvature
 _EVEN_FLOOR = 0.05  # of the mean size, which bounds the weights
-_ROWS_PER_DIRECTION = 6
-_RIDGE = 0.01  # rows' worth: the pool is large, and its fit should be as steep as the table's
+_RIDGE = 0.01  # in rows: the pool is large, so its fit needs next to no shrinking
 _RECORDED = 2  # rows of the pool for each row of the sample
 
 
@@ -93,7 +93,10 @@ def _draw(
 
 
 def _record(pool: Pool, chance: Floats, order: Ints, met: Ints, seed: int) -> Spreading:
-    """A row adds at most its chance's worth to the variance, so a few times k rows tell it well."""
+    """Record the duels of a random part of the pool, from which their variance is estimated.
+
+    A row adds at most its chance to that variance, so a few times k rows estimate it well.
+    """
     own, traded = chance[order], np.zeros(len(chance))
     held = (np.cumsum(own) - own) % 1  # by the rival, when the two met
     traded[order] = np.minimum(held * own, (1 - held) * (1 - own))
@@ -122,12 +125,11 @@ def _chances(pool: Pool, importance: Floats, k: int) -> Floats:
         return np.ones(len(importance))
     sizes = importance / pool.probability
     sizes *= np.max(capped(sizes, k) / sizes)
-    several = min(_ROWS_PER_DIRECTION, k / (2 * max(pool.z.shape[1], 1)))
-    return capped(round_bits(np.maximum(sizes, several * pool.leverage / pool.probability)), k)
+    return capped(round_bits(np.maximum(sizes, pool.least_chance(k))), k)
 
 
 def _influences(pool: Pool, guess: Guess) -> tuple[Floats, Floats]:
-    """The sizes of the pool's rows, and the directions in which they pull."""
+    """How hard each of the pool's rows pulls on the fit, and in which direction."""
     block, weights, z = pool.rows.block(), pool.rows.weights_or_ones, pool.z
     residuals, squares = guess.residual(block), pool.leverage
     curvature = guess.curvature(block)

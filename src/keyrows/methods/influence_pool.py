@@ -28,7 +28,7 @@ CERTAIN = 1e30  # a size that no other row comes near
 def influence_pool(
     table: Table, guess: Guess, pilot: Rows, size: int, kept: bool | None, seed: int
 ) -> Pool:
-    """`kept` is True to hold every event for certain, and False to hold every other row."""
+    """A pool that has every event if `kept` is True, and every other row if it is False."""
     sizes, key = _Sizes.of(guess, pilot, kept), stream(seed, "pool")
     return pool_of(table, table.top(sizes, size + 1, key, PRIORITY), sizes, key)
 

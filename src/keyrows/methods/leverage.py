@@ -88,10 +88,10 @@ class BFSLev(SLev):
 
 
 def with_replacement(leaders: Leaders, count: int, key: int) -> Ints:
-    """Independent draws, from the rows in the order in which such draws would first meet them.
+    """`count` independent draws, with chances in proportion to the scores of an ARRIVAL lottery.
 
-    Score over an exponential waiting time gives that order. Each draw then either repeats a row
-    already met, with that row's probability, or meets the next one.
+    That lottery ranks the rows in the order in which such draws would first meet them. Each draw
+    then either repeats a row already met, with that row's probability, or meets the next one.
     """
     order = np.argsort(-round_bits(leaders.scores, SCORE_BITS), kind="stable")
     rows = leaders.rows[order]

@@ -11,7 +11,7 @@ from keyrows.table.table import Table
 
 @dataclass(frozen=True)
 class LevSS(Method):
-    """The k rows of largest leverage h = w xᵀ(XᵀWX)⁻¹x. Unlike in `Lev`, chance has no part."""
+    """The k rows of largest leverage h = w xᵀ(XᵀWX)⁻¹x. Unlike `Lev`, it draws nothing."""
 
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
         leverage = Leverage(table.origin.x, table.basis.whitener)

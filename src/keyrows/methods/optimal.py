@@ -1,4 +1,4 @@
-"""Nearly D-optimal rows, and a proof of how good any rows are."""
+"""Nearly D-optimal rows, and a lower bound on the D-efficiency of any rows."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from keyrows.methods.base import Chosen, Method
 from keyrows.methods.exchange import Exchange
 from keyrows.methods.highest_leverage import highest_leverage
 from keyrows.methods.pool import Pool, draw_pool, pool_size
-from keyrows.methods.rank import lost
+from keyrows.methods.rank import lost, spanning
 from keyrows.methods.scores import Leverage
-from keyrows.methods.spread import Spread, completing
+from keyrows.methods.spread import Spread
 from keyrows.reductions.rows import Rows
 from keyrows.table.table import Table
 
@@ -38,7 +38,7 @@ class Optimal(Method):
             return Chosen(np.sort(solved.rows))
         luck = uniforms(stream(seed, "ties"), solved.rows)
         rounded = np.sort(np.lexsort((luck, -solved.weights.round(6)))[:k])
-        rounded = completing(solved.exchange.z, rounded, luck, solved.held)
+        rounded = spanning(solved.exchange.z, rounded, luck, solved.held)
         return Chosen(np.sort(solved.rows[solved.exchange.polish(rounded, solved.weights)]))
 
 
@@ -82,6 +82,7 @@ class Relaxation:
     def solve(
         cls, table: Table, k: int, seed: int, held: Rows | None = None, barred: Ints = _NO_ROWS
     ) -> Relaxation:
+        """Trade weight among the rows of highest gain, and renew those rows with each pass."""
         pool = draw_pool(table, pool_size(table, k, 4) + len(barred), seed).without(barred)
         fixed = None if held is None else pool.whitened(held)
         start = Spread().draw(pool, k, seed, fixed)[0]  # of full rank, which every step preserves

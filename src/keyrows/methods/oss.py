@@ -56,7 +56,7 @@ class OSS(Method):
 
 
 def _greedy(candidates: Candidates, k: int, p: int) -> Ints:
-    """The k rows, in the order in which they are chosen. The candidates are used up."""
+    """The k rows, in the order in which they are chosen. The candidates' arrays are overwritten."""
     rows, norms, signs = candidates.rows, candidates.norms, candidates.signs
     n = left = len(rows)
     if k >= n:

@@ -68,7 +68,7 @@ class _Ranges(Reduction[Floats]):
 
 @dataclass(frozen=True)
 class Candidates:
-    """All that the method needs to know of some scaled rows."""
+    """The norms and signs of some scaled rows, which are all that the method needs of them."""
 
     rows: Ints
     norms: Floats  # squared

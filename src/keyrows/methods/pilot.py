@@ -103,7 +103,7 @@ class Guess:
     def fitted(
         cls, model: Model, table: Table, rows: Rows, ridge: float = 1.0, start: Plane | None = None
     ) -> Guess:
-        """The fit to these rows, with a ridge of so many rows' worth if it could be separated."""
+        """The fit to these rows, with a ridge as strong as `ridge` rows if they may separate."""
         if isinstance(model, Binomial | Poisson):
             return cls.of(model.solve_shrunk(table.of(rows), ridge), rows)
         return cls.of(model.solve(table.of(rows), start), rows)

@@ -1,6 +1,7 @@
-"""A probability sample that leans to far rows and misses no direction, in O(np).
+"""A pool is a first, larger sample. It favours far rows, misses no direction, and costs O(np).
 
-It is the first stage of spread, of optimal and of refinement.
+It is the first stage of spread, influence, optimal and refinement. A direction is a linear
+combination of the columns. To reinforce one is to add rows in which it is not zero.
 """
 
 from __future__ import annotations
@@ -27,7 +28,8 @@ from keyrows.table.table import Table
 
 _EVEN_SHARE = 0.3  # of the probability is spread evenly, which bounds the weights
 _THIN = 0.3  # a row of this leverage in the pool stands for a direction almost alone
-_ROWS_PER_DIRECTION = 40
+_ROWS_PER_DIRECTION = 40  # that a pool gets when it is reinforced
+_SAMPLED_PER_DIRECTION = 6
 _MANY_DIRECTIONS = 50
 _POOL_CELLS = 4_000_000
 _ROUNDS = 4
@@ -66,12 +68,20 @@ class Pool:
 
     @cached_property
     def leverage(self) -> Floats:
-        """An estimate of each row's in the whole table."""
+        """An estimate of the leverage that each row has in the whole table."""
         return np.einsum("ij,ij->i", self.z, self.z)
 
     @property
     def center(self) -> Floats:
         return self.sample.origin.x
+
+    def least_chance(self, k: int) -> Floats:
+        """For each row, the chance of being among k that gives even the rarest level several rows.
+
+        That works because leverage sums to 1 along each direction.
+        """
+        several = min(_SAMPLED_PER_DIRECTION, k / (2 * max(self.z.shape[1], 1)))
+        return several * self.leverage / self.probability
 
     def whitened(self, rows: Rows) -> Floats:
         whitener, block = Panels(self.sample.basis.whitener), rows.block().known_usable()
@@ -101,7 +111,7 @@ def draw_pool(table: Table, size: int, seed: int, quick: bool = False) -> Pool:
 
 
 def pool_of(table: Table, leaders: Leaders, score: Score, key: int, quick: bool = False) -> Pool:
-    """The pool that the leaders of a priority lottery by this score and key make, reinforced."""
+    """A reinforced pool, from the leaders of a PRIORITY lottery with this score and key."""
     if leaders.floor == -np.inf:
         return Pool.of(table, table.take(leaders.rows), np.ones(len(leaders.rows)))
 
@@ -133,7 +143,7 @@ def _distance(moments: Moments) -> Distance:
 
 
 def _neglected(table: Table, pool: Pool, thin_too: bool) -> Floats:
-    """The directions that the pool lacks or barely has, orthonormal on all rows."""
+    """Directions that the pool lacks, or with `thin_too` barely has, orthonormal on all rows."""
     basis = pool.sample.basis
     directions = basis.null[:, lost(table, pool.sample)]
     if thin_too:

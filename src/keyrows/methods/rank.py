@@ -10,7 +10,7 @@ from keyrows.reductions.gram import Gram
 from keyrows.reductions.sweep import Center
 from keyrows.table.table import Table
 
-_ROWS_PER_DIRECTION = 40
+_ENOUGH_PER_DIRECTION = 40
 
 
 def gram_along(table: Table, center: Floats, directions: Floats) -> Floats:
@@ -19,7 +19,7 @@ def gram_along(table: Table, center: Floats, directions: Floats) -> Floats:
 
 
 def lost(table: Table, sample: Table) -> Mask:
-    """Which of the sample's null vectors are not null on all rows. The rest are true aliases."""
+    """For each column that is aliased in the sample, whether the whole table can estimate it."""
     basis, moments = sample.basis, table.moments
     null, columns = basis.null, np.flatnonzero(basis.aliased)
     squares = moments.variance if table.intercept else moments.variance + moments.mean**2
@@ -39,16 +39,22 @@ def lost_terms(table: Table, sample: Table) -> list[str]:
     return [table.design.names[j] for j in columns[lost(table, sample)]] if len(columns) else []
 
 
-def unit_rows(z: Floats) -> Floats:
+def _unit_rows(z: Floats) -> Floats:
     """Each row over its length, or zero."""
     return z / np.sqrt(np.einsum("ij,ij->i", z, z)).clip(1e-300)[:, None]
 
 
-def spanning(z: Floats, chosen: Ints, luck: Floats) -> Ints:
-    """As many positions as `chosen`, with the fewest swaps that span all the whitened rows z."""
+def spanning(z: Floats, chosen: Ints, luck: Floats, held: Floats | None = None) -> Ints:
+    """`chosen`, with the fewest swaps after which those rows span all the whitened rows z.
+
+    They need not span what the rows `held` do. If they are too few to succeed, nothing is swapped.
+    """
+    z = z if held is None else _beyond(z, held)
+    if not 0 < z.shape[1] <= len(chosen):
+        return chosen
     # Of many rows, a part is usually enough to show that nothing is missing.
-    for stride in sorted({1 + len(chosen) // (_ROWS_PER_DIRECTION * z.shape[1] + 1), 1})[::-1]:
-        unit = unit_rows(z.take(chosen[::stride], axis=0))
+    for stride in sorted({1 + len(chosen) // (_ENOUGH_PER_DIRECTION * z.shape[1] + 1), 1})[::-1]:
+        unit = _unit_rows(z.take(chosen[::stride], axis=0))
         root, failed = lapack.dpotrf(gram := unit.T @ unit)
         if not failed and np.diag(root).min() > 1e-5:
             return chosen
@@ -61,3 +67,13 @@ def spanning(z: Floats, chosen: Ints, luck: Floats) -> Ints:
     spare = qr(unit.T, mode="r", pivoting=True)[1][z.shape[1] - missing :]
     leaving = spare[np.argsort(luck[chosen[spare]])[:missing]]
     return np.union1d(np.delete(chosen, leaving), newcomers)
+
+
+def _beyond(z: Floats, held: Floats) -> Floats:
+    """The rows z along just those of their directions that the rows `held` lack."""
+    unit = _unit_rows(held)
+    values, vectors = np.linalg.eigh(unit.T @ unit)
+    rest = z @ vectors[:, values < 1e-10]
+    rest[np.linalg.norm(rest, axis=1) < 1e-5 * np.linalg.norm(z, axis=1)] = 0.0  # it is rounding
+    values, vectors = np.linalg.eigh(rest.T @ rest)
+    return rest @ vectors[:, values > 1e-10 * values.max(initial=0)]

@@ -18,6 +18,7 @@ Score = Callable[[Block], Floats]
 
 
 def equal(block: Block) -> Floats:
+    """1 for every usable row."""
     usable = block.usable_mask()
     return np.ones(block.size) if usable is None else np.where(usable, 1.0, np.nan)
 

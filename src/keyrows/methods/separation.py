@@ -23,14 +23,16 @@ def unbounded_in_sample_alone(table: Table, solution: Solution) -> tuple[Mask, S
     directions of separation separate the table too, as for a level without events.
     """
     unbounded = solution.unbounded
-    if unbounded is None or (solution.basis.rank and not table.scan(_Objections(solution))[0]):
+    if unbounded is None or (
+        solution.basis.rank and not table.scan(_CountUnseparated(solution))[0]
+    ):
         return np.zeros(table.width + 1, bool), None
     exact = solution.model.solve(table)
     return unbounded if exact.unbounded is None else unbounded & ~exact.unbounded, exact
 
 
 @dataclass(frozen=True)
-class _Objections(Summed):
+class _CountUnseparated(Summed):
     """Counts the rows that bear on an infinite coefficient, yet are not predicted perfectly."""
 
     solution: Solution

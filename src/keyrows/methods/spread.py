@@ -11,12 +11,11 @@ from keyrows.arrays import Floats, Ints
 from keyrows.errors import OptionError
 from keyrows.hashing import round_bits, stream, uniforms
 from keyrows.methods.base import Chosen, Method
-from keyrows.methods.pivotal import capped, neighbour_order, pivotal
+from keyrows.methods.neighbours import neighbour_order
+from keyrows.methods.pivotal import capped, pivotal
 from keyrows.methods.pool import Pool, draw_pool, pool_size
-from keyrows.methods.rank import spanning, unit_rows
+from keyrows.methods.rank import spanning
 from keyrows.table.table import Table
-
-_ROWS_PER_DIRECTION = 6
 
 
 @dataclass(frozen=True)
@@ -57,36 +56,17 @@ class SecondPhase(NamedTuple):
 def second_phase(
     pool: Pool, importance: Floats, along: Floats, k: int, seed: int, held: Floats | None = None
 ) -> SecondPhase:
-    """k rows that span the pool, whose chances over both phases follow their importance.
+    """Draw k rows of the pool, so that a row's overall chance is in proportion to its importance.
 
-    They are spread evenly over the directions of the rows `along`. They need not span what the
-    whitened rows `held`, which are in the sample already, do.
+    Rows are alike if their rows of `along` point the same way. The drawn rows span the pool,
+    together with any whitened rows `held`, which are in the sample already.
     """
     z = pool.z
     if k >= len(z):
         return SecondPhase(np.arange(len(z)), np.ones(len(z)), np.empty(0, np.int64))
     probability = capped(importance / pool.probability, k)
-    # Leverage sums to 1 along a direction, so this gives even the rarest level several rows.
-    several = min(_ROWS_PER_DIRECTION, k / (2 * max(z.shape[1], 1)))
-    least = several * pool.leverage / pool.probability
-    probability = capped(round_bits(np.maximum(probability, least)), k)
+    probability = capped(round_bits(np.maximum(probability, pool.least_chance(k))), k)
     luck = uniforms(stream(seed, "pivotal"), pool.rows.index)
     order = neighbour_order(along, probability, pool.sample.engine)
     chosen = pivotal(probability, order, luck, k)
-    return SecondPhase(completing(z, chosen, luck, held), probability, order)
-
-
-def completing(z: Floats, chosen: Ints, luck: Floats, held: Floats | None) -> Ints:
-    """`chosen`, with the fewest swaps that span z along with the rows `held`, if any can."""
-    lacking = z if held is None else _beyond(z, held)
-    return spanning(lacking, chosen, luck) if 0 < lacking.shape[1] <= len(chosen) else chosen
-
-
-def _beyond(z: Floats, held: Floats) -> Floats:
-    """The rows z along just those of their directions that the rows `held` lack."""
-    unit = unit_rows(held)
-    values, vectors = np.linalg.eigh(unit.T @ unit)
-    rest = z @ vectors[:, values < 1e-10]
-    rest[np.linalg.norm(rest, axis=1) < 1e-5 * np.linalg.norm(z, axis=1)] = 0.0  # it is rounding
-    values, vectors = np.linalg.eigh(rest.T @ rest)
-    return rest @ vectors[:, values > 1e-10 * values.max(initial=0)]
+    return SecondPhase(spanning(z, chosen, luck, held), probability, order)

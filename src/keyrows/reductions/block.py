@@ -73,6 +73,7 @@ class Block(Carrier):
         return sweep(self.x, self.y, weights, rule, center)
 
     def _unswept_values_present(self) -> Iterator[Mask]:
+        """Which rows have each of the values that the sweep itself does not read."""
         yield from (codes != NO_GROUP for codes in self.groups.values())
         if self.offset is not None:
             yield np.isfinite(self.offset)

@@ -1,4 +1,4 @@
-"""The least quantile loss of a constant, from histograms that close in on the quantile."""
+"""The quantile loss of the best constant, from histograms that close in on the quantile of y."""
 
 from __future__ import annotations
 

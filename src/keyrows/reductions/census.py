@@ -1,4 +1,4 @@
-"""The first pass over a table counts its rows, explains the unusable, and takes its moments."""
+"""The census is a table's first pass. It counts usable and dropped rows, and takes the moments."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from keyrows.reductions.unusable import Unusable
 @dataclass
 class Totals:
     sums: Sums
-    # What the weights come to, kind by kind: see Moments.
+    # The sums that become `observations`, `represented` and `log_precision` in Moments.
     by_kind: Floats = field(default_factory=lambda: np.zeros(3))
     unusable: Unusable = field(default_factory=Unusable)
 
@@ -83,6 +83,7 @@ class Moments:
         return self.variance * (1 - 1 / self.count) + (self.mean - center) ** 2
 
     def y_squares(self, about_mean: bool) -> float:
+        """The weighted sum of squares of y, about its mean or about zero."""
         return self.y_spread + (0.0 if about_mean else self.weight * self.y_mean**2)
 
     @property

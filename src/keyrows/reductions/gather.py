@@ -1,4 +1,4 @@
-"""Rows that are known by number."""
+"""Reductions that keep whole blocks, or fetch rows by their numbers."""
 
 from collections.abc import Sequence
 from typing import Any

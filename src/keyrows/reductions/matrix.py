@@ -1,4 +1,4 @@
-"""Numbers where they already lie, row-major or column by column, without a copy."""
+"""A view of numbers in memory, whether they are stored row by row or column by column."""
 
 from __future__ import annotations
 

@@ -24,6 +24,8 @@ _FIRST_X = X.start
 
 @dataclass
 class Taken:
+    """The state of `Tails`."""
+
     bars: Bars
     rows: list[Rows] = field(default_factory=list)  # those in the tails, and then newcomers
     newcomers: int = 0

@@ -1,4 +1,4 @@
-"""The rows of highest score."""
+"""Finds the rows of highest score in one pass, and with a lottery, a weighted random sample."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -127,6 +127,7 @@ def best(scores: Floats, rows: Ints, size: int, ties: int) -> tuple[Ints, float,
 
 
 def after_lottery(scores: Floats, rows: Ints, key: int, lottery: int) -> Floats:
+    """The scores of these rows as `Top` compares them."""
     if not lottery:
         return scores
     hashes = uniforms(key, rows)

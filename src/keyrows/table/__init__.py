@@ -1,1 +1,1 @@
-"""The design over all rows: something to scan, to map, and to take rows from."""
+"""The design over all rows, which can be scanned, changed block by block, and sampled."""

@@ -77,7 +77,7 @@ def count_rows(design: Design, totals: Totals, size: int, where: Filter | None) 
 
 
 def _require_in_range(design: Design, sums: Sums) -> None:
-    """Squares that overflow or vanish would give wrong errors without a sign."""
+    """Squares that overflow or vanish would silently give wrong standard errors."""
     firsts, squares = np.append(sums.x, sums.t), np.append(sums.xx, sums.tt)
     vanished = (firsts != 0) & (squares < sums.weight / LARGEST**2)
     for at in np.flatnonzero(vanished | ~np.isfinite(squares))[:1]:

@@ -1,4 +1,4 @@
-"""Makes the design's blocks from a source: once if that takes little memory, else on each pass."""
+"""Turns a source into blocks of the design: once if they take little memory, else on each pass."""
 
 from __future__ import annotations
 

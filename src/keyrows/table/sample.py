@@ -23,14 +23,16 @@ class Spreading:
     stands_for: Floats  # so many rows of the pool; zero for a row that is here only as a rival
     rival: Ints  # its position among these rows
     traded: Floats  # the variance of the probability that changed hands in the duel
-    # For a quantile, whose curvature few rows tell poorly: the pool's whitener, about x = 0.
+    # Few rows estimate a quantile's curvature poorly, so it gets the pool's whitener, about x = 0.
     whitener: Floats | None = None
 
 
 @dataclass(frozen=True)
 class Sample:
     rows: Ints  # ascending; a row that was drawn twice is there twice
-    weights: Floats | None  # one over each row's chance, or None if chance had no part
+    weights: (
+        Floats | None
+    )  # one over each row's chance, or None if the rows were not drawn at random
     method: str
     spreading: Spreading | None = None  # if the standard errors can allow for it
 

@@ -37,7 +37,7 @@ _REMEMBERED_SETS = 4
 
 
 class Table:
-    """Every call gives the same answer in any order. A table only remembers what it has read.
+    """All rows of the design. What it remembers saves passes, and never changes an answer.
 
     Its first scan, whatever that is for, also validates the rows and takes their moments. Rows
     that a scan brings back can be taken without another pass.
@@ -142,7 +142,7 @@ class Table:
         return self.take(edges[:-1] + offsets.astype(np.int64))
 
     def tops(self, *races: Top) -> list[Leaders]:
-        """The leaders by several scores, in one pass."""
+        """The rows of highest score by each of several scores, in one pass."""
         parts = races if self.random_access else [replace(own, carry=True) for own in races]
         return self.scan(Together(*parts))
 
@@ -196,7 +196,7 @@ class Table:
 
     @cached_property
     def roles(self) -> frozenset[Role]:
-        """Those of the values that the rows carry."""
+        """Which values the rows carry, such as a response or weights."""
         return frozenset(self._few_rows.values if self._few_rows else ())
 
     @property
@@ -219,18 +219,19 @@ class Table:
 
     @cached_property
     def origin(self) -> Center:
-        """What cross products are taken about. A model with no intercept allows no shift."""
+        """The point for centering cross products: the center, or zero if there is no intercept."""
         return self.center if self.intercept else Center(np.zeros(self.width), 0.0)
 
     @cached_property
     def basis(self) -> Basis:
-        """Of all rows, at O(np²)."""
+        """The rank and the whitener of all rows, at a cost of O(np²)."""
         origin = self.origin
         with self.engine.algebra(self.width):
             return decompose(lambda turn: self.scan(Gram(origin, turn)), origin.x, self.intercept)
 
     @cached_property
     def _few_rows(self) -> Rows | None:
+        """Some usable rows, from all over the table if that takes no pass."""
         if self.resident and self.size:
             evenly = np.arange(_CENTER_ROWS) * (self.size - 1) // (_CENTER_ROWS - 1)
             if rows := self.take(evenly).usable():
