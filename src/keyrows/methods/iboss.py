@@ -37,19 +37,16 @@ class IBOSS(Method):
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
         quotas = _equal_quotas(table, k) if self.independent else _exact_quotas(table, k)
         ties, exclusive = stream(seed, "ties"), not self.independent
+        tails = Tails(quotas, ties, exclusive)
         if table.weighted:
             center = Center(table.moments.rounded().mean, 0.0)
-            return Chosen(
-                table.scan(DerivedTails(quotas, ties, exclusive, center=center)).numbers()
-            )
-        tails = Tails(quotas, ties, exclusive)
-        if floor := _guess_floor(table, tails):
-            taken = table.scan(replace(tails, floor=floor))
+            tails = DerivedTails(quotas, ties, exclusive, center=center)
+        elif floor := _guess_floor(table, tails):
+            rows = tails.winners(taken := table.scan(replace(tails, floor=floor)))
             # A tail that has not raised its bar may lack rows that the floor kept out.
-            raised = (taken.bars.keys > floor.keys) | (taken.bars.hashes < floor.hashes)
-            if raised.all():
-                return Chosen(taken.numbers())
-        return Chosen(table.scan(tails).numbers())
+            if ((taken.bars.keys > floor.keys) | (taken.bars.hashes < floor.hashes)).all():
+                return Chosen(rows)
+        return Chosen(tails.winners(table.scan(tails)))
 
     def most_rows(self, table: Table, k: int) -> int:
         return int(_equal_quotas(table, k).sum()) if self.independent else k
@@ -67,7 +64,7 @@ class RBIS(Method):
     def choose(self, table: Table, k: int, seed: int) -> Chosen:
         quotas, origin = _equal_quotas(table, k), Center(np.zeros(table.width), 0.0)
         tails = DerivedTails(quotas, stream(seed, "ties"), False, center=origin, ratios=True)
-        rows = table.scan(tails).numbers()
+        rows = tails.winners(table.scan(tails))
         if not len(rows):
             raise DataError("rbis found no row to take: every predictor is zero.")
         return Chosen(rows)

@@ -31,9 +31,6 @@ class Taken:
     newcomers: int = 0
     seen: int = 0
 
-    def numbers(self) -> Ints:
-        return np.sort(np.concatenate([np.empty(0, np.int64), *(own.index for own in self.rows)]))
-
 
 @dataclass
 class Tails(Reduction[Taken]):
@@ -69,27 +66,28 @@ class Tails(Reduction[Taken]):
             stride = 1 + int(np.sqrt(len(positions) / self.quotas.max()))
             scouts = np.concatenate([positions[: -self.k : stride], positions[-self.k :]])
             self._offer(state, Rows.of(block, scouts))
-            positions = self._contenders(self.finish(state), block)
+            positions = self._contenders(self._shed(state), block)
             positions = positions[~contains(scouts, positions)]
         self._offer(state, Rows.of(block, positions))
         state.seen += block.size
         return state
 
     def merge(self, earlier: Taken, later: Taken) -> Taken:
-        earlier.rows += later.rows
-        earlier.newcomers += sum(map(len, later.rows))
+        for rows in later.rows:
+            self._offer(earlier, rows)
         earlier.seen += later.seen
-        return self.finish(earlier)
+        return earlier
 
     def finish(self, state: Taken) -> Taken:
-        if state.newcomers:
-            hashes = uniforms(self.ties, np.concatenate([own.index for own in state.rows]))
-            cells = [np.ascontiguousarray(own.x, np.float64) for own in state.rows]
-            places = [address(x) + x[0].nbytes * np.arange(len(x)) for x in cells if len(x)]
-            rows = (np.concatenate(places), hashes)
-            taken = fill_tails(rows, self.quotas, state.bars, self.exclusive)
-            state.rows, state.newcomers = [Rows.among(state.rows, taken)], 0
-        return state
+        # Few rows pass a floor, and one contest among them all is the quickest.
+        return state if self.floor else self._shed(state)
+
+    def winners(self, state: Taken) -> Ints:
+        """The ascending numbers of the rows in the tails. The bars are brought up to date too."""
+        if not state.rows:
+            return np.empty(0, np.int64)
+        index, taken = self._contest(state)
+        return np.sort(index[taken])
 
     def carried(self, state: Taken) -> Sequence[Sequence[Rows]]:
         return [state.rows]
@@ -99,7 +97,21 @@ class Tails(Reduction[Taken]):
             state.rows.append(rows)
             state.newcomers += len(rows)
         if state.newcomers > self.k * (4 if self.floor else 1):
-            self.finish(state)
+            self._shed(state)
+
+    def _shed(self, state: Taken) -> Taken:
+        """Let go of the rows that no tail takes."""
+        if state.newcomers:
+            state.rows, state.newcomers = [Rows.among(state.rows, self._contest(state)[1])], 0
+        return state
+
+    def _contest(self, state: Taken) -> tuple[Ints, Mask]:
+        """The numbers of the state's rows, and which of them the tails take."""
+        index = np.concatenate([own.index for own in state.rows])
+        cells = [np.ascontiguousarray(own.x, np.float64) for own in state.rows]
+        addresses = [address(x) + 8 * x.shape[1] * np.arange(len(x)) for x in cells]
+        rows = (np.concatenate(addresses), uniforms(self.ties, index))
+        return index, fill_tails(rows, self.quotas, state.bars, self.exclusive)
 
     def _contenders(self, state: Taken, block: Block) -> Ints:
         """Every row of the block that some tail could want, and few others."""
