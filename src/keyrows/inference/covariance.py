@@ -76,8 +76,10 @@ def _estimate(table: Table, solution: Solution, cov_type: str, sample: Sample | 
             scores = Scores(solution.model, plane, whitener)
             return _classical_and_drawn(estimate, table, scores, spreading)
         return estimate
-    if df <= 0 or not basis.rank:
+    if df <= 0:
         return estimate
+    if not basis.rank:  # as after complete separation; a model file needs numbers here
+        return replace(estimate, covariance=np.zeros(estimate.covariance.shape))
     if solution.rests_on is not None:
         table = solution.rests_on.map(_as_frequencies)
         estimate = replace(estimate, cov_type="approximate")
