@@ -37,7 +37,7 @@ class Effects:
 
     @cached_property
     def labels(self) -> list[list[Any]]:
-        """The parts as Python values. A million take a while, so a fit does not wait for them."""
+        """The labels as Python values. A million take a while, so they are made on first use."""
         return [own if isinstance(own, list) else _listed(own) for own in self.parts]
 
     def series(self) -> pd.Series:
@@ -66,7 +66,7 @@ class Effects:
 
     @property
     def text_columns(self) -> list[str]:
-        """Those whose labels are text, which must not be read as numbers in new rows."""
+        """The columns whose labels are text, which must not be read as numbers in new rows."""
         return [
             factor.node
             for factor, own in zip(self.term, self.parts, strict=True)
@@ -96,7 +96,7 @@ class Effects:
         return [(LevelLookup(list(own)), np.array([*own.values(), NO_GROUP])) for own in known]
 
     def _by_meaning(self, batch: Batch, rows: Ints) -> Ints:
-        """For labels that are stored otherwise than in the fit, as 7 is for "007"."""
+        """The levels of labels that are stored otherwise than in the fit, as 7 is for "007"."""
         found = [values.labels(Evaluator(batch, {}).label_column(own.node)) for own in self.term]
         parts = [
             known[lookup.positions(labels)][codes]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from keyrows import limits
-from keyrows.arrays import Floats, Ints, distinct, ones
+from keyrows.arrays import Floats, Ints, Mask, distinct, ones
 from keyrows.errors import DataError, LimitError, listing
 from keyrows.jit import kernel
 from keyrows.reductions.base import Reduction
@@ -28,13 +28,13 @@ _TALLIES = slice(_COUNT, None)
 
 @dataclass(frozen=True)
 class Levels:
-    """Of one absorbed factor."""
+    """The levels of one absorbed factor."""
 
-    name: str  # of its groups in a block
+    name: str  # the key of its labels in a block's groups
     kept: LabelNumbers  # the levels that have rows once the singletons are dropped
-    most_rows: int  # that any of those has, or more
-    first_rows: Ints  # for every level, dropped or not, in ascending order
-    is_kept: np.ndarray
+    most_rows: int  # no kept level has more
+    first_rows: Ints  # where each level, kept or not, first occurs; these ascend
+    is_kept: Mask
 
     @property
     def count(self) -> int:
@@ -42,7 +42,7 @@ class Levels:
 
 
 def find_levels(table: Table) -> tuple[list[Levels], int]:
-    """Those of each absorbed factor, and how many rows are singletons."""
+    """The levels of each absorbed factor, and how many rows are singletons."""
     names = list(table.design.absorbed)
     tallies = table.scan(_Counting(names, table.weighted, table.width))
     singletons = _drop_singletons(tallies)
@@ -61,7 +61,7 @@ def find_levels(table: Table) -> tuple[list[Levels], int]:
 
 
 def numbered(levels: Sequence[Levels], block: Block) -> Block:
-    """The block with numbers in place of those labels. A singleton is then in no group."""
+    """The block with its levels' numbers in place of their labels. A singleton is in no group."""
     numbers = {own.name: own.kept.find(block.groups[own.name]) for own in levels}
     return block.with_groups(numbers)
 
@@ -80,10 +80,11 @@ def require_within_limits(
             f"{listing(others)}. Group those levels, or absorb fewer factors."
         )
     if counts[largest] * (beside * cell + 8 * (width + 2)) > limits.ABSORBED_BYTES:
+        also = f" and {beside:,} levels of other absorbed factors" if beside else ""
         raise LimitError(
             f"{names[largest]!r} has at least {counts[largest]:,} levels, and each needs sums for "
-            f"{width:,} columns and {beside:,} levels of other absorbed factors. That is over the "
-            f"limit of {limits.ABSORBED_BYTES / 1e9:g} GB. Use fewer terms, or group some levels."
+            f"{width:,} columns{also}. That is over the limit of "
+            f"{limits.ABSORBED_BYTES / 1e9:g} GB. Use fewer terms, or group some levels."
         )
 
 

@@ -1,8 +1,6 @@
-"""Products with the table of how much weight each large level shares with each small one.
+"""Kernels for the table of meetings, which has a row for each large level.
 
-The large factor is the absorbed one with the most levels. The levels of the others, end to end, are
-the small ones. The table is mostly zeros, so each product goes by its other cells. Nothing here
-checks bounds.
+The table is often mostly zeros, so most kernels first list a row's other cells. None checks bounds.
 """
 
 import numpy as np
@@ -29,8 +27,11 @@ def _met(row: Array, levels: Array) -> int:
 
 @fast_kernel
 def take_out_large(table: Array, weights: Floats, means: Floats, out: tuple) -> None:
-    """Add what the large levels account for: of the small ones' cross products (their lower
-    triangle), and of their sums of the columns that have these means in the large levels."""
+    """Add up what the large levels explain of the small levels' normal equations.
+
+    `out` takes the lower triangle of the left side, and the right side for the columns that have
+    these `means` in the large levels.
+    """
     (products, sums), levels = out, np.empty(table.shape[1] + 1, np.uint32)
     for large in range(len(table)):
         row = table[large]

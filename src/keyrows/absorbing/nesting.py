@@ -17,6 +17,8 @@ Ranges = dict[tuple[str, str], Ints]  # by clusters and factor: each level's lea
 
 @dataclass(frozen=True)
 class ClusterRanges(Reduction[Ranges]):
+    """A level spans clusters if the least and the greatest cluster code of its rows differ."""
+
     levels: Sequence[Levels]
     clusters: Sequence[str]
     any_order = True

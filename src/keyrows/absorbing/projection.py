@@ -25,12 +25,12 @@ from keyrows.reductions.roles import Role
 from keyrows.reductions.sweep import Center
 from keyrows.triangular import mirrored, outer_square, root_skipping
 
-_REDUNDANT = 1e-5  # of a dummy's length: with no more left, the other levels determine it
+_REDUNDANT = 1e-5  # a level is redundant if the others leave no more of its dummy's length
 
 
 @dataclass(frozen=True)
 class Projection:
-    """What the levels account for in the columns (x - center, y - center)."""
+    """Each level's effect on each of the columns (x - center, y - center)."""
 
     factors: Factors
     center: Center
@@ -39,7 +39,7 @@ class Projection:
     spent: Mask | None = None  # the columns of x of which nothing but rounding is left
 
     def __call__(self, block: Block) -> Block:
-        """The rest of the columns, which is what the slopes are fitted to."""
+        """The block with the effects taken out of x and y. The slopes are fitted to that."""
         cells, every = np.empty((block.x.width + 1, block.size)), slice(None)
         block.x.copy(np.arange(block.size), self.center.x, cells[:-1].T, 0)
         np.subtract(block.response, self.center.y, out=cells[-1])
@@ -54,7 +54,7 @@ class Projection:
         return replace(self, large=self.large + more.large, small=self.small + more.small)
 
     def effects(self, slopes: Floats) -> list[Floats]:
-        """Of the large factor, which takes the intercept, and then of each small one."""
+        """The model's effects: the large factor's, with the intercept, then each small one's."""
         of_residual, constant = np.append(-slopes, 1.0), self.center.y - self.center.x @ slopes
         return [self.large @ of_residual + constant, *self.factors.split(self.small @ of_residual)]
 
@@ -90,7 +90,8 @@ class Equations:
         weights, small_weights = sums.large[:, ONE].copy(), sums.small[:, ONE]
         means, accounted, rest = _without_large(sums.meetings, weights, sums, engine)
         products = mirrored(sums.small_meetings + np.diag(small_weights) - accounted)
-        # Rounding is then least beside the last level of a set, which is the one that is redundant.
+        # Of levels that determine each other, the last is the redundant one. Rounding matters least
+        # if that is the heaviest, and the labels break ties so that the order of rows does not.
         labels = np.concatenate([np.empty(0, int), *(own.kept.labels for own in factors.small)])
         order = np.lexsort((labels, small_weights))
         least = _REDUNDANT * np.sqrt(small_weights[order])
@@ -108,7 +109,7 @@ class Equations:
         return equations, equations._projection(means, rest, center, engine)
 
     def project(self, sums: LevelSums, center: Center, engine: Engine) -> Projection:
-        """For the sums of other columns on the same rows."""
+        """The effects on other columns of the same rows, from their sums."""
         means, _, rest = _without_large(self.meetings, self.weights, sums, engine)
         return self._projection(means, rest, center, engine)
 
@@ -142,8 +143,11 @@ class Equations:
 def _without_large(
     table: Array, weights: Floats, sums: LevelSums, engine: Engine
 ) -> tuple[Floats, Floats, Floats]:
-    """The large levels' means; what they account for of the small levels' cross products; and
-    what they leave of their sums."""
+    """Eliminate the large factor.
+
+    Returns the columns' means in its levels, the part of the small levels' cross products that it
+    explains, and what it leaves of the small levels' sums of the columns.
+    """
     means, count = sums.large[:, X_AND_Y] / weights[:, None], table.shape[1]
 
     def accounted(own: slice) -> tuple[Floats, Floats]:

@@ -32,7 +32,7 @@ class Factors:
 
     @cached_property
     def starts(self) -> Ints:
-        """Of each small factor's levels when they are put end to end. The last is their count."""
+        """Where each small factor's levels begin among the small levels, and then their count."""
         return np.cumsum([0, *(own.count for own in self.small)])
 
     def split(self, values: Floats) -> list[Floats]:
@@ -40,7 +40,7 @@ class Factors:
         return np.split(values, self.starts[1:])[:-1]
 
     def numbers(self, block: Block, rows: Ints | slice) -> tuple[Ints, Ints]:
-        """Of these rows' large levels, and of their small levels, with a row for each factor."""
+        """These rows' large levels, and their small levels as an array for each small factor."""
         large = block.groups[self.large.name][rows]
         small = np.empty((len(self.small), len(large)), np.int64)
         for own, start, target in zip(self.small, self.starts, small, strict=False):
@@ -60,7 +60,7 @@ class LevelSums:
 class SumLevels(Reduction[LevelSums]):
     factors: Factors
     center: Center
-    cell: np.dtype | None  # of the meetings, or None to leave them out
+    cell: np.dtype | None  # the type of the meetings, or None to leave them out
 
     label = "Absorbing"
     any_order = True

@@ -57,15 +57,7 @@ class Within:
             projection = _refined(within, equations, projection, kept)
             within = kept.map(projection, writes_out=True)
         solution, moments = LEAST_SQUARES.solve(within), kept.moments
-        spanning, large = (
-            ranges.spanning(spans),
-            [own is factors.large for own in levels].index(True),
-        )
-        effects = {
-            name: Spanning(within, equations, name, large_is_nested=not counts[large])
-            for name, counts in spanning.items()
-        }
-        absorbed = Absorbed(equations.rank, [own.count for own in levels], spanning, effects)
+        absorbed = _for_errors(within, levels, equations, ranges.spanning(spans))
         df = moments.observations - solution.basis.rank - absorbed.rank
         whole = replace(
             solution,
@@ -81,11 +73,11 @@ class Within:
         return self.table.annotated(Leverages.of(self.equations, self.table.engine))
 
     def effects(self) -> Sequence[Floats]:
-        """For each factor, in the order of `levels`. Those of dropped levels are NaN."""
+        """Each factor's effects, in the order of `levels`. Those of dropped levels are NaN."""
         return self._for_every_level(self.projection.effects(self.solution.plane.slopes))
 
     def slacks(self) -> Sequence[Floats | None]:
-        """In the same order. See `Equations.slacks`."""
+        """Each factor's slack, in the same order. See `Equations.slacks`."""
         slacks = self.equations.slacks(self.table.engine)
         return [None] * len(self.levels) if slacks is None else self._for_every_level(slacks)
 
@@ -100,7 +92,19 @@ class Within:
         return found
 
 
+def _for_errors(
+    within: Table, levels: list[Levels], equations: Equations, spanning: dict[str, list[int]]
+) -> Absorbed:
+    large = [own.name for own in levels].index(equations.factors.large.name)
+    effects = {
+        name: Spanning(within, equations, name, large_is_nested=not counts[large])
+        for name, counts in spanning.items()
+    }
+    return Absorbed(equations.rank, [own.count for own in levels], spanning, effects)
+
+
 def _little_is_left(within: Table, whole: Moments) -> bool:
+    """Whether the effects and the earlier columns explain nearly all of some column."""
     basis = within.basis
     left = 1 / np.diag(basis.whitener[basis.kept])
     least = _LITTLE_LEFT * np.sqrt(whole.weight * whole.variance) + _rounding(whole)
@@ -115,7 +119,7 @@ def _rounding(whole: Moments) -> Floats:
 def _refined(
     within: Table, equations: Equations, projection: Projection, kept: Table
 ) -> Projection:
-    """Absorb again what rounding left, and then judge each column against its size before."""
+    """Absorb again what rounding left, and mark the columns of which next to nothing remains."""
     origin, whole = within.origin, kept.moments
     sums = within.scan(SumLevels(equations.factors, origin, None))
     projection = projection.plus(equations.project(sums, origin, within.engine))

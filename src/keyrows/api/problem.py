@@ -17,12 +17,12 @@ from keyrows.api.options import DataOptions
 from keyrows.arrays import Ints, Mask
 from keyrows.design.condition import Condition
 from keyrows.design.design import Design
-from keyrows.design.encoding import with_codes
 from keyrows.design.expectations import expectations, with_dates
 from keyrows.design.filtering import Filter, read_where
 from keyrows.design.learning import learn, typed
 from keyrows.design.response import require_event, response_labels, with_event
 from keyrows.design.terms import Formula
+from keyrows.design.text_codes import with_codes
 from keyrows.engines.base import Engine
 from keyrows.errors import DataError, FormulaError, OptionError, listing
 from keyrows.models.base import Model

@@ -14,11 +14,9 @@ from keyrows.design.products import Numeric, Product
 from keyrows.reductions.coded_matrix import AnyMatrix, CodedMatrix, Coding
 from keyrows.reductions.matrix import Matrix
 
-_FEWEST_LEVELS = (
-    4  # each pair of coded factors costs about as much as four dummies with four others
-)
-_LEAST_SHARE = 1 / 8  # of the columns. With fewer dummies, the kernels for numbers are the quicker.
-_CODE_SIZE = 1 / 4  # of a number's
+_FEWEST_LEVELS = 4  # a term with fewer dummies is quicker to multiply when it is written out
+_LEAST_SHARE = 1 / 8  # the same holds for all dummies, if they are a smaller share of the columns
+_CODE_SIZE = 1 / 4  # a code takes 2 bytes, and a number 8
 
 
 class Assembly:
@@ -33,7 +31,7 @@ class Assembly:
         self.coding = Coding(width, np.flatnonzero(~self.coded_columns), factors)
 
     def new_cells(self, in_place: Callable[[Node], bool]) -> float:
-        """The memory of a row, in numbers. The columns that are `in_place` take none."""
+        """How many floats' worth of memory a row takes. A column that is `in_place` takes none."""
         cells = 0.0
         for product, stays_coded in zip(self.products, self.stays_coded, strict=True):
             if stays_coded:

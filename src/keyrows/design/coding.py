@@ -42,7 +42,10 @@ def products(formula: Formula, states: States) -> Iterator[Product]:
 
 
 def _joined(pieces: list[dict[Factor, bool]]) -> list[dict[Factor, bool]]:
-    """Use the rule that A, with A times a factor less one level, is A times the whole factor."""
+    """Merge pieces, as `a` and `a:g` without g's reference level make `a:g` with all its levels.
+
+    A piece maps each of its factors to whether its reference level is left out.
+    """
     joined: dict[frozenset[tuple[Factor, bool]], int] = {}  # each piece's place in `found`
     found: dict[int, dict[Factor, bool]] = {}
     for place, piece in enumerate(sorted(pieces, key=len)):
@@ -59,6 +62,7 @@ def _joined(pieces: list[dict[Factor, bool]]) -> list[dict[Factor, bool]]:
 
 
 def _spans_intercept(factor: Factor) -> bool:
+    """Whether its columns add up to 1, so that one must go if the model has a constant."""
     node = factor.node
     return isinstance(node, Call) and (
         node.function == "C" or bool(dict(node.options).get("include_intercept"))

@@ -38,6 +38,7 @@ def blank(text: pa.Array) -> Mask:
 
 
 def compared(function: str, numbers: Array, given: list[Any], gaps: Mask | None) -> Truth:
+    """A test of numbers against one constant, or for "in" against several."""
     # NumPy rounds a Python number to the column's type, so a float32 0.2 is equal to 0.2.
     test: Callable[..., Mask] = getattr(np, "equal" if function == "in" else function)
     if len(given) > 1 and numbers.dtype.kind in "iu":  # a list of mixed types would become floats
@@ -52,6 +53,7 @@ def compared(function: str, numbers: Array, given: list[Any], gaps: Mask | None)
 
 
 def mismatch(name: str, kind: pa.DataType, given: Any) -> str:
+    """The message for a column that is compared with a constant of another kind."""
     if is_dated(kind):
         return (
             f"Column {name!r} holds dates. Compare it with one in quotes, like '2024-12-31', or "

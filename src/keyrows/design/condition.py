@@ -29,7 +29,7 @@ from keyrows.design.terms import BARE_NAME, Factor, quoted
 from keyrows.errors import FormulaError, KeyrowsError, LimitError, suggestion
 from keyrows.sources.printed import ISO_DATE
 
-# The other spellings of pandas, R and SQL. As `and`, an & binds less tightly than a comparison.
+# The spellings of pandas, R and SQL. As `and`, an & binds less tightly than a comparison.
 _SPELLINGS = {
     **dict.fromkeys(("&", "&&", "AND"), "and"),
     **dict.fromkeys(("|", "||", "OR"), "or"),
@@ -56,9 +56,9 @@ _DATE = re.compile(rf"{ISO_DATE}(?:[T ]\d\d:\d\d[\d:.]*(?:Z|[-+][\d:]+)?)?")
 
 @dataclass(frozen=True)
 class Condition:
-    """Its calls are "and", "or" and "not" above "in", "isna", "isfinite" and the comparisons.
+    """A tree of tests ("in", "isna", "isfinite" and the comparisons) under "and", "or" and "not".
 
-    A constant stands on the right of its test. Any other node is an expression that is 0 or 1.
+    A constant stands on the right of its test. Any other leaf is an expression that must be 0 or 1.
     """
 
     text: str
@@ -66,7 +66,7 @@ class Condition:
 
     @classmethod
     def of_column(cls, name: str) -> Condition:
-        """For flags that were given as values, which no text can stand for."""
+        """For a `where` of true and false values, which are attached to the data as this column."""
         return cls("", name)
 
     @property
@@ -126,7 +126,7 @@ class _Reader:
         self.real_names: dict[str, str] = {}
 
     def respell(self, token: re.Match[str]) -> str:
-        """As Python reads it. Each column gets a stand-in, since its name may be any text."""
+        """The token in Python's syntax. A column gets a stand-in, as its name may be any text."""
         if token[0] in _SPELLINGS:
             return f" {_SPELLINGS[token[0]]} "
         name = token["bare"] or token["ticked"]
@@ -183,8 +183,9 @@ class _Reader:
             raise FormulaError("A missing value has no order. To test for one, write isna(x).")
         if isinstance(constant.value, str) and not is_date(constant):
             raise FormulaError(
-                f"{ast.unparse(right)[:80]} is no date, so it has no order. Write a number without "
-                "quotes, a date like '2024-12-31', or the labels that are to pass: in ['a', 'b']."
+                f"{ast.unparse(right)[:80]} is not a date, so < and > do not apply. Write a number "
+                "without quotes, a date like '2024-12-31', or the labels that are to pass: "
+                "in ['a', 'b']."
             )
         return Call(function, (side, constant))
 
@@ -192,12 +193,12 @@ class _Reader:
         code = ast.unparse(_AsInFormula().visit(tree))
         if _constant(tree) or isinstance(tree, ast.Tuple | ast.List):
             raise FormulaError(
-                f"{code[:80]} is no test of a column. A name takes no quotes, and several values "
+                f"{code[:80]} does not test a column. A name takes no quotes, and several values "
                 "go in a list, as in state in ['OH', 'PA']."
             )
         node = parse_expression(code, self.real_names)
         if is_call(node, "offset", *SEVERAL_COLUMNS):
-            raise FormulaError(f"{code[:80]} makes a term of a model, and no value to test.")
+            raise FormulaError(f"{code[:80]} is a term of a model, not a value to test.")
         return node
 
 
@@ -217,7 +218,7 @@ def _negated(test: Node) -> Call:
 
 
 def _constant(tree: ast.expr) -> Constant | None:
-    """Whole numbers keep all their digits. None, which is a missing value, becomes empty text."""
+    """The tree as a constant, if it is one. Integers stay exact, and None becomes empty text."""
     match tree:
         case ast.Constant(value=None):
             return Constant("")

@@ -1,8 +1,8 @@
 """Dates and times, typed or written as ISO text, as numbers."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -47,7 +47,7 @@ def as_days(name: str, column: Column, local: bool) -> Floats:
     return _by_row(name, _times(f"days({name})", name, column, local), microseconds) / 86_400e6
 
 
-def _by_row(name: str, times: pa.Array, compute: Any) -> Floats:
+def _by_row(name: str, times: pa.Array, compute: Callable[[pa.Array], pa.Array]) -> Floats:
     """A figure for each row. That of a time which repeats is computed once."""
     if not isinstance(times, pa.DictionaryArray):
         return values.numbers(name, compute(times))

@@ -38,7 +38,7 @@ class Design:
 
     @cached_property
     def plain(self) -> list[str] | None:
-        """The source's columns, if the terms are just those."""
+        """The names of the source's columns, if each term is just such a column. Else None."""
         nodes = [term[0].node for term in self.formula.terms if len(term) == 1]
         names = [node for node in nodes if isinstance(node, str)]
         if len(names) + self.formula.intercept > limits.DESIGN_COLUMNS:
@@ -55,14 +55,14 @@ class Design:
 
     @cached_property
     def coded_columns(self) -> Mask:
-        """Those that a block holds as codes."""
+        """Which of the design's columns a block holds as codes."""
         return (
             self.assembly.coded_columns if self.plain is None else np.zeros(len(self.plain), bool)
         )
 
     @cached_property
     def names(self) -> list[str]:
-        """Of the columns, without the intercept."""
+        """The names of the design's columns, without the intercept."""
         if self.plain is not None:
             return [term[0].label for term in self.formula.terms]
         return [name for product in self.products for name in product.names()]
@@ -76,7 +76,7 @@ class Design:
 
     @cached_property
     def value_factors(self) -> dict[Role, Factor]:
-        """What gives each of the values that a row carries."""
+        """The expression behind each value that a row carries: response, offset and weights."""
         formula = self.formula
         factors = {Role.RESPONSE: formula.response, Role.OFFSET: formula.offset}
         factors |= {role: Factor.column(name) for role, name in self.weights.items()}
@@ -84,7 +84,10 @@ class Design:
 
     @cached_property
     def absorbed(self) -> dict[str, Term]:
-        """The absorbed factors, by the names of their groups in a block."""
+        """The absorbed factors, by the names of their groups in a block.
+
+        One that is also a column of clusters shares its groups. Other clashes get a prefix.
+        """
         named = {}
         for term in self.formula.absorbed:
             name = term_name(term)
@@ -130,7 +133,7 @@ class Design:
             yield from block.batches()
 
     def tall_blocks(self, batch: Batch, start: int) -> Iterator[Block]:
-        """The batch as a few blocks that are to be kept. Each block costs some Python."""
+        """The batch as blocks to keep in memory. Fewer of them cost less Python on each pass."""
         height = _MOST_CELLS // (math.ceil(self.new_cells(batch)) + 1)
         return self._blocks_of_height(height, batch, start)
 
@@ -140,7 +143,7 @@ class Design:
             yield self.block(piece, start + first, self.view(piece))
 
     def new_cells(self, batch: Batch | None) -> float:
-        """The memory that a row of a block takes, in numbers, beyond what the batch has already."""
+        """How many floats' worth of memory a row of a block takes, beyond the batch's own."""
 
         def in_place(node: Node) -> bool:
             view = batch and isinstance(node, str) and Matrix.view([batch.columns[node]])
@@ -154,7 +157,7 @@ class Design:
         return own + carried + len(self.group_terms)
 
     def view(self, batch: Batch) -> Matrix | None:
-        """The design's columns where they lie, if they need no work at all."""
+        """The design's columns as a view of the batch, or None if they must be computed."""
         if not self.plain:
             return None
         if batch.matrix is None:
@@ -162,7 +165,7 @@ class Design:
         return self._from_matrix(batch.matrix) if viewable(batch.matrix) else None
 
     def carries_views(self, batch: Batch) -> bool:
-        """Whether the response and weights need no work either."""
+        """Whether the response and weights can be views of the batch too."""
         if self.group_terms or any(isinstance(f.node, Call) for f in self.value_factors.values()):
             return False
         views = [Matrix.view([batch.columns[name]]) for name in self.carried_columns]

@@ -36,7 +36,7 @@ from keyrows.reductions.roles import NO_GROUP
 from keyrows.sources.arrow_types import EXACT_INTEGERS
 from keyrows.sources.base import Batch, Column
 from keyrows.sources.categories import value_type
-from keyrows.sources.frames import type_of
+from keyrows.sources.columns import type_of
 from keyrows.sources.printed import ISO_DATE
 
 States = Mapping[Call, Any]
@@ -52,7 +52,7 @@ class Evaluator:
         self._labels: dict[Node, tuple[Array, list[Any]]] = {}
 
     def numbers(self, node: Node) -> Floats:
-        """One column, or one in each row of the result."""
+        """The expression's values. If it makes several columns, each is a row of the result."""
         return self._numbers(node, printed=False)
 
     def _numbers(self, node: Node, printed: bool) -> Floats:
@@ -73,7 +73,7 @@ class Evaluator:
         return self._labels[node]
 
     def label_column(self, node: Node) -> Column:
-        """The values of which each distinct one is a level."""
+        """The expression as a column whose distinct values are its levels."""
         if not isinstance(node, str):
             return self._numbers(node, printed=True)
         column = self.batch.columns[node]
@@ -110,6 +110,7 @@ class Evaluator:
         return np.full(len(column), np.nan)
 
     def _matches(self, name: str, text: str, equal: bool) -> Floats:
+        """The test `name == text`, or its opposite, as 0 and 1."""
         codes, labels = self.labels(name)
         if any(not isinstance(label, str | None) for label in labels):
             raise DataError(f"Column {name!r} is not text, so write {text!r} without quotes.")

@@ -28,7 +28,7 @@ def expectations(formula: Formula, groups: Iterable[str] = ()) -> dict[str, Expe
 
 
 def expectations_of_fit(formula: Formula, states: Mapping[Call, Any]) -> dict[str, Expect]:
-    """Read new data as the fit's table was read, whatever its own values look like."""
+    """How to read new data as the fit's table was read, whatever its own values look like."""
     expect = expectations(formula)
     expect |= {node: Expect.NUMBER for node in formula.nodes if isinstance(node, str)}
     for call, column in _calls_on_columns(formula):

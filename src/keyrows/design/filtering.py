@@ -32,9 +32,9 @@ _EXAMPLES = 1000  # labels of a column, from which to suggest what a misspelt on
 
 @dataclass(frozen=True, eq=False)
 class Filter:
-    """What a condition made of a table."""
+    """Which rows of a table meet a condition."""
 
-    text: str  # empty if the flags were given as values
+    text: str  # empty if `where` was given as true and false values
     rows: RowSet  # those that pass
     undecided: int  # how many of the others lack a value that it needs
     doubts: list[str]
@@ -80,7 +80,7 @@ def _find_filter(
     text: TextFormat | None,
     engine: Engine,
 ) -> Filter:
-    """`reading` has the condition's columns and the weights, which only scale and center need."""
+    """Test every row. The weights matter only to `scale` and `center`."""
     learnt = [call for call in _calls(condition) if call.function in LEARNED]
     counting = {role: name for role, name in weights.items() if learnt and role in COUNTING}
     names = list(dict.fromkeys([*condition.columns, *counting.values()]))
@@ -93,13 +93,7 @@ def _find_filter(
         states = {**states, **learn(design, reading, engine).states}
     found = engine.scan(_Testing(condition, states), reading.partitions, in_pieces, len(names))
     rows = RowSet(found.bits, reading.size)
-    doubts = [
-        f"No row has {listing(absent)} in column {name!r}, which where tests. "
-        + suggestion(absent[0], sorted(found.examples.get(name, ())))
-        for name, labels in _quoted_labels(condition).items()
-        if found.examples.get(name)
-        and (absent := [label for label in labels if label not in found.matched.get(name, ())])
-    ]
+    doubts = _unmatched_labels(condition, found)
     if not len(rows):
         lacking = [f"{found.undecided:,} lack a value that it needs."] * bool(found.undecided)
         shown = f"the condition {condition.text[:200]!r}" if condition.text else "where"
@@ -107,6 +101,17 @@ def _find_filter(
             " ".join([f"None of the {reading.size:,} rows meets {shown}.", *lacking, *doubts])
         )
     return Filter(condition.text, rows, found.undecided, doubts)
+
+
+def _unmatched_labels(condition: Condition, found: _Found) -> list[str]:
+    """A warning for each column that is tested for a label which no row has."""
+    return [
+        f"No row has {listing(absent)} in column {name!r}, which where tests. "
+        + suggestion(absent[0], sorted(found.examples[name]))
+        for name, labels in _quoted_labels(condition).items()
+        if found.examples.get(name)
+        and (absent := [label for label in labels if label not in found.matched.get(name, ())])
+    ]
 
 
 def _calls(condition: Condition) -> list[Call]:
@@ -153,8 +158,8 @@ def _quoted_labels(condition: Condition) -> dict[str, list[str]]:
 class _Found:
     bits: list[Bits] = field(default_factory=list)
     undecided: int = 0
-    matched: dict[str, set[str]] = field(default_factory=dict)
-    examples: dict[str, set[str]] = field(default_factory=dict)
+    matched: dict[str, set[str]] = field(default_factory=dict)  # the quoted labels that occur
+    examples: dict[str, set[str]] = field(default_factory=dict)  # other labels of those columns
 
 
 @dataclass

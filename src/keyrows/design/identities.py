@@ -18,7 +18,7 @@ from keyrows.sources.arrow_types import is_text
 from keyrows.sources.base import Column
 from keyrows.sources.columns import type_of
 
-_MINUS_ONE = -(2**63)  # the code of -1, whose own is taken
+_MINUS_ONE = -(2**63)  # the code of the label -1, since -1 itself is NO_GROUP
 
 
 def identities(column: Column) -> Ints:
@@ -36,7 +36,7 @@ def identities(column: Column) -> Ints:
 
 
 def identities_of_labels(labels: Sequence[Any]) -> Ints:
-    """The same for labels as Python holds them."""
+    """The codes of labels that are Python values."""
     labels = [int(own) if isinstance(own, float) and own.is_integer() else own for own in labels]
     whole = np.array([isinstance(own, int) and abs(own) < 2**63 for own in labels], bool)
     numbers = np.array([own for own, is_whole in zip(labels, whole, strict=True) if is_whole], int)
@@ -48,7 +48,7 @@ def identities_of_labels(labels: Sequence[Any]) -> Ints:
 
 
 def combined(parts: Sequence[Ints]) -> Ints:
-    """One code for each combination of these."""
+    """One code for each row's combination of codes."""
     found, *others = parts
     for codes in others:
         found, earlier = np.empty(len(codes), np.int64), found
@@ -57,7 +57,7 @@ def combined(parts: Sequence[Ints]) -> Ints:
 
 
 def _whole_numbers(column: Column) -> Ints | None:
-    """They may come as floats from one file and as integers from the next. None if any is not."""
+    """The codes of whole numbers, stored as integers or as floats. None if any is not whole."""
     missing = values.gaps(column)
     if not isinstance(column, np.ndarray):
         column = (column.fill_null(0) if column.null_count else column).to_numpy()

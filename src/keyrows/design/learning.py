@@ -109,8 +109,10 @@ class _Learning(Reduction[dict[Call, Any]]):
     label = "Finding levels"
 
     def from_first_rows(self, partitions: Sequence[Any]) -> dict[Call, Any] | None:
-        """The summaries without a pass, if the factors are categorical columns in memory, and the
-        first rows use every one of their categories."""
+        """The summaries without a pass, or None if one is needed.
+
+        The first rows suffice for categorical columns in memory if they use every category.
+        """
         sources = [call.arguments[0] for call in self.learners if call.function == "C"]
         names = [own for own in sources if isinstance(own, str)]
         held = all(isinstance(own, HeldPartition) for own in partitions)

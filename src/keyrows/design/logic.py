@@ -31,6 +31,8 @@ from keyrows.sources.printed import iso_text
 
 
 class Tester(Evaluator):
+    """Evaluates conditions, and notes which of their quoted labels it has met."""
+
     def __init__(self, batch: Batch, states: States) -> None:
         super().__init__(batch, states)
         self.matched: defaultdict[str, set[str]] = defaultdict(set)  # quoted labels, by column
@@ -62,6 +64,7 @@ class Tester(Evaluator):
             return np.broadcast_to(self._compute(node, printed=True), self.batch.size)
 
     def _flag(self, node: Node) -> Truth:
+        """An expression that stands as a test by itself, such as a column of Booleans."""
         name = listing(columns_of(node))
         subject = f"column {name}" if isinstance(node, str) else f"an expression of {name}"
         if isinstance(node, str) and not values.is_number(self._kind(node)):

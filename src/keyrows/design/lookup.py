@@ -62,7 +62,7 @@ class LevelLookup:
 
     @cached_property
     def _computed(self) -> list[tuple[int, float]]:
-        """Levels such as that of C(dose * 10), which early models computed from a cast float32."""
+        """Levels with a float32's rounding, as model files of 0.1.0 have for C(dose * 10)."""
         return [(at, level) for at, level in enumerate(self._levels) if _has_stray_digits(level)]
 
     @cached_property

@@ -35,7 +35,7 @@ _SYNTAX_WORDS = {"True", "False", "None", "and", "or", "not", "in", "is", "if", 
 
 
 class ParsedFormula:
-    """A formula whose syntax is checked, but which has yet to meet a table."""
+    """A formula whose syntax is checked. `expand` gives its terms, once the columns are known."""
 
     def __init__(self, text: str) -> None:
         from formulaic.errors import FormulaicError
@@ -194,7 +194,7 @@ def _split_offset(terms: list[Term]) -> tuple[list[Term], Factor | None]:
 
 
 def _reads_as_python(name: str) -> bool:
-    """Not so `yield`, `x.1`, or a name with the micro sign, which Python turns into a mu."""
+    """False for `yield`, for `x.1`, and for a micro sign, which Python turns into a Greek mu."""
     return name in _SYNTAX_WORDS or (
         unicodedata.is_normalized("NFKC", name)
         and all(part.isidentifier() and not keyword.iskeyword(part) for part in name.split("."))

@@ -23,6 +23,8 @@ from keyrows.reductions.unusable import LARGEST
 
 
 class Numeric:
+    """A factor of a term that gives numbers: one column, or several as a spline does."""
+
     def __init__(self, factor: Factor, states: States, reduced: bool) -> None:
         self.node, self.skipped = factor.node, int(reduced)
         node, fields = factor.node, None
@@ -37,7 +39,10 @@ class Numeric:
 
 
 class Categorical:
-    """A level that the fit never saw comes out infinite, so that it cannot pass unnoticed."""
+    """A factor of a term that has levels, as dummies or other contrasts.
+
+    A level that the fit never saw comes out infinite, so that it cannot pass unnoticed.
+    """
 
     def __init__(self, factor: Factor, states: States, reduced: bool) -> None:
         assert isinstance(factor.node, Call)
@@ -87,7 +92,7 @@ class Categorical:
 
 @kernel
 def _translate(codes: Array, table: Array, found: Array) -> None:
-    """The table begins with the entry for -1."""
+    """Look each code up in a table whose first entry is for the code -1."""
     for i in range(len(codes)):
         found[i] = table[np.uint64(np.int64(codes[i]) + 1)]
 
@@ -133,11 +138,14 @@ class Product:
 
     @cached_property
     def levels(self) -> int:
-        """How many products of dummies it has, or 0 if no factor is coded by dummies."""
+        """How many combinations its factors' dummies have, or 0 if no factor has dummies."""
         return math.prod(len(part.names) for part in self._dummies) if self._dummies else 0
 
     def columns_by_level(self) -> Ints:
-        """For each product of the other parts' columns: its column with each product of dummies."""
+        """The product's columns, as rows in which at most one is not zero in any row of the data.
+
+        `g:a` has one such row, with a column for each dummy of g, and `g:poly(a, 2)` has two.
+        """
         parts = self.parts[::-1]
         columns = np.arange(self.width).reshape([len(part.names) for part in parts])
         order = np.argsort([part in self._dummies for part in parts], kind="stable")
@@ -172,7 +180,7 @@ def _cross(codes: Array, count: int, others: Array) -> None:
 
 
 def _flagged(codes: Array, multiplier: Floats) -> Array:
-    """The codes, which now also say where the multiplier is missing or out of range."""
+    """The codes, marked where the multiplier is missing or out of range."""
     if (within := np.abs(multiplier) < LARGEST).all():
         return codes
     missing = np.isnan(multiplier) | (codes == MISSING)

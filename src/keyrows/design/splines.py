@@ -19,7 +19,10 @@ _CHUNK = 1024
 
 
 class Spline:
-    """formulaic's splines, with knots from the rows of smallest hash and bounds from all."""
+    """formulaic's splines. The bounds come from all rows, and the knots from a sample.
+
+    The sample is the rows whose numbers have the smallest hashes, so it can be merged.
+    """
 
     def __init__(self, kind: str, **options: Any) -> None:
         self.kind, self.options = kind, options

@@ -17,6 +17,8 @@ _BARE_NAME = re.compile(BARE_NAME)
 
 
 class Factor(NamedTuple):
+    """One of the expressions that a term multiplies, whether it gives numbers or levels."""
+
     label: str  # as in the names of coefficients
     code: str  # as in a formula
     node: Node

@@ -85,7 +85,7 @@ def repeats(column: pa.Array) -> bool:
 
 
 def labels(column: Column) -> tuple[Array, list[Any]]:
-    """Codes, -1 where missing, and the value of each code. Some values may not occur."""
+    """A code for each row, -1 if it is missing, and each code's label. Some may not occur."""
     if isinstance(column, np.ndarray):
         codes, values = pd.factorize(column.astype(column.dtype.newbyteorder("="), copy=False))
         return codes, (as_printed("", values) if is_float32(values) else values).tolist()
@@ -131,7 +131,7 @@ def _as_labels(distinct: pa.Array) -> list[Any]:
 
 
 def _decimal_label(value: Decimal, scale: int) -> int | float | str:
-    """A float only if that is the same number when printed."""
+    """A decimal as a float if that prints the same, and else as an integer or as text."""
     if scale > 0 and abs(value) < EXACT_INTEGERS and Decimal(repr(float(value))) == value:
         return float(value)
     return int(value) if value == int(value) else f"{value:f}".rstrip("0")

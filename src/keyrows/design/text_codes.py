@@ -1,4 +1,4 @@
-"""Turns text that lies in memory into codes once, which every later pass would otherwise repeat."""
+"""Turns text columns that lie in memory into codes once, so that no later pass hashes them."""
 
 from functools import partial
 
@@ -31,7 +31,7 @@ def with_codes(reading: Reading, formula: Formula, engine: Engine) -> Reading:
 
 
 def _repeats(batch: Batch, name: str) -> bool:
-    """Text that is nearly all distinct is not worth the work, since it is about to be refused."""
+    """Text that is nearly all distinct is not worth the work."""
     column = batch.columns[name]
     return not isinstance(column, np.ndarray) and is_text(column.type) and repeats(column)
 
