@@ -172,7 +172,7 @@ def test_codes_in_a_text_file_keep_their_zeros(tmp_path):
         ("'year' > 2020", "A name takes no quotes"),
         ("year == '2020'", "gives numbers"),
         ("state == 3", "holds text, so write 3 in quotes"),
-        ("state > 'M'", "has no order"),
+        ("state > 'M'", "< and > do not apply"),
         ("day > '1/2/2020'", "a date like '2024-12-31'"),
         ("day > '2020-13-45'", "2020-13-45"),
         ("day > 2020", "holds dates"),

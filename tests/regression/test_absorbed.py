@@ -219,6 +219,15 @@ def test_a_few_large_clusters_among_many_get_the_leverage_of_the_effects(monkeyp
     assert_allclose(fit.bse, kr.fit(frame, "y ~ x | firm + year", clusters="state").bse, rtol=0.01)
 
 
+@pytest.mark.parametrize("seed", [7, 19, 20])
+def test_two_way_errors_fall_back_on_one_way_when_their_sum_is_negative(seed):
+    x, y = np.random.default_rng(seed).normal(size=(2, 36))
+    frame = pd.DataFrame({"a": np.arange(36) // 6, "b": np.arange(36) % 6, "x": x, "y": y})
+    ways = (["a", "b"], "a", "b")
+    both, *each = (kr.fit(frame, "y ~ x | a + b", clusters=own).bse.x for own in ways)
+    assert both == pytest.approx(max(each))
+
+
 @pytest.mark.filterwarnings("ignore:No estimate")
 @pytest.mark.parametrize("terms", ["1", "state"])
 @pytest.mark.parametrize("clusters", [None, "state", ["state", "year"]], ids=str)

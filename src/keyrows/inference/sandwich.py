@@ -69,6 +69,7 @@ def with_sandwich(
     if two_way:  # two ways never give a smaller error than one
         least, own = np.maximum(*(_along(way, contrasts) for way in each_way)), np.flatnonzero(kept)
         covariance[own, own] += np.maximum(least - variances, 0) * lengths**2
+        variances = np.maximum(variances, least)
 
     # Sums by level are whitened only after they are taken, so their rounding grows with the rows.
     rounding = table.coded * _ROUNDING * table.counts.usable * abs(np.diag(meat).mean())
