@@ -112,7 +112,7 @@ def test_two_ways_never_give_a_smaller_error_than_one(seed):
         ({"clusters": ["firm", "year", "d"]}, kr.OptionError, "one way or two"),
         ({"clusters": ["firm", "firm"]}, kr.OptionError, "twice"),
         ({"clusters": ["firm", "yaer"]}, kr.FormulaError, "Did you mean 'year'"),
-        ({"clusters": "firm", "cov_type": "HC3"}, kr.OptionError, "no other kind"),
+        ({"clusters": "firm", "cov_type": "HC3"}, kr.OptionError, "ignore clusters"),
         ({"cov_type": "CR2"}, kr.OptionError, "need clusters"),
         ({"clusters": np.ones(400)}, kr.DataError, "at least two clusters"),
     ],

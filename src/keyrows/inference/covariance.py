@@ -30,8 +30,12 @@ def checked_cov_type(cov_type: str | None, clustered: bool, model: Model) -> str
     if (kind := _SPELLINGS.get(str(cov_type or ROBUST).lower())) is None:
         known = suggestion(str(cov_type), _COV_TYPES)
         raise OptionError(f"There is no cov_type {cov_type!r}. {known}")
-    if kind != ROBUST and (kind in ("cluster", "CR2")) != clustered:
-        raise OptionError("Clustered errors need clusters, and no other kind of error takes them.")
+    if kind in ("cluster", "CR2") and not clustered:
+        raise OptionError(f"{kind!r} errors need clusters. Name the column that holds them.")
+    if kind not in (ROBUST, "cluster", "CR2") and clustered:
+        raise OptionError(
+            f'{kind!r} errors ignore clusters. With clusters, leave cov_type out or give "cluster".'
+        )
     if kind == "classical" and model.name == "quantile":
         raise OptionError("A quantile regression has no classical errors. Leave cov_type out.")
     return ROBUST if kind == "CR2" else kind
