@@ -1,13 +1,19 @@
 """Columns of text as the lines of a delimited file."""
 
+from collections.abc import Container
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 
-def csv_lines(columns: list[pa.Array], separator: str) -> pa.Buffer:
-    """Arrow's own writer quotes all text or none, so it would put quotes around picked numbers."""
+def csv_lines(columns: list[pa.Array], separator: str, numeric: Container[int] = ()) -> pa.Buffer:
+    """Arrow's own writer quotes all text or none, so it would put quotes around picked numbers.
+
+    The columns whose positions are in `numeric` are known to need no quotes.
+    """
     blank = '""' if len(columns) == 1 else ""  # an empty line would not count as a row
-    cells = [_quoted(column, separator).fill_null(blank) for column in columns]
+    quoted = (own if j in numeric else _quoted(own, separator) for j, own in enumerate(columns))
+    cells = [column.fill_null(blank) for column in quoted]
     lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, separator), "", "\n")
     return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
 

@@ -3,26 +3,27 @@
 import gzip
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
 
 from keyrows.errors import FileError
 from keyrows.extras import require
-from keyrows.sources.cell_text import guard
 from keyrows.sources.columnar_writing import write_arrow, write_parquet
 from keyrows.sources.csv_lines import csv_lines
 from keyrows.sources.destinations import destination, replacing, require_path
 from keyrows.sources.excel_writing import write_excel
 from keyrows.sources.inputs import NO_INPUTS, Inputs
 from keyrows.sources.locations import extension
+from keyrows.sources.pipeline import pipelined
 from keyrows.sources.stored_values import as_cells
 
 STANDARD_OUTPUT = "-"  # as a path: CSV on stdout
 _SEPARATORS = {".csv": ",", ".csv.gz": ",", ".tsv": "\t", ".tsv.gz": "\t"}
 _EXTENSIONS = (*_SEPARATORS, ".xlsx", ".parquet", ".arrow", ".feather", ".ipc")
-_CELLS_AT_ONCE = 1 << 19
+_CELLS_AT_ONCE, _CSV_THREADS = 1 << 18, 4
 
 
 def check_output(
@@ -71,12 +72,19 @@ def write_tables(
 
 def write_csv(file: BinaryIO, tables: Iterable[pa.Table], separator: str = ",") -> None:
     """Write UTF-8 text with one header, quoted only where needed."""
+    for lines in pipelined(partial(_lines, separator), _header_and_batches(tables), _CSV_THREADS):
+        file.write(lines)
+
+
+def _header_and_batches(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
     for i, table in enumerate(tables):
         if i == 0:
-            file.write(
-                csv_lines([guard(pa.array([name])) for name in table.column_names], separator)
-            )
-        for batch in table.to_batches(max(_CELLS_AT_ONCE // table.num_columns, 1)):
-            if batch.num_rows:
-                cells = list(map(as_cells, batch.schema.names, batch.columns))
-                file.write(csv_lines(cells, separator))
+            names = table.column_names
+            yield pa.record_batch([pa.array([name]) for name in names], names)
+        yield from filter(len, table.to_batches(max(_CELLS_AT_ONCE // table.num_columns, 1)))
+
+
+def _lines(separator: str, batch: pa.RecordBatch) -> pa.Buffer:
+    kinds = enumerate(batch.schema.types)
+    numeric = {j for j, kind in kinds if pa.types.is_floating(kind) or pa.types.is_integer(kind)}
+    return csv_lines(list(map(as_cells, batch.schema.names, batch.columns)), separator, numeric)
