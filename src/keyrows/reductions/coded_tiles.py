@@ -70,7 +70,8 @@ class CodedTile(NamedTuple):
             values, bars = self.quadratic(metric.form), np.diag(metric.form) / _MOST_CANCELLED
             least = tile_kernels.squares_times(*self._whole(len(bars)), self._coded, bars)
             pending = np.flatnonzero(values < least)
-        for rows, part in self.take(pending).parts(metric.transform.shape[1]):
+        rest = self if len(pending) == len(values) else self.take(pending)
+        for rows, part in rest.parts(metric.transform.shape[1]):
             turned = part.times(metric.transform)
             values[pending[rows]] = np.einsum("ij,ij->i", turned, turned)
         return values
