@@ -38,33 +38,35 @@ def fill_tails(rows: tuple[Ints, Floats], quotas: Ints, bars: Bars, exclusive: b
     """
     (addresses, hashes), size, width = rows, len(rows[0]), len(quotas) // 2
     taken, reaching = np.zeros(size, np.bool_), np.empty(size + 1, np.int64)
+    barred = taken if exclusive else np.zeros(size, np.bool_)
     cells = np.empty(LANES * (size + 1))
     rivals, keys, spare = np.empty(size, np.int64), np.empty(size), np.empty(size)
     for first in range(0, width, LANES):  # a panel of columns is one line of the cache in each row
-        count = _copy_panel(addresses, first, bars.keys, reaching, cells)
+        count = _copy_panel(addresses, barred, first, bars.keys, reaching, cells)
         for tail in range(2 * first, 2 * min(first + LANES, width)):
             column, sign = cells[tail // 2 - first :], tail % 2 * 2.0 - 1
             found, quota, bar, luck = 0, quotas[tail], bars.keys[tail], bars.hashes[tail]
             for at in range(count if quota else 0):
                 key = sign * column[at * LANES]
-                if not key >= bar:
-                    continue
-                row = reaching[at]
-                if (key > bar or hashes[row] <= luck) and not (exclusive and taken[row]):
+                row = np.uint64(reaching[at])
+                # Few rows of a tied column are lucky, so to ask that first is easy to predict.
+                if (key > bar or (hashes[row] <= luck and key == bar)) and not barred[row]:
                     rivals[found], keys[found], found = row, key, found + 1
                     if found == 3 * quota + 4:
                         found, bar, luck = _cut(keys[:found], rivals, hashes, quota, spare, luck)
             if found >= quota > 0:
                 found, bar, luck = _cut(keys[:found], rivals, hashes, quota, spare, luck)
             bars.keys[tail], bars.hashes[tail] = bar, luck
-            for row in rivals[:found]:
-                taken[row] = True
+            for winner in rivals[:found]:
+                taken[winner] = True
     return taken
 
 
 @kernel
-def _copy_panel(addresses: Ints, first: int, bars: Floats, reaching: Ints, cells: Floats) -> int:
-    """List the rows that may reach a bar in the columns from `first` on, and copy those cells."""
+def _copy_panel(
+    addresses: Ints, barred: Mask, first: int, bars: Floats, reaching: Ints, cells: Floats
+) -> int:
+    """List the free rows that may reach a bar in the columns from `first` on; copy those cells."""
     width, limits = min(LANES, len(bars) // 2 - first), np.full(2 * LANES, np.inf)
     for j in range(width):
         limits[j], limits[LANES + j] = bars[2 * (first + j)], bars[2 * (first + j) + 1]
@@ -75,7 +77,8 @@ def _copy_panel(addresses: Ints, first: int, bars: Floats, reaching: Ints, cells
         row = load(addresses[i] + 8 * first, cells, width)
         store(cells, count * LANES, row)
         reaching[np.uint64(count)] = i
-        count += total(if_positive(lower + row, if_positive(upper - row, no, yes), yes)) > 0
+        reached = total(if_positive(lower + row, if_positive(upper - row, no, yes), yes))
+        count += (reached > 0) & ~barred[i]
     return count
 
 
