@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from formulaic import model_matrix
-from measure import against, header, ms, race, row, shape, timed
+from measure import against, header, row, shape
 
 import keyrows as kr
 
@@ -186,21 +186,12 @@ def screening(runs=10):
 
     header(
         f"True variables missed and false ones kept: means of {runs} runs, one for LassoCV",
-        *(
-            "covariance",
-            "false",
-            "values",
-            "screen",
-            "votes alone",
-            "LassoCV",
-            "screen's time",
-            "speed-up",
-        ),
+        *("covariance", "false", "values", "screen", "votes alone", "LassoCV"),
     )
     for covariance, false, distribution in itertools.product(
         ("independent", "equicorrelated", "autoregressive"), (100, 500, 1000), ("normal", "t2")
     ):
-        mistakes, times = [], []
+        mistakes = []
         for seed in range(runs):
             simulation = kr.Simulation(
                 100_000,
@@ -212,25 +203,15 @@ def screening(runs=10):
                 false_variables=false,
             )
             X, y = simulation.arrays()
-            took, found = timed(partial(kr.screen, X, y, seed=seed), result=True)
+            found = kr.screen(X, y, seed=seed)
             voted = found.votes.index[found.by_votes]
             mistakes.append(
                 [_mistakes(own, simulation.true_terms) for own in (found.selected, voted)]
             )
-            times.append(took)
-        took, lasso = timed(partial(LassoCV(cv=10).fit, X, y), result=True)
+        lasso = LassoCV(cv=10).fit(X, y)
         kept = _mistakes([f"x{j}" for j in np.flatnonzero(lasso.coef_)], simulation.true_terms)
         cells = [f"{against(a, 0)}, {against(b, 0.3)}" for a, b in np.mean(mistakes, axis=0)]
-        own = np.median(times)
-        row(
-            covariance,
-            false,
-            distribution,
-            *cells,
-            "{}, {}".format(*kept),
-            ms(own),
-            against(took / own, least=20),
-        )
+        row(covariance, false, distribution, *cells, "{}, {}".format(*kept))
 
 
 def screening_edges(runs=40):
@@ -248,11 +229,6 @@ def screening_edges(runs=40):
         )
         missed, false = mistakes.mean(axis=0)
         row(name, against(missed, 0), against(false, 1), f"{np.mean(~mistakes.any(axis=1)):.0%}")
-    X, y = kr.simulate(1_000_000, 150, false_variables=100)
-    times = race({n: partial(kr.screen, X[:n], y[:n], confirm=False) for n in (100_000, 1_000_000)})
-    print(
-        f"\nWith confirm=False: {' and '.join(f'{ms(t)} at {n:,} rows' for n, t in times.items())}."
-    )
 
 
 SECTIONS = [real_tables, fit_check, coverage, efficiency, refinement, screening, screening_edges]

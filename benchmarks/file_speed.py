@@ -175,13 +175,14 @@ def awkward_text():
 
 
 def slowest_screening():
-    """The settings of the section `screening` at which screen gains least."""
+    """Mostly the settings of the section `screening` at which screen gains least."""
     from sklearn.linear_model import LassoCV
 
     header("screen beside LassoCV(cv=10)", "table", "predictors", "screen", "LassoCV", "speed-up")
     for false, covariance, values in [
         (100, "autoregressive", "t2"),
         (100, "independent", "normal"),
+        (100, "equicorrelated", "normal"),
         (500, "autoregressive", "t2"),
         (1000, "autoregressive", "t2"),
     ]:
@@ -191,6 +192,9 @@ def slowest_screening():
         rival = timed(partial(LassoCV(cv=10).fit, X, y))
         speed_up = against(rival / own, least=30)
         row(shape(*X.shape), f"{covariance}, {values}", ms(own), ms(rival), speed_up)
+    X, y = kr.simulate(1_000_000, 150, false_variables=100)
+    times = race({n: partial(kr.screen, X[:n], y[:n], confirm=False) for n in (100_000, 1_000_000)})
+    print("\nWith confirm=False:", *(f"{ms(t)} at {n:,} rows." for n, t in times.items()))
 
 
 def cluster():

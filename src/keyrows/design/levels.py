@@ -27,9 +27,7 @@ _FEWEST_IDS = 10  # fewer distinct values than this are never taken for IDs
 
 @dataclass
 class Seen:
-    used: dict[Any, bool] = field(
-        default_factory=dict
-    )  # for each level: whether a usable row has it
+    used: dict[Any, bool] = field(default_factory=dict)  # whether a usable row has each level
     declared: set[tuple[Any, ...]] = field(default_factory=set)  # the orders of an ordered type
     rows: int = 0
 

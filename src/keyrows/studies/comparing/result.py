@@ -108,9 +108,7 @@ class Comparison:
     def plot(self, measure: str = "excess_error", *, time: bool = False, ax: Ax = None) -> Figure:
         """Draw a column of `table` for each method and k. `time` adds a panel against time."""
         table = self.table.copy()
-        if (
-            not self.has_truth
-        ):  # the exact fit's errors are then rounding, and would stretch the axis
+        if not self.has_truth:  # then its errors are only rounding, and would stretch the axis
             table.loc[table.method == EXACT, ERRORS] = 0.0
         figure = plots.comparison(table, measure, self._loss, time=bool(time), ax=ax)
         return plots.drawn_from(figure, self.inputs)
