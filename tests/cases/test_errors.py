@@ -57,7 +57,7 @@ def test_few_treated_clusters(treated, clusters):
 def test_a_coefficient_that_rests_on_one_cluster_has_no_error(formula, lacking):
     frame = sample().assign(s=list("abcdef") * 100, lone=["rare"] + ["common"] * 599)
     frame["treated"] = frame.s == "c"
-    with pytest.warns(kr.KeyrowsWarning, match="No CR2 standard error.*single cluster"):
+    with pytest.warns(kr.KeyrowsWarning, match="No CR2 standard error.*too few clusters"):
         fit = kr.fit(frame, formula, clusters="s")
     assert list(fit.bse.index[fit.bse.isna()]) == list(fit.bse.index[fit.pvalues.isna()]) == lacking
     assert fit.params.notna().all()

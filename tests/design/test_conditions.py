@@ -130,7 +130,8 @@ def test_dates_in_another_format_are_compared_as_dates(tmp_path):
 )
 def test_arithmetic_on_long_ids_keeps_their_last_digits(kind, first, tmp_path):
     ids = [first + at for at in range(60)]
-    frame = pd.DataFrame({"id": pd.array([*ids, None]), "x": np.sin(np.arange(61))})
+    frame = pd.DataFrame({"id": pd.array(np.array([*ids, first])), "x": np.sin(np.arange(61))})
+    frame.loc[60, "id"] = pd.NA
     data = as_kind(frame, kind, tmp_path)
     for where, passes in {
         "id % 10 == 3": lambda own: own % 10 == 3,

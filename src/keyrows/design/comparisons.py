@@ -44,7 +44,8 @@ def compared(function: str, numbers: Array, given: list[Any], gaps: Mask | None)
     if len(given) > 1 and numbers.dtype.kind in "iu":  # a list of mixed types would become floats
         bounds = np.iinfo(numbers.dtype)
         whole = [int(own) for own in given if bounds.min <= own <= bounds.max and own == int(own)]
-        return Truth.of(np.isin(numbers, np.array(whole, numbers.dtype)), gaps)
+        way: Any = "sort" if numbers.dtype == np.uint64 else None  # NumPy 2.0's table overflows
+        return Truth.of(np.isin(numbers, np.array(whole, numbers.dtype), kind=way), gaps)
     with np.errstate(over="ignore"):
         if len(given) == 1:
             return Truth.of(test(numbers, given[0]), gaps)

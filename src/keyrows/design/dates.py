@@ -76,11 +76,20 @@ def _parsed(use: str, text: pa.Array, local: bool) -> pa.Array:
         if zoned and not local:
             return text.cast(pa.timestamp("us", "UTC"))
         return (_without_offsets(text) if zoned else text).cast(pa.timestamp("us"))
-    cells = (_without_offsets(text) if local else text).to_numpy(zero_copy_only=False)
-    parsed = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
-    for failed in filter(None, text.filter(pa.array(parsed.isna())).to_pylist()):
+    cells = _without_offsets(text) if local else text
+    # Apart, since pandas 2 gives a time that has no offset that of the one before it.
+    has_one = pc.match_substring_regex(cells, _OFFSET)
+    kinds = (pc.if_else(has_one, cells, None), pc.if_else(has_one, None, cells))
+    parsed = pc.coalesce(*map(_by_pandas, kinds))
+    for failed in filter(None, text.filter(parsed.is_null()).to_pylist()):
         raise DataError(f"{use} needs dates like 2024-12-31, not {failed!r}.")
-    return pa.array(parsed)
+    return parsed
+
+
+def _by_pandas(text: pa.Array) -> pa.Array:
+    cells = text.to_numpy(zero_copy_only=False)
+    parsed = pa.array(pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce"))
+    return parsed.cast(pa.timestamp("us", "UTC"), safe=False)
 
 
 def _without_offsets(times: pa.Array) -> pa.Array:

@@ -30,9 +30,7 @@ class Spreading:
 @dataclass(frozen=True)
 class Sample:
     rows: Ints  # ascending; a row that was drawn twice is there twice
-    weights: (
-        Floats | None
-    )  # one over each row's chance, or None if the rows were not drawn at random
+    weights: Floats | None  # one over each row's chance, if the rows were drawn at random
     method: str
     spreading: Spreading | None = None  # if the standard errors can allow for it
 
