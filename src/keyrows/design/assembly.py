@@ -16,6 +16,7 @@ from keyrows.reductions.matrix import Matrix
 
 _FEWEST_LEVELS = 4  # a term with fewer dummies is quicker to multiply when it is written out
 _LEAST_SHARE = 1 / 8  # the same holds for all dummies, if they are a smaller share of the columns
+_FEW_FACTORS = 4  # among so few, a small one beside large ones is as quick as codes, in less memory
 _CODE_SIZE = 1 / 4  # a code takes 2 bytes, and a number 8
 
 
@@ -59,4 +60,6 @@ def _worth_coding(products: Sequence[Product]) -> list[bool]:
     coded = [own.levels >= _FEWEST_LEVELS for own in products]
     dummies = sum(own.width for own, stays in zip(products, coded, strict=True) if stays)
     enough = dummies >= _LEAST_SHARE * sum(own.width for own in products)
+    if sum(own.levels > 0 for own in products) <= _FEW_FACTORS:
+        coded = [own.levels > 0 for own in products]
     return [stays and enough for stays in coded]
