@@ -12,7 +12,7 @@ import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
 from accuracy import DATA
-from measure import against, header, ms, peak_memory, race, row, shape, timed
+from measure import against, header, ms, peak_memory, race, row, second_run, shape, timed
 
 import keyrows as kr
 from keyrows.engines.threads import Threads
@@ -128,7 +128,7 @@ def start_up():
     with tempfile.TemporaryDirectory() as empty:
         row("the same, compiling", against(timed(command(*fit, NUMBA_CACHE_DIR=empty)), 15))
     row("fit on 4,000,000 × 50 in Parquet", times["large"])
-    row("compare on diamonds, every method", against(timed(command("compare", *fit[1:])), 20))
+    row("compare on diamonds, every method", against(second_run(command("compare", *fit[1:])), 20))
 
 
 def short_run():

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from measure import against, header, ms, peak_memory, race, row, shape, timed
+from measure import against, header, ms, peak_memory, race, row, second_run, shape
 from scipy.special import expit
 
 import keyrows as kr
@@ -90,8 +90,8 @@ def glm_from_a_file():
         path = str(Path(folder) / "table.parquet")
         for family in FAMILIES:
             write_parquet(path, family)
-            took = timed(partial(kr.fit, path, "y ~ .", family=family))
-            one_pass = timed(partial(kr.fit, path, "y ~ .", cov_type="classical"))
+            took = second_run(partial(kr.fit, path, "y ~ .", family=family))
+            one_pass = second_run(partial(kr.fit, path, "y ~ .", cov_type="classical"))
             peak = peak_memory(f"import keyrows; keyrows.fit({path!r}, 'y ~ .', family={family!r})")
             row(family, ms(took), took / one_pass, against(peak, 800))
 

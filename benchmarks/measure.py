@@ -50,6 +50,12 @@ def timed(job, result=False):
     return (took, value) if result else took
 
 
+def second_run(job):
+    """The time of one run, after another that compiles what it needs."""
+    job()
+    return timed(job)
+
+
 def peak_memory(code):
     """The peak resident megabytes of a new process that runs this code. Linux only."""
     report = "\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"

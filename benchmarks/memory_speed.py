@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-from measure import against, header, ms, race, read, row, shape, timed
+from measure import against, header, ms, race, read, row, second_run, shape, timed
 from rivals import gram_fit, numpy_iboss, numpy_ssda
 
 import keyrows as kr
@@ -153,7 +153,7 @@ def other_shapes():
     ]:
         X, y = kr.simulate(n, p, "t5", seed=6, covariance="autoregressive")
         times = race({"read": partial(read, X), **fits(X, y, k, *methods)}, rounds=(2, 9))
-        times |= {"exact": timed(exact(X, y)), "gram": timed(partial(gram_fit, X, y))}
+        times |= {"exact": second_run(exact(X, y)), "gram": timed(partial(gram_fit, X, y))}
         most = {name: 2 for name in methods[:2] if p >= 50 and k * p <= n}
         unit = times.pop("read")
         row(shape(n, p), k, ms(unit), *(against(t / unit, most.get(m)) for m, t in times.items()))
