@@ -120,3 +120,16 @@ def test_results_do_not_depend_on_the_budget(options, kind, monkeypatch, small_b
             expected,
             1e-6,
         )
+
+
+@pytest.mark.parametrize("rows", [500, 30_000])
+def test_the_sandwich_shows_its_size_before_any_thread_starts(rows, monkeypatch):
+    sizes, scan = {}, Threads.scan
+
+    def measured(engine, reduction, *arguments):
+        sizes[reduction.label] = memory.array_bytes(reduction.start())
+        return scan(engine, reduction, *arguments)
+
+    monkeypatch.setattr(Threads, "scan", measured)
+    kr.fit(*kr.simulate(rows, 40))
+    assert sizes["Standard errors"] >= 8 * 40**2

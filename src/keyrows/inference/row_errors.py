@@ -24,7 +24,7 @@ from keyrows.triangular import mirrored, times_whitener, whitened
 def row_middle(table: Table, scores: Scores, jackknife: bool) -> Middle:
     """Σ s sᵀ over the rows' scores s, each divided by 1 - its leverage if `jackknife` (HC3)."""
     scores = replace(scores.for_codes(table), leaves_out=jackknife)
-    sums = table.scan(_RowSums(scores, jackknife, np.zeros((0, scores.rank))))
+    sums = table.scan(_RowSums(scores, table.coded, jackknife, np.zeros((0, scores.rank))))
     return Middle(sums.whole_meat(scores), sums.unseen)
 
 
@@ -38,7 +38,7 @@ def adjusted_row_middle(table: Table, scores: Scores, contrasts: Floats) -> Midd
     """
     scores = scores.for_codes(table)
     bound = None if table.coded else LeverageBound.of(table, scores)
-    sums = table.scan(_RowSums(scores, True, contrasts, bound, low_threshold(table)))
+    sums = table.scan(_RowSums(scores, table.coded, True, contrasts, bound, low_threshold(table)))
     counted, total, squares, with_leverage, inflated, both = sums.by_contrast
     leverage, represented, represented_squares = sums.low_totals
     if leverage:
@@ -57,7 +57,7 @@ def adjusted_row_middle(table: Table, scores: Scores, contrasts: Floats) -> Midd
 
 @dataclass
 class _Sums:
-    """The meat is Σ s sᵀ. Each of its two parts is None until it is added to, to save memory."""
+    """The meat is Σ s sᵀ. A part of it that is never added to stays None, to save memory."""
 
     meat: Floats | None
     raw_meat: Floats | None  # of the rows that were not whitened
@@ -83,6 +83,7 @@ def _plus(a: Floats | None, b: Floats | None) -> Floats | None:
 @dataclass(frozen=True)
 class _RowSums(Reduction[_Sums]):
     scores: Scores
+    coded: bool
     jackknife: bool
     contrasts: Floats
     bound: LeverageBound | None = None
@@ -93,7 +94,14 @@ class _RowSums(Reduction[_Sums]):
 
     def start(self) -> _Sums:
         unseen, by_contrast = np.zeros((0, self.scores.rank)), np.zeros((6, len(self.contrasts)))
-        return _Sums(None, None, unseen, by_contrast, np.zeros(3))
+        sums = _Sums(None, None, unseen, by_contrast, np.zeros(3))
+        side, rank = self.scores.whitener.shape
+        # The part that is sure to be needed is there at once, so that the engine counts its memory.
+        if self.bound is not None or (self.coded and self.scores.well_conditioned):
+            sums.raw(side)
+        else:
+            sums.meat = np.zeros((rank, rank))
+        return sums
 
     def add(self, state: _Sums, block: Block) -> _Sums:
         scores = self.scores
