@@ -22,12 +22,20 @@ _NONE = np.empty(0)
 
 
 class Gram(Summed):
-    """ZᵀZ, where the rows of Z are √w (1, x - center, y - center), times `transform` if given."""
+    """ZᵀZ, where the rows of Z are √w (1, x - center, y - center), times `transform` if given.
+
+    `precision` is the least that will do for the sums within a strip of rows.
+    """
 
     label = "Fitting"
 
-    def __init__(self, center: Center, transform: Floats | None = None) -> None:
-        self.center = center
+    def __init__(
+        self,
+        center: Center,
+        transform: Floats | None = None,
+        precision: type[np.floating] = np.float64,
+    ) -> None:
+        self.center, self.precision = center, precision
         self.transform = transform if transform is None else np.ascontiguousarray(transform)
 
     def start(self) -> Floats:
@@ -53,7 +61,8 @@ class Gram(Summed):
             vector(block.response, x.size),
             _NONE if weights is None else vector(weights, x.size),
         )
-        return cross_products(x, partial(_add_gram, layout(x), center, sides), x.width + 2)
+        add = partial(_add_gram, layout(x), center, sides)
+        return cross_products(x, add, x.width + 2, precision=self.precision)
 
 
 def _suits_strips(x: Matrix, block: Block) -> bool:

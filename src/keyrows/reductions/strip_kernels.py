@@ -182,20 +182,27 @@ def fill_tile(x: tuple, first: int, center: Floats, roots: Floats, tile: Array, 
             target[j] = root * (cell if root != 0 else 0.0)
 
 
-@fast_kernel
+@kernel
 def add_cross_products(tile: Floats, count: int, side: int, products: Floats) -> None:
-    """For the upper triangle, in patches of 3 by 4 that fill the processor's registers.
+    """For the upper triangle. On few columns, this is twice as fast as BLAS."""
+    add_rectangle(tile, (0, count), (0, side), (0, side), products)
 
-    The products need room for 3 more than `side`. On few columns, this is twice as fast as BLAS.
+
+@fast_kernel
+def add_rectangle(tile: Floats, span: tuple, left: tuple, right: tuple, products: Floats) -> None:
+    """The products of one range of columns with another, over a span of rows.
+
+    They are taken in whole patches of 3 by 4, which fill the processor's registers, so the products
+    need room for 3 more than each range. Patches that lie below the diagonal are left out.
     """
-    last = side - 1
-    for j in range(0, side, 3):
+    last = len(tile) - 1
+    for j in range(left[0], left[1], 3):
         a, b, c = tile[j], tile[min(j + 1, last)], tile[min(j + 2, last)]
-        for k in range(j // 4 * 4, side, 4):
+        for k in range(right[0] + max(j - right[0], 0) // 4 * 4, right[1], 4):
             p, q = tile[k], tile[min(k + 1, last)]
             r, s = tile[min(k + 2, last)], tile[min(k + 3, last)]
             ap = aq = ar = at = bp = bq = br = bt = cp = cq = cr = ct = tile.dtype.type(0)
-            for i in range(count):
+            for i in range(np.uint64(span[0]), np.uint64(span[1])):
                 ai, bi, ci = a[i], b[i], c[i]
                 ap, bp, cp = ap + ai * p[i], bp + bi * p[i], cp + ci * p[i]
                 aq, bq, cq = aq + ai * q[i], bq + bi * q[i], cq + ci * q[i]

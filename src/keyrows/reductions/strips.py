@@ -9,7 +9,7 @@ from keyrows.arrays import Array, Floats
 from keyrows.reductions.matrix import Matrix, require_length
 from keyrows.reductions.tiles import tile_height
 
-FEW_COLUMNS = 100  # with more, BLAS takes the cross products
+FEW_COLUMNS = 202  # with more, BLAS takes the cross products
 _STRIP_CELLS, _STRIP_ROWS = 1 << 14, 512
 _NOTHING = np.empty((0, 0))
 
