@@ -89,9 +89,12 @@ def test_what_cannot_be_tested_is_refused(hypothesis, message):
         fit.wald_test(hypothesis)
 
 
-def test_more_restrictions_than_clusters_are_refused():
-    fit = kr.fit(FRAME, "y ~ a + b + c", clusters="g")
-    assert np.isnan(fit.f_pvalue)
+@pytest.mark.parametrize("formula", ["y ~ a + b + c", "y ~ a + b + c | city + h"])
+@pytest.mark.parametrize("count", [2, 3])
+def test_more_restrictions_than_clusters_are_refused(formula, count):
+    fit = kr.fit(FRAME, formula, clusters=np.arange(600) % count)
+    assert np.isnan([fit.fvalue, fit.f_pvalue]).all() and fit.overall_test.df_denom == count - 1
+    assert "too few clusters to test 3 slopes together" in fit.summary()
     with pytest.raises(kr.OptionError, match="too few clusters"):
         fit.wald_test("a, b, c")
 

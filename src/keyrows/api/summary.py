@@ -38,7 +38,7 @@ def _facts(fit: Estimates) -> dict[str, str]:
         formula = f"{formula[:_SHORT_FORMULA].rpartition(' + ')[0]} + ..."
     dropped = "".join(f", {phrase}" for phrase in counts.losses)
     repeated = f", which count as {fit.nobs:,}" * (fit.nobs != goodness.rows)
-    tested, check = not math.isnan(fit.f_pvalue), fit.check
+    check = fit.check
     facts = {
         "Formula": formula,
         "Where": shorten(counts.where, _SHORT_FORMULA, placeholder=" ..."),
@@ -48,7 +48,7 @@ def _facts(fit: Estimates) -> dict[str, str]:
         "Rows": f"{counts.read:,} read{dropped}, {goodness.rows:,} used{repeated}",
         "Errors": errors_in_words(fit) + _degrees_of_freedom(fit),
         "Fit": f"{_goodness(fit)} on the rows used",
-        "Overall": str(fit.overall_test) if tested else "",
+        "Overall": _overall(fit),
         "Likelihood": f"log {fit.llf:,.2f}, AIC {fit.aic:,.2f}, BIC {fit.bic:,.2f}"
         * math.isfinite(fit.llf),
         "Check": f"passed on other rows; excess error about {check.excess:.1%}"
@@ -56,6 +56,16 @@ def _facts(fit: Estimates) -> dict[str, str]:
         else "",
     }
     return {name: text for name, text in facts.items() if text}
+
+
+def _overall(fit: Estimates) -> str:
+    """Empty if there is no slope to test, or if a note already says why one has no error."""
+    test = fit.overall_test
+    if not math.isnan(test.pvalue):
+        return str(test)
+    if not test.df_num or fit.estimate.lacks_error.any() or not fit.clusters:
+        return ""
+    return f"no F test: there are too few clusters to test {test.df_num:,} slopes together"
 
 
 def _absorbed(fit: Estimates) -> dict[str, int]:

@@ -58,7 +58,7 @@ def wald_test(estimate: Estimate, restrictions: Floats, values: Floats) -> WaldT
         df = 1 / float(estimate.inverse_df(restrictions).mean())
     clusters = estimate.df_resid + 1 if estimate.cov_type == "CR2" else None
     pvalue, df = f_pvalue(statistic, count, df, clusters)
-    return WaldTest(statistic, pvalue, count, df)
+    return WaldTest(statistic, pvalue, count, df) if df > 0 else untestable
 
 
 def _covariance_of(restrictions: Floats, estimate: Estimate) -> Floats:
