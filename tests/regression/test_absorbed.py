@@ -256,6 +256,23 @@ def test_default_errors_are_of_the_right_size_in_a_short_panel(clusters):
     assert 0.88 < np.sqrt(np.mean([own.bse.x**2 for own in fits]) / variance) < 1.15
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("power", [0, 2])
+@pytest.mark.parametrize("years", [3, 5])
+def test_default_errors_allow_for_noise_that_grows_with_x_in_short_levels(years, power, weighted):
+    rng, rows = np.random.default_rng(years), np.arange(2000 * years)
+    x, w = rng.uniform(-1, 1, len(rows)), rng.uniform(0.5, 2, len(rows)) ** weighted
+    frame = pd.DataFrame({"firm": rows // years, "year": rows % years, "x": x, "w": w})
+    within = x - np.repeat(np.average(x.reshape(-1, years), 1, w.reshape(-1, years)), years)
+    spread = np.abs(within) ** power
+    fits = [
+        kr.fit(frame.assign(y=rng.normal(size=len(x)) * spread), "y ~ x | firm + year", weights="w")
+        for _ in range(20)
+    ]
+    truth = np.linalg.norm(w * within * spread) / (w @ within**2)
+    assert np.mean([own.bse.x for own in fits]) == pytest.approx(truth, rel=0.03)
+
+
 @pytest.mark.parametrize("options", [{}, {"cov_type": "HC3"}, {"clusters": "state"}], ids=str)
 def test_frequency_weights_equal_the_expanded_table(options):
     frame, formula = panel(), "y ~ x + u + shift | firm + year"

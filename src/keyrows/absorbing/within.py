@@ -100,7 +100,8 @@ def _for_errors(
         name: Spanning(within, equations, name, large_is_nested=not counts[large])
         for name, counts in spanning.items()
     }
-    return Absorbed(equations.rank, [own.count for own in levels], spanning, effects)
+    counts = [own.count for own in levels]
+    return Absorbed(equations.rank, counts, levels[large].name, spanning, effects)
 
 
 def _little_is_left(within: Table, whole: Moments) -> bool:

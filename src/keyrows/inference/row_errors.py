@@ -10,8 +10,10 @@ import numpy as np
 from keyrows.arrays import Floats
 from keyrows.inference.low_leverage import LeverageBound, low_factors, low_threshold
 from keyrows.inference.scores import FULL_LEVERAGE, Middle, Scored, Scores
+from keyrows.inference.short_levels import ShortLevels
 from keyrows.jit import fast_kernel
-from keyrows.reductions.base import Reduction
+from keyrows.models.absorbed import Absorbed
+from keyrows.reductions.base import Reduction, Together
 from keyrows.reductions.block import Block
 from keyrows.reductions.coded_tiles import CodedTile
 from keyrows.reductions.panels import Panels
@@ -28,7 +30,9 @@ def row_middle(table: Table, scores: Scores, jackknife: bool) -> Middle:
     return Middle(sums.whole_meat(scores), sums.unseen)
 
 
-def adjusted_row_middle(table: Table, scores: Scores, contrasts: Floats) -> Middle:
+def adjusted_row_middle(
+    table: Table, scores: Scores, contrasts: Floats, absorbed: Absorbed | None = None
+) -> Middle:
     """HC3, with degrees of freedom for each of the contrasts, which are rows of length 1.
 
     If row i has the leverage hᵢ and carries the share aᵢ of a contrast's variance, then
@@ -38,7 +42,12 @@ def adjusted_row_middle(table: Table, scores: Scores, contrasts: Floats) -> Midd
     """
     scores = scores.for_codes(table)
     bound = None if table.coded else LeverageBound.of(table, scores)
-    sums = table.scan(_RowSums(scores, table.coded, True, contrasts, bound, low_threshold(table)))
+    summing = _RowSums(scores, table.coded, True, contrasts, bound, low_threshold(table))
+    if short := absorbed and ShortLevels.of(scores, absorbed, table.moments.observations):
+        sums, by_level = table.scan(Together(summing, short))
+        sums.meat = _plus(sums.meat, short.missed_meat(by_level))
+    else:
+        sums = table.scan(summing)
     counted, total, squares, with_leverage, inflated, both = sums.by_contrast
     leverage, represented, represented_squares = sums.low_totals
     if leverage:

@@ -11,7 +11,7 @@ from keyrows.inference.cluster_errors import cluster_middle
 from keyrows.inference.draw_errors import spread_middle
 from keyrows.inference.estimate import Estimate
 from keyrows.inference.row_errors import adjusted_row_middle, row_middle
-from keyrows.inference.scores import Middle, Scores
+from keyrows.inference.scores import Middle, Scores, positive_part
 from keyrows.layout import INTERCEPT
 from keyrows.models.base import Solution
 from keyrows.plane import shifted
@@ -49,14 +49,14 @@ def with_sandwich(
         middle = spread_middle(table, scores, contrasts, spreading)
         estimate = replace(estimate, cov_type="two-phase")
     elif robust:
-        middle = adjusted_row_middle(table, scores, contrasts)
+        middle = adjusted_row_middle(table, scores, contrasts, solution.absorbed)
     else:
         middle = row_middle(table, scores, jackknife=cov_type == "HC3")
     meat, two_way = middle.meat, robust and each_way
     if cov_type == "HC1":
         meat = meat * table.moments.observations / estimate.df_resid
     if two_way:
-        meat = _positive_part(meat)
+        meat = positive_part(meat)
 
     covariance = unwhitened(meat, whitener)
     variances = np.diag(covariance)[kept] / lengths**2
@@ -92,8 +92,3 @@ def _lacking(middle: Middle, variances: Floats, contrasts: Floats, dispersion: f
 
 def _along(matrix: Floats, contrasts: Floats) -> Floats:
     return np.einsum("ij,ij->i", contrasts @ matrix, contrasts)
-
-
-def _positive_part(matrix: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(matrix)
-    return matrix if values.min(initial=0) >= 0 else vectors * np.maximum(values, 0) @ vectors.T

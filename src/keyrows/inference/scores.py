@@ -38,6 +38,12 @@ class Middle(NamedTuple):
     df: Floats | None = None  # for each contrast that was asked about; zero if it has no error
 
 
+def positive_part(meat: Floats) -> Floats:
+    """With its negative eigenvalues set to zero."""
+    values, vectors = np.linalg.eigh(meat)
+    return meat if values.min(initial=0) >= 0 else vectors * np.maximum(values, 0) @ vectors.T
+
+
 class Scored(NamedTuple):
     """A figure for each row. Its score is `residual` times its unweighted (1, x - center)."""
 

@@ -35,6 +35,7 @@ class Absorbed:
 
     rank: int  # of their dummies together
     levels: Sequence[int]  # how many each has
+    largest: str  # the key, in a block's groups, of the one with the most levels
     spanning: Mapping[str, Sequence[int]]  # for each column of clusters: those with rows in several
     effects: Mapping[str, SpanningEffects]  # for each column of clusters
 
