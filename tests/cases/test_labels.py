@@ -435,3 +435,23 @@ def test_each_encoding_of_text(tmp_path, encoding):
     for ending in ("parquet", "arrow", *(() if "views" in encoding else ["csv"])):
         picked.write(tmp_path / f"sheet.{ending}")
         assert_same_fit(kr.fit(tmp_path / f"sheet.{ending}", "y ~ a + g"), expected)
+
+
+@pytest.mark.parametrize(
+    ("formula", "clusters"), [("y ~ a | g", None), ("y ~ a", "g"), ("y ~ a + g | h:g", "g")]
+)
+def test_groups_that_look_alike_draw_one_warning(held, formula, clusters):
+    labels = [f"firm {own}" for own in range(96)] + ["Firm 7", "firm  8", "Caf\xe9", "Cafe\u0301"]
+    table = held(BASE.assign(g=np.array(labels)[GROUP], h=GROUP % 2))
+    with pytest.warns(kr.KeyrowsWarning) as caught:
+        kr.fit(table, formula, clusters=clusters)
+    (message,) = [str(own.message) for own in caught if "differ only" in str(own.message)]
+    assert all(ascii(own) in message for own in ["firm 7", "firm 8", *labels[96:]])
+    assert "firm 9" not in message
+
+
+def test_groups_that_are_not_used_or_not_alike_draw_no_warning():
+    labels = np.array(["a b", "ab", "c", "d", "C"])[GROUP % 5]
+    table = BASE.assign(g=pd.Categorical(labels), keep=labels != "C")
+    assert not kr.fit(table, "y ~ a", clusters="g", where="keep").notes
+    assert not kr.fit(table[table.keep], "y ~ a | g").notes

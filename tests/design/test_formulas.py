@@ -188,7 +188,7 @@ def test_any_level_can_be_named(level):
         ("y ~ (a", "Cannot read"),
         ("y ~ `a", "Cannot read"),
         ("y ~ a ~ b", "Cannot read"),
-        ("y ~ a + (1 | g)", "no random effects|Cannot read"),
+        ("y ~ a + (1 | g)", "random effect|Cannot read"),
         ("y + a ~ b", "one response"),
         ("C(g) ~ b", "one column"),
         ("y ~ y + a", "also among the terms"),
@@ -227,3 +227,28 @@ def test_a_mistake_is_explained(formula, message):
 def test_a_power_that_does_nothing_draws_a_warning():
     with pytest.warns(kr.KeyrowsWarning, match=r"Write I\(a\*\*2\)"):
         assert list(kr.fit(FRAME, "y ~ a + a**2").params.index) == ["Intercept", "a"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ x + (1|g)", r"\(1\|g\) is a random effect.* y ~ x \| g .*clusters"),
+        ("y ~ (1 + x || g) + log(x)", r"\(1 \+ x \|\| g\) is a random effect"),
+        ("y = x", "Write ~ between the response and the terms, as in y ~ x, and not =."),
+        ("log(y) == poly(x, degree=2)", "Write ~ .* not ==."),
+        ("y <- x", "Write ~ .* not <-."),
+    ],
+)
+def test_other_notations_are_explained(formula, message):
+    with pytest.raises(kr.FormulaError, match=message):
+        kr.fit({"y": [1, 2], "x": [1, 2], "g": ["a", "b"]}, formula)
+
+
+@pytest.mark.parametrize(
+    ("response", "event"),
+    [("I(x > 2)", "x > 2"), ("I((x > 4) | (x < 2))", "(x > 4) | (x < 2)"), ("z", "z is 1")],
+)
+def test_the_summary_says_what_the_event_is(response, event):
+    table = {"x": [1, 2, 3, 4, 5, 6] * 2, "z": [0, 1, 1] * 4, "w": [0, 1, 3, 7] * 3}
+    summary = kr.fit(table, f"{response} ~ w", family="binomial").summary()
+    assert f"the event is that {event}\n" in str(summary)

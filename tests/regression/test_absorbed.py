@@ -420,7 +420,7 @@ def test_only_the_exact_fit_absorbs(call):
         ("y ~ x | firm | year", "one |"),
         ("y ~ x |", "one |"),
         ("y ~ | firm", "y ~ 1 | firm"),
-        ("y ~ x + (1 | firm)", "no random effects"),
+        ("y ~ x + (1 | firm)", "is a random effect"),
         ("y ~ x | firm | u ~ w", "or instruments"),
         ("y ~ i(year) | firm", "Write C(x)"),
         ("y ~ x | .", "Name each"),

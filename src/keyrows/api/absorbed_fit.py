@@ -26,6 +26,7 @@ def fit_absorbed(problem: Problem, cov_type: str, notes: Notes) -> Fit:
         for term, levels, own, slack in found
     )
     notes.on_rows(table)
+    notes.on_groups(problem, effects)
     notes.on_estimate(estimate, solution.basis, design)
     notes.on_absorbed(solution)
     note_worksheet(notes, problem, table.counts)

@@ -196,6 +196,7 @@ def fit(
         if extremes and selection.weights is None:
             estimate, verdict = extremes.finish(table, fitted, selection, solution, estimate, notes)
     notes.on_rows(table)
+    notes.on_groups(problem)
     notes.on_estimate(estimate, solution.basis, table.design)
     note_worksheet(notes, problem, table.counts)
     return Fit(

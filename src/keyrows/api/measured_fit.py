@@ -102,6 +102,7 @@ def fit_measured(
     for doubt in found.doubts:
         notes.doubt(doubt)
     notes.on_rows(study.long)
+    notes.on_groups(opened.problem)
     notes.on_estimate(found.estimate, found.basis, study.design)
     return MeasuredFit(
         design=study.design,

@@ -1,11 +1,16 @@
 """The notes and warnings that go with a result."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
+from keyrows.absorbing.effects import Effects
 from keyrows.api.choice import default_method
+from keyrows.api.problem import Problem
 from keyrows.arrays import Mask
 from keyrows.design.design import Design
 from keyrows.design.filtering import Filter
+from keyrows.design.lookalikes import lookalike_doubts, suspects, suspects_in
 from keyrows.errors import listing, warn
 from keyrows.inference.check import Check
 from keyrows.inference.estimate import Estimate
@@ -120,6 +125,19 @@ class Notes(list[str]):
         self.on_levels(table.design)
         for doubt in table.design.doubts if isinstance(table.design, LongDesign) else ():
             self.doubt(doubt)
+
+    def on_groups(self, problem: Problem, absorbed: Iterable[Effects] = ()) -> None:
+        """Say if labels of the absorbed factors, or of the clusters, seem to be misspelt."""
+        labels = {
+            factor.label: suspects(part)
+            for effects in absorbed
+            for factor, part in zip(effects.term, effects.parts, strict=True)
+        }
+        for name in (name for name in problem.clusters if name not in labels):
+            labels[name] = suspects_in(name, problem.reading, problem.table.engine)
+        for name, own in labels.items():
+            for doubt in (each for each in lookalike_doubts(name, own) if each not in self):
+                self.doubt(doubt)
 
     def on_filter(self, where: Filter | None) -> None:
         for doubt in where.doubts if where else ():

@@ -122,7 +122,7 @@ class Expansion:
 def misplaced_bar() -> FormulaError:
     return FormulaError(
         "A formula may have one |, outside all brackets, between the terms and the factors to "
-        "absorb: y ~ x | firm + year, or y ~ 1 | firm. There are no random effects or instruments."
+        "absorb: y ~ x | firm + year, or y ~ 1 | firm. keyrows does not fit instrumental variables."
     )
 
 

@@ -13,14 +13,14 @@ from keyrows.design.condition import ORDERINGS, Condition, as_factor, is_date
 from keyrows.design.design import Design
 from keyrows.design.evaluation import States
 from keyrows.design.expressions import DATE_PARTS, LEARNED, Call, Constant, is_call, walk
-from keyrows.design.learning import COUNTING, in_pieces, learn
+from keyrows.design.learning import COUNTING, learn
 from keyrows.design.logic import Tester
 from keyrows.design.terms import Formula
 from keyrows.engines.base import Engine
 from keyrows.errors import DataError, listing, suggestion
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.roles import Role
-from keyrows.sources.base import Expect, HeldPartition, Reading, Source, narrowed
+from keyrows.sources.base import Expect, HeldPartition, Reading, Source, in_pieces, narrowed
 from keyrows.sources.dates import read_dates
 from keyrows.sources.filtered import filtered
 from keyrows.sources.locations import changed

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -23,9 +23,8 @@ from keyrows.engines.base import Engine
 from keyrows.errors import DataError, FormulaError
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.roles import Role
-from keyrows.sources.base import Batch, HeldPartition, Reading
+from keyrows.sources.base import HeldPartition, Reading, in_pieces
 
-_ROWS = 1 << 17  # at a time, so that an ID column is refused after a bounded amount of work
 _FIRST_ROWS = 1 << 12
 # With these weights, a transform is that of the table which the rows stand for.
 COUNTING = {Role.FREQUENCY, Role.SELECTION}
@@ -95,11 +94,6 @@ def _learner(call: Call, factor: Factor, formula: Formula, reading: Reading) -> 
     if call.function == "C":
         return Levels(call, factor, formula, reading.types)
     return transform_of(call)
-
-
-def in_pieces(batch: Batch, start: int) -> Iterator[HeldPartition]:
-    whole = HeldPartition(start, batch)
-    return (whole.slice(first, first + _ROWS) for first in range(0, batch.size, _ROWS))
 
 
 @dataclass

@@ -15,6 +15,7 @@ from keyrows import limits
 from keyrows.arrays import Array, Mask
 from keyrows.design import mistakes
 from keyrows.design.expressions import TESTS, Call, columns_of, is_call
+from keyrows.design.lookalikes import lookalike_doubts
 from keyrows.design.lookup import LevelLookup
 from keyrows.design.terms import Factor, Formula
 from keyrows.design.values import occurring
@@ -133,8 +134,8 @@ class Levels:
                 f"Level(s) {listing(self._in_own_type(left_out))} of {name} are left out, "
                 "because all their rows were dropped."
             )
-        if not self.given and (groups := mistakes.lookalikes(levels)):
-            doubts.append(mistakes.lookalike_doubt(name, groups))
+        if not self.given:
+            doubts += lookalike_doubts(name, levels)
         if self.bare and not self.categorical and mistakes.look_like_numbers(levels):
             advice = mistakes.numerals_advice(self.factor, levels)
             doubts.append(f"{name} is fitted as a factor with {len(levels)} levels. {advice}")

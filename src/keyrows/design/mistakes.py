@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import Any
@@ -19,7 +17,6 @@ _DATE = re.compile(
 )
 _NUMERAL = re.compile(r"[-+−$€£¥₹\s]*[.,]?\d[\d.,\s]*(?:[eE][-+]?\d+)?[%$€£¥₹]?")
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?\s*")
-_INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]")
 _DATES_TRIED = 20
 
 
@@ -31,26 +28,6 @@ def look_like_dates(labels: Iterable[Any]) -> bool:
 def look_like_numbers(labels: Collection[Any]) -> bool:
     numerals = sum(isinstance(v, str) and bool(_NUMERAL.fullmatch(v)) for v in labels)
     return 2 * numerals > len(labels)
-
-
-def lookalikes(labels: Iterable[Any]) -> list[list[str]]:
-    """Groups of labels that differ only in case, spaces or Unicode form."""
-    groups = defaultdict(list)
-    for label in labels:
-        if isinstance(label, str):
-            folded = unicodedata.normalize("NFKC", _INVISIBLE.sub("", label)).casefold()
-            groups[" ".join(folded.split())].append(label)
-    return [group for group in groups.values() if len(group) > 1]
-
-
-def lookalike_doubt(name: str, groups: list[list[str]]) -> str:
-    # Escapes are the only way to show how two forms of one letter differ.
-    shown = "; ".join(" and ".join(map(ascii, group[:4])) for group in groups[:4])
-    more = f", and {len(groups) - 4:,} more" if len(groups) > 4 else ""
-    return (
-        f"Levels of {name} that differ only in case, spaces or Unicode form are fitted apart: "
-        f"{shown}{more}. If they mean the same, spell them alike."
-    )
 
 
 def numerals_as_text(name: str, labels: Iterable[str]) -> str:

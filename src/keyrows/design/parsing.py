@@ -31,6 +31,7 @@ _NAME_OR_TEXT = re.compile(rf"{_QUOTED.pattern}|(?<![\w.])(?P<bare>{BARE_NAME})"
 _TEXT_STAND_IN = re.compile(r"'_keyrows_\d+_'")
 _STAND_IN = re.compile(rf"{_TEXT_STAND_IN.pattern}|_keyrows_\d+_")
 _MISPLACED_BAR = re.compile(r"~\s*\||\|[^|~]*~")  # as in y ~ | firm, and y ~ x | firm | u ~ z
+_RANDOM_EFFECT = re.compile(r"\([^()|~]+\|\|?[^()|~]+\)")  # lme4's (1 | g)
 _SYNTAX_WORDS = {"True", "False", "None", "and", "or", "not", "in", "is", "if", "else", "for"}
 
 
@@ -50,6 +51,7 @@ class ParsedFormula:
         self._spellings = {stand_in: spelling for spelling, stand_in in self._stand_ins.items()}
         if readable.rstrip().endswith("|"):  # which formulaic would pass over
             raise misplaced_bar()
+        self._refuse_other_notations(readable)
         try:
             tree = DefaultFormulaParser().get_ast(readable)
             sides = list(tree.args) if symbol_of(tree) == "~" else [tree]
@@ -101,6 +103,19 @@ class ParsedFormula:
         return Formula(
             self.response, tuple(terms), intercept, unnamed, offset=offset, absorbed=absorbed
         )
+
+    def _refuse_other_notations(self, readable: str) -> None:
+        outside_calls = _without_calls(readable)
+        if "~" not in readable and (sign := re.search("==?|<-", outside_calls)):
+            raise FormulaError(
+                f"Write ~ between the response and the terms, as in y ~ x, and not {sign[0]}."
+            )
+        if effect := _RANDOM_EFFECT.search(outside_calls):
+            raise FormulaError(
+                f"{self._restore(effect[0])} is a random effect, and keyrows does not fit mixed "
+                "models. For a fixed effect of each group g, write y ~ x | g or y ~ x + C(g). To "
+                'allow for correlation within the groups, give clusters="g".'
+            )
 
     def _absorbed_terms(self) -> tuple[Term, ...]:
         if self._absorbed is None:
@@ -199,6 +214,19 @@ def _reads_as_python(name: str) -> bool:
         unicodedata.is_normalized("NFKC", name)
         and all(part.isidentifier() and not keyword.iskeyword(part) for part in name.split("."))
     )
+
+
+def _without_calls(text: str) -> str:
+    """The formula with "…" for what stands in each function's brackets, where | and = are usual."""
+    kept, depth = "", 0
+    for piece in re.split(r"([(){}])", text):
+        if depth:
+            depth += (piece in ("(", "{")) - (piece in (")", "}"))
+        elif piece == "{" or (piece == "(" and kept[-1:].isalnum()):
+            kept, depth = kept + "…", 1
+        else:
+            kept += piece
+    return kept
 
 
 def _check_size(text: str) -> None:

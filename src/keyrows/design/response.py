@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from keyrows.design import values
 from keyrows.design.design import Design
-from keyrows.design.expressions import Call, Constant, is_text_test
+from keyrows.design.expressions import TESTS, Call, Constant, is_call, is_text_test
 from keyrows.design.learning import learn
 from keyrows.design.terms import Factor, Formula
 from keyrows.engines.base import Engine
@@ -90,4 +90,6 @@ def event_of(response: Factor) -> str:
     node = response.node
     if isinstance(node, Call) and node.function == "equal" and is_text_test(node):
         return f"{node.arguments[0]} is {node.arguments[1][0]!r}"
-    return f"{response.label} is 1 (or true)"
+    if is_call(node, *TESTS.values()):
+        return re.sub(r"^I\((.*)\)$", r"\1", response.label)
+    return f"{response.label} is 1"

@@ -27,6 +27,7 @@ Column: TypeAlias = "Array | pa.Array"
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 HEAD_ROWS = 100
+_PIECE_ROWS = 1 << 17  # so that an ID column is refused after a bounded amount of work
 
 
 class Workers(Protocol):
@@ -209,6 +210,12 @@ class Source(ABC):
 def narrowed(partition: Any, columns: Sequence[str]) -> Partition:
     """The partition with at least these columns, and no others if that saves work."""
     return partition.only(columns) if hasattr(partition, "only") else partition
+
+
+def in_pieces(batch: Batch, start: int) -> Iterator[HeldPartition]:
+    """The batch as blocks for a reduction that works on the columns as they are."""
+    whole = HeldPartition(start, batch)
+    return (whole.slice(first, first + _PIECE_ROWS) for first in range(0, batch.size, _PIECE_ROWS))
 
 
 def _first_batch(partition: Partition) -> Batch:
