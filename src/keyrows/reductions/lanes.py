@@ -46,8 +46,7 @@ def load(context: Any, address: Any, like: Any, count: Any) -> _Typed:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         stored = ir.VectorType(context.get_value_type(like.dtype), LANES)
-        places = ir.Constant(ir.VectorType(ir.IntType(64), LANES), list(range(LANES)))
-        mask = builder.icmp_signed("<", places, _repeated(builder, arguments[2]))
+        mask = _first(builder, arguments[2])
         source = builder.inttoptr(arguments[0], stored.as_pointer())
         whole = isinstance(like.dtype, types.Integer)
         name = f"llvm.masked.load.v{LANES}{'i' if whole else 'f'}{like.dtype.bitwidth}.p0"
@@ -57,6 +56,42 @@ def load(context: Any, address: Any, like: Any, count: Any) -> _Typed:
         return cells if stored == _VECTOR else builder.fpext(cells, _VECTOR)
 
     return Lanes(types.int64, like, types.int64), generate
+
+
+@intrinsic
+def write(context: Any, address: Any, like: Any, count: Any, lanes: Any) -> _Typed:
+    """The reverse of `load`, for floats. Nothing is written from lane `count` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        stored = ir.VectorType(context.get_value_type(like.dtype), LANES)
+        cells = arguments[3] if stored == _VECTOR else builder.fptrunc(arguments[3], stored)
+        target, mask = (
+            builder.inttoptr(arguments[0], stored.as_pointer()),
+            _first(builder, arguments[2]),
+        )
+        name = f"llvm.masked.store.v{LANES}f{like.dtype.bitwidth}.p0"
+        _call(builder, name, ir.VoidType(), cells, target, _INT(1), mask)
+
+    return types.none(types.int64, like, types.int64, Lanes), generate
+
+
+@intrinsic
+def transposed(context: Any, rows: Any) -> _Typed:
+    """The columns of a square that is given as a tuple of its rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lines = cgutils.unpack_tuple(builder, arguments[0])
+        for gap in (1, 2, 4):  # swap the corners of squares of twice this side
+            upper = [LANES + at - gap if at & gap else at for at in range(LANES)]
+            places = (upper, [at + gap for at in upper])
+            lines = [
+                _shuffled(builder, lines[at & ~gap], lines[at | gap], places[bool(at & gap)])
+                for at in range(LANES)
+            ]
+        return context.make_tuple(builder, square, lines)
+
+    square = types.UniTuple(Lanes, LANES)
+    return square(square), generate
 
 
 @intrinsic
@@ -130,6 +165,12 @@ def prefetch(context: Any, address: Any) -> _Typed:
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _first(builder: Any, count: Any) -> Any:
+    """A mask of so many lanes."""
+    places = ir.Constant(ir.VectorType(ir.IntType(64), LANES), list(range(LANES)))
+    return builder.icmp_signed("<", places, _repeated(builder, count))
 
 
 def _place(context: Any, builder: Any, array_type: Any, array: Any, at: Any) -> Any:
