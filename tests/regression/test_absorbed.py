@@ -421,7 +421,7 @@ def test_only_the_exact_fit_absorbs(call):
         ("y ~ x |", "one |"),
         ("y ~ | firm", "y ~ 1 | firm"),
         ("y ~ x + (1 | firm)", "is a random effect"),
-        ("y ~ x | firm | u ~ w", "or instruments"),
+        ("y ~ x | firm | u ~ w", "instrumental variables"),
         ("y ~ i(year) | firm", "Write C(x)"),
         ("y ~ x | .", "Name each"),
         ("y ~ x | scale(u)", "Cannot absorb"),
