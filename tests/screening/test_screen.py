@@ -3,13 +3,16 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import keyrows as kr
 from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
-from keyrows.screening import voting
+from keyrows.reductions.gram import Gram
+from keyrows.screening import confirmation, voting
 from keyrows.screening.cross_products import SomeCrossProducts
 from keyrows.sources.delimited.parser import Parser
+from keyrows.table.table import Table
 
 
 def simulated(*arguments, **options):
@@ -147,6 +150,51 @@ def test_confirmation_keeps_what_only_a_careful_fit_can_see(kind, p):
     else:
         y -= noise
     assert kr.screen(pd.DataFrame(X).add_prefix("x").assign(y=y), formula).selected == ["x0", "x1"]
+
+
+def confirmed_with_precisions(monkeypatch, X, y):
+    """The terms that screen selects, and the precision of each pass of cross products."""
+    precisions, scan = [], Table.scan
+
+    def watched(table, reduction):
+        if isinstance(reduction, Gram) and table.size == len(y):
+            precisions.append(reduction.precision)
+        return scan(table, reduction)
+
+    monkeypatch.setattr(Table, "scan", watched)
+    return kr.screen(X, y, g=5).selected, precisions
+
+
+@pytest.mark.parametrize("beyond", [-1, -1e-7, 1e-7, 1])
+def test_single_precision_decides_only_the_tests_that_are_not_close(monkeypatch, beyond):
+    X, y, truth = simulated(50_000, 40, seed=9, false_variables=35)
+    idle = min(set(range(40)) - {int(name[1:]) for name in truth})
+    model = sm.OLS(y, sm.add_constant(X[:, [idle, *(int(name[1:]) for name in truth)]])).fit()
+    t = stats.t.isf(0.01 / 40 / 2, model.df_resid) + beyond
+    y = 1e-3 * (y + X[:, idle] * (t * model.bse[1] - model.params[1]))
+    monkeypatch.setattr(confirmation, "_BEYOND_DOUBT", 0)  # so that the classical tests decide
+    selected, precisions = confirmed_with_precisions(monkeypatch, X, y)
+    assert set(selected) == {*truth, *[f"x{idle}"] * (beyond > 0)}
+    assert precisions == [np.float32, *[np.float64] * (abs(beyond) < 1)]
+
+
+@pytest.mark.parametrize("kind", ["huge", "tiny", "outlier", "copy", "one huge slope"])
+def test_what_single_precision_cannot_hold_is_summed_in_double(monkeypatch, kind):
+    rng = np.random.default_rng(10)
+    X = rng.normal(size=(50_000, 40))
+    y = X[:, 0] + 0.1 * X[:, 1] + rng.normal(size=50_000)
+    if kind in ("huge", "tiny"):
+        X[:, 1] *= 1e30 if kind == "huge" else 1e-22
+    elif kind == "outlier":
+        X[7, :2] += 1e7, -1e8
+    elif kind == "copy":
+        X[:, 2] = X[:, 3] + X[:, 4]
+    else:
+        y += 1e5 * X[:, 0]
+    selected, precisions = confirmed_with_precisions(monkeypatch, X, y)
+    assert selected == ["x0", "x1"]
+    assert precisions[-1] is np.float64
+    assert (np.float32 in precisions) == (kind in ("huge", "tiny", "outlier"))  # unforeseen
 
 
 def test_unequal_variances_and_sampling_weights_do_not_let_noise_in():

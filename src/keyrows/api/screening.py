@@ -191,9 +191,11 @@ def find_terms(
         if size is None
         else whole_number("subsample_size", size, 3)
     )
+    # In memory, counting the rows first only brings forward a read that the confirmation needs.
+    all_usable = confirm and table.resident and table.counts.usable == table.size
 
     def vote(count: int) -> tuple[Ballot, Mask, float]:
-        ballot = hold_vote(table, count, size, forced, penalty, seed)
+        ballot = hold_vote(table, count, size, forced, penalty, seed, all_usable)
         cut = upper_group(ballot.votes[~forced])[1]  # forced terms would skew the split
         return ballot, forced | (ballot.votes > cut), cut
 

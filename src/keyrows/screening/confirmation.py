@@ -6,7 +6,7 @@ from keyrows.arrays import Ints, Mask
 from keyrows.design.terms import term_name
 from keyrows.hashing import round_bits
 from keyrows.screening.geometry import Geometry
-from keyrows.screening.term_tests import TermTests
+from keyrows.screening.term_tests import CloseCallError, TermTests
 from keyrows.table.table import Table
 
 FAMILY_LEVEL = 0.01
@@ -20,7 +20,14 @@ def confirm(table: Table, voted: Mask, forced: Mask) -> Mask:
     The terms that remain must also pass with sandwich errors, since unequal variances, sampling
     weights and clusters can make a term with no effect look significant.
     """
-    term_of, chosen, geometry = table.design.term_of_column, voted | forced, Geometry(table)
+    try:
+        return _stepwise(table, Geometry(table, roughly=True), voted, forced)
+    except CloseCallError:
+        return _stepwise(table, Geometry(table, roughly=False), voted, forced)
+
+
+def _stepwise(table: Table, geometry: Geometry, voted: Mask, forced: Mask) -> Mask:
+    term_of, chosen = table.design.term_of_column, voted | forced
     widths = np.bincount(term_of)
     members = np.split(np.arange(table.width), np.cumsum(widths)[:-1])
     geometry.need((chosen | (widths > 1))[term_of])
@@ -44,7 +51,7 @@ def confirm(table: Table, voted: Mask, forced: Mask) -> Mask:
         gains, pvalues = tests.to_add(columns, members, chosen)
         ranked = order[np.lexsort((-round_bits(gains, 20)[order], round_bits(pvalues, 10)[order]))]
         # While a true term is missing, all that correlate with it look good: add few at a time.
-        wanted = ranked[pvalues[ranked] < tests.level][: max(10, int(chosen.sum()))]
+        wanted = ranked[tests.significant(pvalues[ranked])][: max(10, int(chosen.sum()))]
         if not len(wanted):
             break
         chosen[wanted] = True

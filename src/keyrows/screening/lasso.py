@@ -54,25 +54,28 @@ def lasso_vote(
     forced = terms[term_of_column]
 
     scratch = scratch or Scratch()
-    z = standardised(x, y, weights, intercept, scratch.array("z", len(x), x.shape[1] + 1))
+    columns, rows = standardised(x, y, weights, intercept, scratch), len(y)
     if forced.any():
-        z = _without_forced(z, forced)
-    gram = LazyGram(z, scratch.array("gram", z.shape[1], z.shape[1]))
-    solution = by_bic(gram, len(z)) if rule == "bic" else by_cross_validation(z, gram.whole())
+        columns = _without_forced(columns, forced)
+    gram = LazyGram(columns, scratch.array("gram", len(columns), len(columns)))
+    if rule == "bic":
+        solution = by_bic(gram, rows)
+    else:
+        solution = by_cross_validation(columns[:, :rows].T, gram.whole())
 
     chosen = np.flatnonzero(solution.support(gram))
     term_of_chosen = term_of_column[~forced][chosen]
     terms[term_of_chosen] = True
-    terms[_chosen_by_luck(gram, len(z), chosen, term_of_chosen, widths)] = False
+    terms[_chosen_by_luck(gram, rows, chosen, term_of_chosen, widths)] = False
     return Vote(terms, solution.converged)
 
 
-def _without_forced(z: Floats, forced: Mask) -> Floats:
+def _without_forced(columns: Floats, forced: Mask) -> Floats:
     """The other columns' residuals from the forced ones, which leaves the same lasso to solve."""
-    kept, rest = z[:, :-1][:, forced], z.compress(np.append(~forced, True), axis=1)
-    directions, lengths, _ = np.linalg.svd(kept, full_matrices=False)
+    kept, rest = columns[:-1][forced], columns[np.append(~forced, True)]
+    directions, lengths, _ = np.linalg.svd(kept.T, full_matrices=False)
     basis = directions[:, lengths**2 > COLLINEAR]
-    rest -= basis @ (basis.T @ rest)
+    rest -= (rest @ basis) @ basis.T
     return rest
 
 

@@ -1,63 +1,53 @@
 """A subsample's columns, centred and scaled for the lasso."""
 
+import math
+
 import numpy as np
 
 from keyrows.arrays import Floats
-from keyrows.jit import kernel
+from keyrows.jit import fast_kernel
+from keyrows.reductions import strip_kernels, strips
+from keyrows.reductions.lanes import LANES
+from keyrows.reductions.matrix import Matrix, require_length
+from keyrows.scratch import Scratch
 
 _SMALLEST = np.finfo(np.float64).tiny  # the reciprocal of anything smaller may overflow
 
 
 def standardised(
-    x: Floats, y: Floats, weights: Floats | None, intercept: bool, out: Floats
+    x: Floats, y: Floats, weights: Floats | None, intercept: bool, scratch: Scratch
 ) -> Floats:
-    """√w·[x y], with each column orthogonal to the intercept, and of length 1 or else zero."""
-    if out.shape != (len(y), x.shape[1] + 1) or len(x) != len(y):
-        raise ValueError(f"An array of {out.shape} cannot hold {x.shape} and {y.shape}.")
-    shares = np.ones(len(y)) if weights is None else np.asarray(weights / weights.max(), np.float64)
-    roots = np.sqrt(shares)
-    # Taking the first row from the others is exact for a constant column and for one far from zero.
-    origin = np.append(x[0], y[0]) if intercept else np.zeros(out.shape[1])
-    sums, largest, squares = np.zeros((3, out.shape[1]))
-    x, y = np.ascontiguousarray(x, np.float64), np.array(y, np.float64)
-    _shift(x, y, origin, shares, roots, out, sums, largest)
-    # First divide by the largest value, so that the squares neither overflow nor vanish.
-    _center(out, sums * (intercept / shares.sum()), _reciprocal(largest), roots, squares)
-    out *= _reciprocal(np.sqrt(squares))
-    return out
+    """The columns of √w·[x y], each orthogonal to the intercept, and of length 1 or else zero.
+
+    Each is a row of the result, and ends in zeros that fill it to a whole number of vectors.
+    """
+    size, width = x.shape
+    shares = np.ones(size) if weights is None else np.asarray(weights / weights.max(), np.float64)
+    require_length(shares, size)
+    columns = scratch.array("columns", width + 1, -(-size // LANES) * LANES)
+    matrix = Matrix.of(np.ascontiguousarray(x, np.float64))
+    strip_kernels.load(strips.layout(matrix), 0, size, columns[:width])
+    columns[width, :size], columns[:, size:] = y, 0
+    _standardise(columns, shares, intercept)
+    return columns
 
 
-def _reciprocal(scales: Floats) -> Floats:
-    return 1 / np.maximum(scales, _SMALLEST)
-
-
-@kernel
-def _shift(
-    x: Floats,
-    y: Floats,
-    origin: Floats,
-    shares: Floats,
-    roots: Floats,
-    z: Floats,
-    sums: Floats,
-    largest: Floats,
-) -> None:
-    """Write z = [x y] - origin, and find each column's weighted sum and largest weighted size."""
-    for i in range(len(z)):
-        source, row, share, root = x[i], z[i], shares[i], roots[i]
-        for j in range(len(source)):
-            row[j] = source[j] - origin[j]
-        row[-1] = y[i] - origin[-1]
-        for j in range(len(row)):
-            size = root * abs(row[j])
-            sums[j] += share * row[j]
-            largest[j] = size if size > largest[j] else largest[j]
-
-
-@kernel
-def _center(z: Floats, means: Floats, scales: Floats, roots: Floats, squares: Floats) -> None:
-    for i in range(len(z)):
-        row, root = z[i], roots[i]
-        for j in range(len(row)):
-            row[j] = (row[j] - means[j]) * root * scales[j]
-            squares[j] += row[j] * row[j]
+@fast_kernel
+def _standardise(columns: Floats, shares: Floats, intercept: bool) -> None:
+    roots, total, size = np.sqrt(shares), shares.sum(), len(shares)
+    for j in range(len(columns)):
+        # Taking away the first value is exact for a constant column, and for one far from zero.
+        column, origin = columns[j], columns[j, 0] if intercept else 0.0
+        mean = extent = squares = 0.0
+        for i in range(size):
+            column[i] -= origin
+            mean += shares[i] * column[i]
+            extent += roots[i] * abs(column[i])
+        # First divide by the extent, so that the squares neither overflow nor vanish.
+        mean, scale = mean / total if intercept else 0.0, 1 / max(extent, _SMALLEST)
+        for i in range(size):
+            column[i] = (column[i] - mean) * roots[i] * scale
+            squares += column[i] * column[i]
+        scale = 1 / max(math.sqrt(squares), _SMALLEST)
+        for i in range(size):
+            column[i] *= scale

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr_delete, solve_triangular
-from scipy.special import fdtrc
+from scipy.special import fdtrc, ndtri
 
 from keyrows.arrays import Floats, Ints, Mask
 from keyrows.inference.cluster_errors import cluster_middle
@@ -17,12 +17,16 @@ from keyrows.linalg import without_aliased
 from keyrows.models.least_squares import LeastSquares
 from keyrows.plane import Plane
 from keyrows.reductions.sweep import Center
-from keyrows.screening.geometry import Geometry
+from keyrows.screening.geometry import T_ERROR, Geometry
 from keyrows.table.table import Table
 
 # Coarser than in a fit: once columns are reordered, near-aliases magnify the rounding of aliases.
 _ALIASED = 3e-8
 _ROUNDING = 1e-25  # of y's sum of squares: an exact fit leaves this, and it is no error variance
+
+
+class CloseCallError(Exception):
+    """A test is too near its level to be decided on a rough geometry."""
 
 
 class _Sandwich(NamedTuple):
@@ -44,11 +48,17 @@ class TermTests:
     def terms_of(self, columns: Ints) -> Mask:
         return self.forced | np.isin(np.arange(len(self.forced)), self.term_of[columns])
 
+    def significant(self, pvalues: Floats) -> Mask:
+        distances = np.abs(ndtri(pvalues / 2) - ndtri(self.level / 2))  # as z statistics
+        if self.geometry.rough and (distances < T_ERROR).any():
+            raise CloseCallError
+        return pvalues < self.level
+
     def significant_beside_all(self, columns: Ints) -> Mask:
         """Finds terms that matter only together, such as a start and an end time."""
         columns, triangle = _triangle(self.geometry.vectors, columns)
         starts, _, pvalues = self._to_drop(columns, triangle, None)
-        return self.terms_of(columns[starts[pvalues < self.level]])
+        return self.terms_of(columns[starts[self.significant(pvalues)]])
 
     def without_insignificant(
         self, columns: Ints, robust_on: Table | None = None
@@ -69,7 +79,7 @@ class TermTests:
                 turned = sandwich._replace(meat=basis.T @ sandwich.meat @ basis)
             starts, statistics, pvalues = self._to_drop(columns, triangle, turned)
             worst = int(pvalues.argmax())
-            if pvalues[worst] < self.level:
+            if self.significant(pvalues[worst]):
                 return columns, float(statistics.min())
             gone = self.term_of[columns] == self.term_of[columns[starts[worst]]]
             turn, triangle = qr_delete(turn, triangle, starts[worst], gone.sum(), which="col")

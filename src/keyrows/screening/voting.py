@@ -25,8 +25,16 @@ class Ballot:
     met_unusable_rows: bool
 
 
-def hold_vote(table: Table, count: int, size: int, forced: Mask, rule: str, seed: int) -> Ballot:
-    """`count` lassos, each on about `size` usable rows drawn with replacement."""
+def hold_vote(
+    table: Table, count: int, size: int, forced: Mask, rule: str, seed: int, all_usable: bool
+) -> Ballot:
+    """`count` lassos, each on about `size` usable rows drawn with replacement.
+
+    If the rows are known to be `all_usable`, the subsamples are not searched for others.
+    """
+
+    def usable(rows: Rows) -> Rows:
+        return rows if all_usable else rows.usable()
 
     def draws(number: int, length: int) -> Ints:
         return np.sort(draw_rows(stream(seed, f"subsample {number}"), length, table.size))
@@ -37,15 +45,15 @@ def hold_vote(table: Table, count: int, size: int, forced: Mask, rule: str, seed
 
     # A table in memory is read whole only if a subsample shows that some rows are unusable.
     subsamples, take = gathered(min(size, table.size))
-    if len(take(subsamples[0]).usable()) < _ENOUGH_USABLE * len(subsamples[0]):
-        usable = table.counts.usable
-        subsamples, take = gathered(math.ceil(min(size, usable) * table.size / usable))
+    if len(usable(take(subsamples[0]))) < _ENOUGH_USABLE * len(subsamples[0]):
+        present = table.counts.usable
+        subsamples, take = gathered(math.ceil(min(size, present) * table.size / present))
 
     terms, scratch = table.design.term_of_column, Scratch()
     with progress.task("Voting", count) as advance:
 
         def vote(subsample: Ints) -> tuple[Vote, bool]:
-            rows = take(subsample).usable()
+            rows = usable(take(subsample))
             result = Vote(forced, converged=True)
             if len(rows) > 1:
                 data = rows.x, rows.response, rows.weights
