@@ -46,9 +46,9 @@ class LazyGram:
         """Make sure of at least these columns' rows."""
         if self.known[columns].all():
             return
-        done = np.count_nonzero(self.known)
+        done = int(self.known.sum())
         self.known[columns if len(self.known) > _NARROW else slice(None)] = True
-        stop = np.count_nonzero(self.known)
+        stop = int(self.known.sum())
         if stop < len(self.known):
             self._bring_forward(done, stop)
         _fill_rows(self._columns, self._order, done, stop, self.cells)
