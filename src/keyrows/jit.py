@@ -33,6 +33,19 @@ def fast_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "contract"})
 
 
+def lean_kernel(function: Function) -> Function:
+    """A `kernel` that allocates no array and returns none, and so counts no references to them.
+
+    Otherwise each slice, and each call that passes an array on, costs some atomic operations.
+    """
+    return _compile(function, _nrt=False)
+
+
+def inlined(function: Function) -> Function:
+    """A `lean_kernel` that becomes part of each caller, so that its values stay in registers."""
+    return _compile(function, _nrt=False, forceinline=True)
+
+
 @intrinsic
 def pointer(context: Any, address: Any, like: Any) -> tuple[Any, Callable[..., Any]]:
     """In a kernel, `pointer(address, like)[i]` reads numbers like those of `like`."""
@@ -63,9 +76,10 @@ def _compile(function: Function, **options: Any) -> Function:
         if not isinstance(cell.cell_contents, int | float | str | None):
             raise TypeError(f"{function.__qualname__} may close over only numbers and text.")
         function.__qualname__ += f"[{cell.cell_contents!r}]"
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
+    # Numba would take any of these that is not given from the kernel that happens to call first.
+    options = {"_nrt": True, "forceinline": False} | options
+    compile_ = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    compiled = compile_(function)
     compiled._cache = _KernelCache(function, options)
     return compiled
 

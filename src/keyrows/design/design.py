@@ -123,14 +123,14 @@ class Design:
         """The batch as blocks of a size that suits a reduction."""
         if (x := self.view(batch)) is not None:
             carried = batch.only(self.carried_columns)
-            for block in Block(start, x).batches():
+            for block in Block(start, x).slices():
                 first = block.start - start
                 yield self.block(carried.slice(first, first + block.size), block.start, block.x)
             return
         width = math.ceil(self.new_cells(batch)) + 1
         cells = min(max(_FEWEST_CELLS, _GOOD_ROWS * width), _MOST_CELLS)
         for block in self._blocks_of_height(min(cells // width, BLOCK_ROWS), batch, start):
-            yield from block.batches()
+            yield from block.slices()
 
     def tall_blocks(self, batch: Batch, start: int) -> Iterator[Block]:
         """The batch as blocks to keep in memory. Fewer of them cost less Python on each pass."""

@@ -13,6 +13,7 @@ from keyrows.reductions.panels import Panels
 from keyrows.reductions.rules import DISTANCE, Rule
 from keyrows.reductions.sweep import Center
 from keyrows.reductions.tiles import Metric, Tile
+from keyrows.reductions.top import RuleScore
 
 Score = Callable[[Block], Floats]
 
@@ -24,20 +25,16 @@ def equal(block: Block) -> Floats:
 
 
 @dataclass(frozen=True)
-class Distance:
+class Distance(RuleScore):
     """w (base + Σⱼ (xⱼ - meanⱼ)² / varianceⱼ), at the cost of one read."""
 
     mean: Floats
     inverse_variance: Floats
     base: float = 0.0
 
-    def __call__(self, block: Block) -> Floats:
-        scores = block.scores(Rule(DISTANCE, self.mean, self.inverse_variance))
-        if self.base:
-            scores += self.base
-        if (weights := block.weights) is not None:
-            scores *= weights
-        return scores
+    @property
+    def rule(self) -> Rule:
+        return Rule(DISTANCE, self.mean, self.inverse_variance, float(self.base), weighted=True)
 
 
 @dataclass(frozen=True)

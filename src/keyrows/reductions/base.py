@@ -20,6 +20,7 @@ class Reduction(ABC, Generic[State]):
     # If set, the first block is this short and later ones double. A reduction that keeps the best
     # rows so far can then pass over most rows of each block.
     first_rows = 0
+    tall = False  # whether it makes no array as long as a block, so that taller ones are quicker
     keeps_all = False  # whether the states only divide the result, so that threads add no memory
 
     @abstractmethod
@@ -46,6 +47,7 @@ class Together(Reduction[list[Any]]):
     def __init__(self, *parts: Reduction[Any]) -> None:
         self.parts = parts
         self.any_order = all(part.any_order for part in parts)
+        self.tall = all(part.tall for part in parts)
         if parts:
             self.label, self.first_rows = parts[0].label, parts[0].first_rows
 

@@ -14,12 +14,15 @@ from keyrows.reductions.coded_matrix import AnyMatrix, CodedMatrix
 from keyrows.reductions.coded_tiles import AnyTile, CodedTile, tiles_of
 from keyrows.reductions.roles import NO_GROUP, Carrier, Groups, Values
 from keyrows.reductions.rules import DISTANCE, Rule
+from keyrows.reductions.sieve import Sieve, Sifted
 from keyrows.reductions.sweep import Center, Sums, sweep
 from keyrows.reductions.tiles import Tile, tile_height
 
 BLOCK_CELLS = 1 << 23  # large, so that the Python between two kernels costs nothing
 BLOCK_ROWS = 1 << 17  # yet a block's scores stay in the cache
+_TALL = 16  # times as many rows, for a reduction that makes no array as long as the block
 _NARROW = 10  # up to this many columns, a loop along a row is too short to be quick
+_ONLY_UNUSABLE = Sieve(np.inf, np.inf, 0.0, 0)
 _Tile = TypeVar("_Tile", Tile, CodedTile)
 
 
@@ -41,8 +44,14 @@ class Block(Carrier):
         return self.x.size
 
     def batches(self) -> Iterator[Block]:
-        """Slices of the size that a reduction should get. This makes a block a partition."""
-        height = min(BLOCK_ROWS, BLOCK_CELLS // max(self.x.width, 1))
+        """Slices that are tall enough for any reduction. This makes a block a partition."""
+        return self.slices(_TALL * BLOCK_ROWS)
+
+    def slices(self, rows: int | None = None) -> Iterator[Block]:
+        """Of at most so many rows, and by default of the size that most reductions should get."""
+        height = min(rows or BLOCK_ROWS, BLOCK_CELLS // max(self.x.width, 1))
+        if 0 < self.size <= height:
+            return iter([self])
         return (self.slice(start, start + height) for start in range(0, self.size, height))
 
     def slice(self, start: int, stop: int) -> Block:
@@ -62,15 +71,31 @@ class Block(Carrier):
 
     def scores(self, rule: Rule) -> Floats:
         """A score for each row, NaN where the row is unusable."""
-        return self.sweep(rule, None)[0]
+        return self._scored(rule, None)[0].scores
+
+    def sifted(self, rule: Rule, sieve: Sieve) -> Sifted:
+        """The usable rows whose scores pass the sieve. The other scores never leave the cache."""
+        found, sums = self._scored(rule, sieve)
+        if sums.count == self.size:
+            return found
+        usable = ~np.isnan(found.scores)
+        return Sifted(found.positions[usable], found.scores[usable], found.total)
 
     def sweep(self, rule: Rule, center: Center | None) -> tuple[Floats, Sums]:
         """The scores, and the usable rows' sums. Those of the columns need a `center`."""
+        found, sums = self._swept(rule, center, None)
+        return found.scores, sums
+
+    def _scored(self, rule: Rule, sieve: Sieve | None) -> tuple[Sifted, Sums]:
+        """A sweep for the scores alone. The census overrides this, to get its sums as well."""
+        return self._swept(rule, None, sieve)
+
+    def _swept(self, rule: Rule, center: Center | None, sieve: Sieve | None) -> tuple[Sifted, Sums]:
         weights = self.weights
         for present in () if self.all_usable else self._unswept_values_present():
             if not present.all():  # the other rows have no weight in a fit
                 weights = np.where(present, 1.0 if weights is None else weights, 0.0)
-        return sweep(self.x, self.y, weights, rule, center)
+        return sweep(self.x, self.y, weights, rule, center, sieve and sieve.for_kernel(self.start))
 
     def _unswept_values_present(self) -> Iterator[Mask]:
         """Which rows have each of the values that the sweep itself does not read."""
@@ -82,7 +107,9 @@ class Block(Carrier):
         """Which rows are usable, or None if all are."""
         if self.all_usable:
             return None
-        return scored_rows(*self.sweep(any_rule(self.x.width), None))
+        width = self.x.width
+        any_rule = Rule(DISTANCE, np.zeros(width), np.ones(width))
+        return usable_rows(self.size, *self._scored(any_rule, _ONLY_UNUSABLE), True)
 
     def usable_weights(self) -> Floats | None:
         """The weights with zeros for the unusable rows, or None if all are 1."""
@@ -162,11 +189,12 @@ def as_slice(positions: Ints) -> slice | Ints:
     return slice(positions[0], positions[-1] + 1) if unbroken else positions
 
 
-def any_rule(width: int) -> Rule:
-    """For a sweep whose scores are not wanted."""
-    return Rule(DISTANCE, np.zeros(width), np.ones(width))
-
-
-def scored_rows(scores: Floats, sums: Sums) -> Mask | None:
-    """The rows that a sweep found usable, or None if all are."""
-    return None if sums.count == len(scores) else ~np.isnan(scores)
+def usable_rows(size: int, found: Sifted, sums: Sums, sifted: bool) -> Mask | None:
+    """The rows that a sweep, with a sieve or without, found usable; or None if all are."""
+    if sums.count == size:
+        return None
+    if not sifted:
+        return ~np.isnan(found.scores)
+    usable = np.ones(size, bool)
+    usable[found.positions] = ~np.isnan(found.scores)
+    return usable

@@ -14,10 +14,11 @@ from keyrows.arrays import Floats, Mask
 from keyrows.hashing import round_bits
 from keyrows.jit import fast_kernel
 from keyrows.reductions.base import Reduction
-from keyrows.reductions.block import Block, any_rule, scored_rows
+from keyrows.reductions.block import Block, usable_rows
 from keyrows.reductions.roles import REPRESENTING, WEIGHTS, Role
 from keyrows.reductions.rows import Rows
 from keyrows.reductions.rules import Rule
+from keyrows.reductions.sieve import Sieve, Sifted
 from keyrows.reductions.sweep import Center, Sums
 from keyrows.reductions.unusable import Unusable
 
@@ -99,7 +100,7 @@ class Census(Reduction[tuple[Any, Totals]]):
     def __init__(self, inner: Reduction[Any], center: Center) -> None:
         self.inner, self.center = inner, center
         self.label, self.first_rows = inner.label, inner.first_rows
-        self.any_order = inner.any_order
+        self.any_order, self.tall = inner.any_order, inner.tall
 
     def start(self) -> tuple[Any, Totals]:
         return self.inner.start(), Totals(Sums.zeros(len(self.center.x)))
@@ -176,15 +177,15 @@ class _CountedBlock(Block):
             block.start, block.x, block.values, block.groups, first_sweep=_FirstSweep(center)
         )
 
-    def scores(self, rule: Rule) -> Floats:
+    def _scored(self, rule: Rule, sieve: Sieve | None) -> tuple[Sifted, Sums]:
         first = self.first_sweep
         if first.sums is not None or rule.sums_residuals:
-            return self.sweep(rule, None)[0]
-        scores, first.sums = self.sweep(rule, first.center)
-        first.usable = scored_rows(scores, first.sums)
-        return scores
+            return self._swept(rule, None, sieve)
+        found, first.sums = self._swept(rule, first.center, sieve)
+        first.usable = usable_rows(self.size, found, first.sums, sieve is not None)
+        return found, first.sums
 
     def usable_mask(self) -> Mask | None:
         if self.first_sweep.sums is None:
-            self.scores(any_rule(self.x.width))
+            Block.usable_mask(self)
         return self.first_sweep.usable

@@ -7,7 +7,7 @@ that of code c of factor f is number `starts[f] + c`. Nothing here checks bounds
 import numpy as np
 
 from keyrows.arrays import Array, Floats, Ints
-from keyrows.jit import fast_kernel, kernel, pointer
+from keyrows.jit import kernel, lean_kernel, pointer
 from keyrows.reductions.rules import OUTSIDE, cell_score
 
 # The first codes have no column. Where factors are crossed, the highest of them prevails.
@@ -48,7 +48,7 @@ def score_table(factors: tuple, mode: int, a: Floats, b: Floats) -> Floats:
     return table
 
 
-@fast_kernel
+@lean_kernel
 def add_factor_scores(factors: tuple, mode: int, table: Floats, first: int, scores: Floats) -> None:
     """For the rows from `first` on."""
     addresses, multipliers, starts, _ = factors
@@ -72,7 +72,7 @@ def new_level_sums(factors: tuple) -> Floats:
     return np.zeros((_COPIES + 2, len(factors[3])))
 
 
-@kernel
+@lean_kernel
 def add_level_sums(factors: tuple, center: Floats, first: int, u: Floats, sums: Floats) -> None:
     """For the rows from `first` on, each with its weight u, which is zero if it is unusable."""
     addresses, multipliers, starts, columns = factors

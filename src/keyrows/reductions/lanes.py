@@ -9,15 +9,28 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from keyrows.arrays import Array
+
 LANES = 8
+NARROW = 4  # the most columns that `turn` takes
+_LINE = 64  # bytes
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INT = ir.IntType(32)
 _Typed = tuple[Any, Callable[..., Any]]  # an intrinsic's signature, and what generates its code
+
+
+def aligned_zeros(rows: int, length: int, dtype: Any = np.float64) -> Array:
+    """Rows of whole lanes, at least so long. No lanes straddle two lines of the cache."""
+    size = rows * (length := -(-length // LANES) * LANES)
+    space = np.zeros(size + _LINE, dtype)
+    first = -space.__array_interface__["data"][0] % _LINE // space.itemsize
+    return space[first : first + size].reshape(rows, length)
 
 
 class _LanesType(types.Type):
@@ -115,6 +128,29 @@ def store(context: Any, array: Any, at: Any, lanes: Any) -> _Typed:
 
 
 @intrinsic
+def turn(context: Any, address: Any, width: Any, columns: Any, at: Any) -> _Typed:
+    """Copy eight rows that follow each other, of 2 to NARROW cells, to `columns[:, at:]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        cell = context.get_value_type(columns.dtype)
+        array = context.make_array(columns)(context, builder, arguments[2])
+        length = builder.extract_value(array.shape, 1)
+        for own in range(2, NARROW + 1):  # a shuffle must be known when it is compiled
+            with builder.if_then(builder.icmp_signed("==", arguments[1], length.type(own))):
+                rows = builder.inttoptr(arguments[0], ir.VectorType(cell, own * LANES).as_pointer())
+                cells = builder.load(rows, align=1)
+                for j in range(own):
+                    column = _shuffled(builder, cells, cells, range(j, own * LANES, own))
+                    place = builder.add(builder.mul(length, length.type(j)), arguments[3])
+                    target = builder.gep(array.data, [place])
+                    builder.store(
+                        column, builder.bitcast(target, column.type.as_pointer()), align=1
+                    )
+
+    return types.none(types.int64, types.int64, columns, types.int64), generate
+
+
+@intrinsic
 def pair_sums(context: Any, first: Any, second: Any) -> _Typed:
     """The sums of neighbouring lanes: four from the first argument, then four from the second."""
 
@@ -135,6 +171,17 @@ def if_positive(context: Any, test: Any, then: Any, otherwise: Any) -> _Typed:
         return builder.select(positive, *arguments[1:])
 
     return Lanes(Lanes, Lanes, Lanes), generate
+
+
+@intrinsic
+def all_below(context: Any, lanes: Any, bars: Any) -> _Typed:
+    """Whether every lane is less than its bar. NaN is not."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_unordered(">=", *arguments), ir.IntType(LANES))
+        return builder.icmp_unsigned("==", bits, bits.type(0))
+
+    return types.boolean(Lanes, Lanes), generate
 
 
 @intrinsic

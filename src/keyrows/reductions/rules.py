@@ -15,6 +15,8 @@ class Rule(NamedTuple):
     mode: int
     a: Floats
     b: Floats
+    base: float = 0.0  # is added to the sum
+    weighted: bool = False  # whether the whole is then multiplied by the row's weight
 
     @classmethod
     def linear(cls, plane: Plane) -> "Rule":

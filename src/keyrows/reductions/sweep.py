@@ -10,16 +10,18 @@ import numpy as np
 from keyrows.arrays import Array, Floats
 from keyrows.reductions.code_kernels import column_sums, new_level_sums, score_table
 from keyrows.reductions.coded_matrix import AnyMatrix
-from keyrows.reductions.lanes import LANES
+from keyrows.reductions.lanes import LANES, NARROW, aligned_zeros
 from keyrows.reductions.matrix import Matrix, address, require_length
 from keyrows.reductions.rules import Rule
+from keyrows.reductions.sieve import Sieve, Sifted, kept_in, new_room
 from keyrows.reductions.strips import vector
 from keyrows.reductions.sweep_kernels import sweep_columns, sweep_rows
 
-_NARROW = 3  # rows no longer than this are quicker to turn into columns
 # A strip's cells and its fewest rows. Columns need long runs, since each lies in another place.
-_ROW_STRIP, _COLUMN_STRIP = (8192, 16), (32768, 128)
+_ROW_STRIP, _COLUMN_STRIP = (4096, 16), (32768, 128)
 _MOST_STRIP_ROWS = 512
+_NO_ROWS = np.empty(0, np.int64)
+_ANY_SIEVE = Sieve(0, 0, 0, 0).for_kernel(0)
 
 
 @dataclass(frozen=True)
@@ -69,35 +71,48 @@ def sweep(
     weights: Floats | None,
     rule: Rule,
     center: Center | None,
-) -> tuple[Floats, Sums]:
-    """Scores, NaN for unusable rows, and sums; those of columns only if there is a `center`."""
-    mode, a, b = rule
-    shift, y_shift = (a, 0.0) if center is None else (center.x, center.y)
-    a, b, shift = vector(a, x.width), vector(b, x.width), vector(shift, x.width)
+    sieve: tuple | None,
+) -> tuple[Sifted, Sums]:
+    """Scores, NaN for unusable rows, and sums; those of columns only if there is a `center`.
+
+    Without a `sieve`, all rows' scores are given, and no positions. Unusable rows pass any sieve.
+    """
+    shift, y_shift = (rule.a, 0.0) if center is None else (center.x, center.y)
+    a, b, shift = vector(rule.a, x.width), vector(rule.b, x.width), vector(shift, x.width)
     y, weights = _contiguous(y, x.size), _contiguous(weights, x.size)
     sides = (0 if y is None else address(y), 0 if weights is None else address(weights), y_shift)
-    task = (mode, x.size, sides, center is not None)
+    scoring, sifting = (rule.mode, rule.base, rule.weighted), (bool(sieve), sieve or _ANY_SIEVE)
+    task = (scoring, x.size, sides, center is not None, sifting)
     if isinstance(x, Matrix):
-        if x.by_rows and x.width > _NARROW:
-            scores, *arrays = sweep_rows(_layout(x, *_ROW_STRIP), (a, b, shift), task)
-        else:
-            scores, *arrays = sweep_columns(_layout(x, *_COLUMN_STRIP), (a, b, shift), task, None)
-        return scores, Sums(*arrays)
+        return _of_numbers(x, (a, b, shift), task, None)
     factors, numbers = x.factors, x.coding.numbers
-    coded = (factors, score_table(factors, mode, a, b), shift, new_level_sums(factors))
-    columns = (a[numbers], b[numbers], shift[numbers])
-    layout = _layout(x.numbers, *_COLUMN_STRIP)
-    scores, first, second, totals = sweep_columns(layout, columns, task, coded)
-    sums = Sums(np.zeros(x.width), np.zeros(x.width), totals)
+    coded = (factors, score_table(factors, rule.mode, a, b), shift, new_level_sums(factors))
+    found, own = _of_numbers(x.numbers, (a[numbers], b[numbers], shift[numbers]), task, coded)
+    sums = Sums(np.zeros(x.width), np.zeros(x.width), own.totals)
     if center is not None:
         column_sums(factors, shift, coded[-1], (sums.x, sums.xx))
-        sums.x[numbers], sums.xx[numbers] = first, second
-    return scores, sums
+        sums.x[numbers], sums.xx[numbers] = own.x, own.xx
+    return found, sums
 
 
-def _layout(x: Matrix, cells: int, least: int) -> tuple:
-    height = min(max(cells // (x.width + 1) // LANES * LANES, least), _MOST_STRIP_ROWS)
-    return x.addresses, x.step, x.like, height
+def _of_numbers(x: Matrix, given: tuple, task: tuple, coded: tuple | None) -> tuple[Sifted, Sums]:
+    width, cell, (sifting, _) = x.width, x.like.itemsize, task[-1]
+    by_rows = x.by_rows and x.step > NARROW * cell and coded is None
+    cells, least = _ROW_STRIP if by_rows else _COLUMN_STRIP
+    height = min(max(cells // (width + 1) // LANES * LANES, least), _MOST_STRIP_ROWS)
+    columns = aligned_zeros(7, width)
+    columns[0, :width], columns[1, :width], columns[2, :width] = given
+    room, totals = new_room(x.size if sifting else 0, height), np.zeros(5)
+    factors, scores = aligned_zeros(2, height)
+    out = (room, totals, factors, scores if sifting else np.empty(x.size + LANES))
+    arguments = (x.addresses, x.step, x.like, height), columns, task, out
+    if by_rows:
+        count, total = sweep_rows(*arguments)
+    else:
+        copies = aligned_zeros(width if x.step != cell else 0, height + LANES, x.like.dtype)
+        count, total = sweep_columns(*arguments, (copies, np.empty((2, width), np.int64)), coded)
+    found = kept_in(room, count, total) if sifting else Sifted(_NO_ROWS, out[-1][:count], total)
+    return found, Sums(columns[3, :width], columns[4, :width], totals)
 
 
 def _contiguous(values: Array | None, length: int) -> Floats | None:

@@ -1,21 +1,28 @@
-"""The loops of a sweep. A strip of rows is scored, and then summed while it is in the cache.
+"""The loops of a sweep. They go through the rows a strip at a time, and check no bounds.
 
-Meanwhile the next strip is prefetched, half in each of the two steps, so that memory is never idle.
-Nothing here checks bounds.
+Most strips are plain: all their rows are usable, and have the weight 1. So the loop that scores a
+strip also sums its columns as if it were. Any other strip is summed again while it is in the cache.
+Meanwhile the next strip is prefetched at an even pace, so that memory is never idle.
 
 `x` is (the columns' addresses, the step between rows, a row of zeros, the height of a strip).
-`columns` is (a, b, center). `task` is (the rule's mode, the rows, `sides`, whether to sum columns).
+`columns` has the rows a, b and center; the sums and the sums of squares; and those of one strip.
+`task` is (`rule`, the rows, `sides`, whether to sum columns, `sieve`).
+`rule` is (its mode, its base, whether it is weighted).
 `sides` is (the address of y or 0, that of the weights or 0, the center of y).
-Both sweeps return the scores and the three arrays of `Sums`.
+`sieve` is (whether to use it, the tuple that `sift` takes). Unusable rows pass it.
+`out` is (the `room` that `sift` takes, the totals of `Sums`, scratch for a strip, the scores).
+With a sieve, the scores are only those of one strip at a time.
+Both sweeps return how many rows they kept, and the sieve's total.
 """
 
 import numpy as np
 
 from keyrows.arrays import Array, Floats, Ints
-from keyrows.jit import kernel, pointer
+from keyrows.jit import inlined, lean_kernel, pointer
 from keyrows.reductions.code_kernels import add_factor_scores, add_level_sums
 from keyrows.reductions.lanes import (
     LANES,
+    NARROW,
     if_positive,
     lanes_at,
     load,
@@ -24,37 +31,42 @@ from keyrows.reductions.lanes import (
     repeated,
     store,
     total,
+    turn,
 )
 from keyrows.reductions.rules import LINEAR, cell_score
+from keyrows.reductions.sieve import sift
 
 
-@kernel
-def sweep_rows(x: tuple, columns: tuple, task: tuple) -> tuple:
+@lean_kernel
+def sweep_rows(x: tuple, columns: Floats, task: tuple, out: tuple) -> tuple[int, float]:
     """For contiguous rows. The lanes are neighbouring columns."""
-    (addresses, step, like, height), (mode, size, sides, summing) = x, task
+    (addresses, step, like, height), (rule, size, sides, summing, sieve) = x, task
+    (room, totals, factors, place), (a, b, center) = out, (columns[0], columns[1], columns[2])
     width, cell, zeros = len(addresses), like.itemsize, np.int64(like.ctypes.data)
-    padded = np.zeros((5, width + LANES))
-    a, b, center, first, second = padded[0], padded[1], padded[2], padded[3], padded[4]
-    for j in range(width):
-        a[j], b[j], center[j] = columns[0][j], columns[1][j], columns[2][j]
-    scores, totals = np.empty(size + LANES), np.zeros(5)
-    parts, factors = np.zeros(height * LANES), np.empty(height)
+    firsts, seconds = columns[5], columns[6]
+    kept, passed, plain, zero = 0, 0.0, True, repeated(0.0)
     for start in range(0, size, height):
         count, top = min(height, size - start), addresses[0] + start * step
-        ahead = top + height * step
-        for j in range(0, width, LANES):
-            own_a, own_b, cells = lanes_at(a, j), lanes_at(b, j), min(width - j, LANES)
-            for i in range(count):
-                prefetch(ahead)
-                ahead += cells * cell // (1 + summing)
-                part = cell_score(mode, load(top + i * step + j * cell, like, cells), own_a, own_b)
-                store(parts, i * LANES, part + lanes_at(parts, i * LANES) if j else part)
+        ahead, pace = top + height * step, LANES * cell // (1 + (summing and not plain))
+        scores, last = place[0 if sieve[0] else start :][:count], top + (count - 1) * step
         for i in range(0, count, LANES):
-            store(scores, start + i, pair_sums(_halves(parts, i), _halves(parts, i + 4)))
-        _judge(mode, scores, start, count, sides, factors, totals)
-        for j in range(0, width if summing else 0, LANES):
+            low = high = (zero, zero, zero, zero)
+            for j in range(0, width, LANES):
+                cells, at = min(width - j, LANES), top + i * step + j * cell
+                for _ in range(cells):
+                    prefetch(ahead)
+                    ahead += pace
+                rows = (step, last + j * cell, like, cells)
+                numbers = (rule[0], lanes_at(a, j), lanes_at(b, j), lanes_at(center, j))
+                low, first, second = _four_rows(at, rows, numbers, low)
+                high, more_first, more_second = _four_rows(at + 4 * step, rows, numbers, high)
+                store(firsts, j, lanes_at(firsts, j) + (first + more_first))
+                store(seconds, j, lanes_at(seconds, j) + (second + more_second))
+            store(scores, i, pair_sums(_halves(low), _halves(high)) + repeated(rule[1]))
+        plain = _judge(rule, scores, start, sides, factors, totals)
+        for j in range(0, width if summing and not plain else 0, LANES):
             own_center, cells = lanes_at(center, j), min(width - j, LANES)
-            sums = squares = other_sums = other_squares = repeated(0.0)
+            first = second = more_first = more_second = zero
             for i in range(0, count, 2):  # two rows, so that one addition need not await another
                 prefetch(ahead)
                 ahead += cells * cell
@@ -63,98 +75,161 @@ def sweep_rows(x: tuple, columns: tuple, task: tuple) -> tuple:
                 d = load((row if u else zeros) + j * cell, like, cells) - own_center
                 e = load((row + step if v else zeros) + j * cell, like, cells) - own_center
                 ud, ve = repeated(u) * d, repeated(v) * e
-                sums, squares = sums + ud, squares + ud * d
-                other_sums, other_squares = other_sums + ve, other_squares + ve * e
-            store(first, j, lanes_at(first, j) + sums + other_sums)
-            store(second, j, lanes_at(second, j) + squares + other_squares)
-    return scores[:size], first[:width], second[:width], totals
+                first, second = first + ud, second + ud * d
+                more_first, more_second = more_first + ve, more_second + ve * e
+            store(firsts, j, first + more_first)
+            store(seconds, j, second + more_second)
+        _add_strip(columns, width)
+        kept, passed = _keep(sieve, scores, start, room, kept, passed)
+    return kept, passed
 
 
-@kernel
-def sweep_columns(x: tuple, columns: tuple, task: tuple, coded: tuple | None) -> tuple:
+@inlined
+def _four_rows(at: int, rows: tuple, numbers: tuple, scores: tuple) -> tuple:
+    """For some cells of four rows: add to each row's score, and give their sums and squares.
+
+    The last row stands in for any beyond it.
+    """
+    (step, last, like, cells), (mode, a, b, center) = rows, numbers
+    x0, x1 = load(min(at, last), like, cells), load(min(at + step, last), like, cells)
+    x2 = load(min(at + 2 * step, last), like, cells)
+    x3 = load(min(at + 3 * step, last), like, cells)
+    scores = (
+        scores[0] + cell_score(mode, x0, a, b),
+        scores[1] + cell_score(mode, x1, a, b),
+        scores[2] + cell_score(mode, x2, a, b),
+        scores[3] + cell_score(mode, x3, a, b),
+    )
+    d0, d1, d2, d3 = x0 - center, x1 - center, x2 - center, x3 - center
+    return scores, (d0 + d1) + (d2 + d3), d0 * d0 + d1 * d1 + d2 * d2 + d3 * d3
+
+
+@inlined
+def _halves(scores: tuple) -> Array:
+    """For each of four rows, the sums of each half of its lanes."""
+    return pair_sums(pair_sums(scores[0], scores[1]), pair_sums(scores[2], scores[3]))
+
+
+@lean_kernel
+def sweep_columns(
+    x: tuple, columns: Floats, task: tuple, out: tuple, strip: tuple, coded: tuple | None
+) -> tuple[int, float]:
     """For any layout. The lanes are neighbouring rows.
 
-    `coded` is (the factors, their table of scores, the center, their sums by level).
+    `strip` is room for `_find_strip`. `coded` is (the factors, their table of scores, the center,
+    their sums by level).
     """
-    (addresses, step, like, height), (mode, size, sides, summing) = x, task
-    (a, b, center), width, cell = columns, len(addresses), like.itemsize
-    scores, totals, factors = np.empty(size + LANES), np.zeros(5), np.empty(height)
-    first, second, zero = np.zeros(width), np.zeros(width), repeated(0.0)
-    copies = np.empty((width if step != cell else 0, height + LANES), like.dtype)
-    tops = np.empty(width, np.int64)
+    (addresses, _, like, height), (rule, size, sides, summing, sieve) = x, task
+    (room, totals, factors, place), (a, b, center) = out, (columns[0], columns[1], columns[2])
+    width, cell, (copies, tops) = len(addresses), like.itemsize, strip
+    kept, passed, plain, zero = 0, 0.0, True, repeated(0.0)
     for start in range(0, size, height):
-        count = min(height, size - start)
+        count, pace = min(height, size - start), cell // (1 + (summing and not plain))
+        scores = place[0 if sieve[0] else start :][:count]
         _find_strip(x, start, count, copies, tops)
         for i in range(0, count, LANES):
-            store(scores, start + i, zero)
+            store(scores, i, repeated(rule[1]))
         for j in range(width):
-            own_a, own_b, top = repeated(a[j]), repeated(b[j]), tops[j]
-            ahead, stride = top + height * cell, cell // (1 + summing)
+            own_a, own_b, own_center = repeated(a[j]), repeated(b[j]), repeated(center[j])
+            top, ahead, first, second = tops[0, j], tops[1, j], zero, zero
             for i in range(0, count, LANES):
-                prefetch(ahead + i * stride)
-                part = cell_score(mode, load(top + i * cell, like, count - i), own_a, own_b)
-                store(scores, start + i, part + lanes_at(scores, start + i))
+                prefetch(ahead + i * pace)
+                cells = load(top + i * cell, like, count - i)
+                store(scores, i, cell_score(rule[0], cells, own_a, own_b) + lanes_at(scores, i))
+                d = cells - own_center
+                first, second = first + d, second + d * d
+            columns[5, j], columns[6, j] = total(first), total(second)
         if coded is not None:
-            add_factor_scores(coded[0], mode, coded[1], start, scores[start : start + count])
-        _judge(mode, scores, start, count, sides, factors, totals)
+            add_factor_scores(coded[0], rule[0], coded[1], start, scores)
+        plain = _judge(rule, scores, start, sides, factors, totals)
         if coded is not None:
             add_level_sums(coded[0], coded[2], start, factors[: count * summing], coded[3])
-        for j in range(width if summing else 0):
-            own_center, top, sums, squares = repeated(center[j]), tops[j], zero, zero
-            ahead, stride = top + height * cell * 3 // 2, cell // 2
+        for j in range(width if summing and not plain else 0):
+            own_center, top, first, second = repeated(center[j]), tops[0, j], zero, zero
+            ahead = tops[1, j] + height * cell // 2
             for i in range(0, count, LANES):
-                prefetch(ahead + i * stride)
+                prefetch(ahead + i * (cell // 2))
                 u = lanes_at(factors, i)
                 d = if_positive(abs(u), load(top + i * cell, like, count - i) - own_center, zero)
-                sums, squares = sums + u * d, squares + u * d * d
-            first[j] += total(sums)
-            second[j] += total(squares)
-    return scores[:size], first, second, totals
+                first, second = first + u * d, second + u * d * d
+            columns[5, j], columns[6, j] = total(first), total(second)
+        _add_strip(columns, width)
+        kept, passed = _keep(sieve, scores, start, room, kept, passed)
+    return kept, passed
 
 
-@kernel
-def _halves(parts: Floats, row: int) -> Array:
-    """For four rows from this one on, the sums of each half of their lanes."""
-    at = row * LANES
-    return pair_sums(
-        pair_sums(lanes_at(parts, at), lanes_at(parts, at + LANES)),
-        pair_sums(lanes_at(parts, at + 2 * LANES), lanes_at(parts, at + 3 * LANES)),
-    )
-
-
-@kernel
+@lean_kernel
 def _find_strip(x: tuple, start: int, count: int, copies: Array, tops: Ints) -> None:
-    """Set `tops` to where the strip's columns begin. They are copied unless they are contiguous."""
+    """Set `tops[0]` to where the strip's columns begin. They are copied unless they are contiguous.
+
+    `tops[1]` gets where each column is to prefetch its share of the next strip.
+    """
     addresses, step, like, height = x
+    width, cell, first = len(addresses), like.itemsize, np.int64(copies.ctypes.data)
+    for j in range(width):
+        top = addresses[j] + start * step
+        tops[0, j] = first + j * copies.strides[0] if len(copies) else top
+        tops[1, j] = top + height * step + (j * height * cell if len(copies) else 0)
+    turned = 0
+    if len(copies) and width <= NARROW and _packed(addresses, step, cell):
+        turned = count // LANES * LANES
+        for i in range(0, turned, LANES):
+            turn(addresses[0] + (start + i) * step, width, copies, i)
+    for j in range(len(copies)):
+        top, target = addresses[j] + start * step, pointer(tops[0, j], like)
+        for i in range(turned, count):
+            target[i] = pointer(top + i * step, like)[0]
+
+
+@inlined
+def _packed(addresses: Ints, step: int, cell: int) -> bool:
+    """Whether the rows lie one after another, with no gaps."""
+    packed = step == len(addresses) * cell
     for j in range(len(addresses)):
-        top = tops[j] = addresses[j] + start * step
-        if len(copies):
-            tops[j] = np.int64(copies.ctypes.data) + j * copies.strides[0]
-            target, ahead = pointer(tops[j], like), height * step + j * LANES * like.itemsize
-            for i in range(0, count - 3, 4):
-                prefetch(top + i * step + ahead)
-                for at in range(4):
-                    target[i + at] = pointer(top + (i + at) * step, like)[0]
-            for i in range(count // 4 * 4, count):
-                target[i] = pointer(top + i * step, like)[0]
+        packed &= addresses[j] == addresses[0] + j * cell
+    return packed
 
 
-@kernel
+@inlined
+def _add_strip(columns: Floats, width: int) -> None:
+    """Move a strip's own sums into the running ones."""
+    for row in (3, 4):
+        sums, own = columns[row], columns[row + 2]
+        for j in range(0, width, LANES):
+            store(sums, j, lanes_at(sums, j) + lanes_at(own, j))
+            store(own, j, repeated(0.0))
+
+
+@inlined
+def _keep(
+    sieve: tuple, scores: Floats, start: int, room: tuple, kept: int, passed: float
+) -> tuple[int, float]:
+    """The count of the rows that are kept, and the sieve's total, after this strip."""
+    if not sieve[0]:
+        return kept + len(scores), passed
+    kept, own = sift(sieve[1], scores, start, True, room, kept)
+    return kept, passed + own
+
+
+@lean_kernel
 def _judge(
-    mode: int, scores: Floats, start: int, count: int, sides: tuple, factors: Floats, totals: Floats
-) -> None:
+    rule: tuple, scores: Floats, start: int, sides: tuple, factors: Floats, totals: Floats
+) -> bool:
     """Give a strip's unusable rows the score NaN, and add the others to the totals.
 
     `factors` gets what multiplies each row in the sums of the columns: zero if it is unusable.
+    Returns whether the strip is plain.
     """
-    y, weights, y_center = sides
+    (mode, _, weighted), (y, weights, y_center), count = rule, sides, len(scores)
     zero, one, rows = repeated(0.0), repeated(1.0), repeated(0.0)
     w_sums = w_squares = t_sums = t_squares = zero
     for i in range(0, count if not weights else 0, LANES):
         store(factors, i, one)
+    if not (weights or mode == LINEAR or count % LANES) and _plain(scores, start, sides, totals):
+        return True
     source = weights + 8 * start if weights else np.int64(factors.ctypes.data)
     for i in range(0, count, LANES):
-        score, w, t = lanes_at(scores, start + i), load(source + 8 * i, scores, count - i), zero
+        score, w, t = lanes_at(scores, i), load(source + 8 * i, scores, count - i), zero
         prefetch(source + 8 * (i + count))
         if y:
             prefetch(y + 8 * (start + i + count))
@@ -163,10 +238,31 @@ def _judge(
             t = t - score
         usable = w + zero * (abs(score) + t * t + w)  # NaN unless all are finite
         w, t = if_positive(usable, w, zero), if_positive(usable, t, zero)
-        store(scores, start + i, if_positive(usable, score, repeated(np.nan)))
+        store(scores, i, if_positive(usable, w * score if weighted else score, repeated(np.nan)))
         store(factors, i, w * t if mode == LINEAR else w)
         rows = rows + if_positive(usable, one, zero)
         w_sums, w_squares = w_sums + w, w_squares + w * w
         t_sums, t_squares = t_sums + w * t, t_squares + w * t * t
     for at, sums in enumerate((rows, w_sums, w_squares, t_sums, t_squares)):
         totals[at] += total(sums)
+    return False
+
+
+@inlined
+def _plain(scores: Floats, start: int, sides: tuple, totals: Floats) -> bool:
+    """Whether all rows of a strip without weights are usable. If so, add them to the totals."""
+    (y, _, y_center), count = sides, len(scores)
+    sizes = t_sums = t_squares = repeated(0.0)
+    for i in range(0, count, LANES):
+        sizes = sizes + abs(lanes_at(scores, i))
+        if y:
+            prefetch(y + 8 * (start + i + 2 * count))
+            t = load(y + 8 * (start + i), scores, LANES) - repeated(y_center)
+            t_sums, t_squares = t_sums + t, t_squares + t * t
+    if not np.isfinite(total(sizes + t_squares)):
+        return False
+    for at, own in enumerate(
+        (1.0 * count, 1.0 * count, 1.0 * count, total(t_sums), total(t_squares))
+    ):
+        totals[at] += own
+    return True

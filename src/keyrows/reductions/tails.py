@@ -14,9 +14,9 @@ from keyrows.reductions.block import Block
 from keyrows.reductions.matrix import address
 from keyrows.reductions.rows import Rows
 from keyrows.reductions.rules import OUTSIDE, Rule
+from keyrows.reductions.sieve import Sieve
 from keyrows.reductions.sweep import Center
 from keyrows.reductions.tail_kernels import Bars, fill_tails
-from keyrows.reductions.top import passing
 
 _ONLY_ZERO = (0.0, np.finfo(float).smallest_subnormal)  # as a half-open range
 _FIRST_X = X.start
@@ -48,6 +48,7 @@ class Tails(Reduction[Taken]):
     exclusive: bool
     floor: Bars | None = None
     label = "Choosing rows"
+    tall = True
 
     def __post_init__(self) -> None:
         self.k = int(self.quotas.sum())
@@ -124,8 +125,8 @@ class Tails(Reduction[Taken]):
         low, high = -bars[0::2], bars[1::2].copy()
         if np.isneginf(bars).any() or (low > high).any():
             return block.usable()
-        beyond, luck = block.scores(Rule(OUTSIDE, low, high)), hashes.max(where=strict, initial=0.0)
-        return passing(beyond, block.start, self.ties, _ONLY_ZERO, luck)
+        sieve = Sieve(*_ONLY_ZERO, hashes.max(where=strict, initial=0.0), self.ties)
+        return block.sifted(Rule(OUTSIDE, low, high), sieve).positions
 
 
 @dataclass
@@ -134,6 +135,7 @@ class DerivedTails(Tails):
 
     center: Center = field(kw_only=True)
     ratios: bool = False
+    tall = False
 
     def add(self, state: Taken, block: Block) -> Taken:
         for tile in block.tiles(self.center, by_rows=True, weighted=not self.ratios):

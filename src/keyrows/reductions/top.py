@@ -1,23 +1,38 @@
 """Finds the rows of highest score in one pass, and with a lottery, a weighted random sample."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints, Mask, contains
+from keyrows.arrays import Floats, Ints, contains
 from keyrows.errors import OptionError
-from keyrows.hashing import round_bits, uniform, uniforms
-from keyrows.jit import fast_kernel, kernel
+from keyrows.hashing import round_bits, uniforms
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
 from keyrows.reductions.rows import Rows
+from keyrows.reductions.rules import Rule
+from keyrows.reductions.sieve import ARRIVAL, NO_LOTTERY, PRIORITY, Sieve, Sifted, sifted
+from keyrows.reductions.strips import vector
+
+__all__ = ["ARRIVAL", "NO_LOTTERY", "PRIORITY", "Leaders", "Top"]
 
 # Scores are compared at this many bits: far above the noise of summation, and far below the
 # gaps between rows that differ.
 SCORE_BITS = 32
-NO_LOTTERY, PRIORITY, ARRIVAL = 0, 1, 2
+
+
+class RuleScore(ABC):
+    """A score that is a sweep's own, so that `Top` can have the sweep sift it."""
+
+    @property
+    @abstractmethod
+    def rule(self) -> Rule: ...
+
+    def __call__(self, block: Block) -> Floats:
+        return block.scores(self.rule)
 
 
 @dataclass
@@ -52,26 +67,17 @@ class Top(Reduction[Leaders]):
 
     def __post_init__(self) -> None:
         self.first_rows = max(4 * self.size, 8192) if self.floor == -np.inf else 0
+        self.tall = isinstance(self.score, RuleScore)
 
     def start(self) -> Leaders:
         return Leaders(np.empty(0, np.int64), np.empty(0), self.floor)
 
     def add(self, state: Leaders, block: Block) -> Leaders:
-        scores, (low, high) = self.score(block), _rounding_to(state.floor)
-        if np.shape(scores) != (block.size,):
-            raise OptionError(
-                f"A score gave {np.size(scores):,} values for a block of {block.size:,} rows. It "
-                "must give an array with one for each row, and NaN for an unusable one."
-            )
-        if self.lottery:
-            hopeful, total = _hopeful(scores, block.start, self.ties, self.lottery, low)
-            positions, state.total = np.flatnonzero(hopeful), state.total + total
-        else:
-            positions = passing(scores, block.start, self.ties, (low, high), state.tie_hash)
+        sieve = Sieve(*_rounding_to(state.floor), state.tie_hash, self.ties, self.lottery)
+        positions, scores, total = self._sifted(block, sieve)
         rows = positions + block.start
-        state.pending.append(
-            (rows, after_lottery(scores[positions], rows, self.ties, self.lottery))
-        )
+        state.pending.append((rows, after_lottery(scores, rows, self.ties, self.lottery)))
+        state.total += total
         state.newcomers += len(rows)
         if len(state.rows) + state.newcomers > 2 * self.size:
             self.finish(state)
@@ -97,6 +103,16 @@ class Top(Reduction[Leaders]):
 
     def carried(self, state: Leaders) -> Sequence[Sequence[Rows]]:
         return [state.values]
+
+    def _sifted(self, block: Block, sieve: Sieve) -> Sifted:
+        if isinstance(self.score, RuleScore):
+            return block.sifted(self.score.rule, sieve)
+        if np.shape(scores := self.score(block)) != (block.size,):
+            raise OptionError(
+                f"A score gave {np.size(scores):,} values for a block of {block.size:,} rows. It "
+                "must give an array with one for each row, and NaN for an unusable one."
+            )
+        return sifted(vector(np.asarray(scores), block.size), sieve, block.start)
 
     def _trim(self, state: Leaders) -> None:
         chosen, floor, state.tie_hash = best(state.scores, state.rows, self.size, self.ties)
@@ -134,16 +150,6 @@ def after_lottery(scores: Floats, rows: Ints, key: int, lottery: int) -> Floats:
     return scores / (hashes if lottery == PRIORITY else -np.log(hashes))
 
 
-def passing(scores: Floats, start: int, key: int, tie: tuple[float, float], luck: float) -> Ints:
-    """The positions of the scores above the half-open range `tie`, and of the lucky ones within it.
-
-    A row is lucky if its hash is at most `luck`. The first row has the number `start`.
-    """
-    if 0 < luck < 1:
-        return np.flatnonzero(_above_or_lucky(scores, start, key, *tie, luck))
-    return np.flatnonzero(scores >= tie[0 if luck else 1])
-
-
 def _rounding_to(floor: float) -> tuple[float, float]:
     """The half-open range of the scores that tie with a rounded one."""
     if floor == math.inf:
@@ -153,25 +159,3 @@ def _rounding_to(floor: float) -> tuple[float, float]:
     half = 2.0 ** -(SCORE_BITS + 1)
     below = math.ldexp(half, math.frexp(math.nextafter(floor, 0.0))[1])
     return floor - below, floor + math.ldexp(half, math.frexp(floor)[1])
-
-
-@kernel
-def _above_or_lucky(
-    scores: Floats, start: int, key: int, low: float, high: float, luck: float
-) -> Mask:
-    mask = np.empty(len(scores), np.bool_)
-    for i in range(len(scores)):
-        mask[i] = scores[i] >= (low if uniform(key, start + i) <= luck else high)
-    return mask
-
-
-@fast_kernel
-def _hopeful(scores: Floats, start: int, key: int, lottery: int, bar: float) -> tuple[Mask, float]:
-    """The rows that the lottery may lift to the bar, and the total of all scores."""
-    mask, total = np.empty(len(scores), np.bool_), 0.0
-    for i in range(len(scores)):
-        u = uniform(key, start + i)
-        # 1 - u is at most -log u, and spares most rows the logarithm.
-        mask[i] = scores[i] >= bar * (u if lottery == PRIORITY else 1 - u) * (1 - 1e-12)
-        total += scores[i] if scores[i] >= 0 else 0.0
-    return mask, total

@@ -118,7 +118,8 @@ class Reader:
         engine: Engine,
         changes: Sequence[Change] = (),
     ) -> State:
-        prepare = partial(_blocks, self.design, changes)
+        tall = reduction.tall and not self.changes
+        prepare = partial(_blocks, self.design, changes, tall=tall)
         return engine.scan(reduction, partitions, prepare, self.width)
 
     def _fetch(self, partition: Any, rows: Ints, out: Floats) -> Rows:
@@ -150,8 +151,14 @@ def _as_blocks_if_cheap(
     return engine.scan(Collect(), partitions, design.tall_blocks, width)
 
 
-def _blocks(design: Design, changes: Sequence[Change], batch: Any, start: int) -> Iterator[Block]:
-    for block in [batch] if isinstance(batch, Block) else design.blocks(batch, start):
+def _blocks(
+    design: Design, changes: Sequence[Change], batch: Any, start: int, tall: bool = False
+) -> Iterator[Block]:
+    if isinstance(batch, Block):
+        blocks = iter([batch]) if tall else batch.slices()
+    else:
+        blocks = design.blocks(batch, start)
+    for block in blocks:
         for change in changes:
             block = change(block)
         yield block
