@@ -192,13 +192,6 @@ def test_totals_are_left_out_unless_they_are_a_level(saved):
     assert read(saved("g,x\nTotal,1\nMen,2\nTotal,3\n"))["x"] == [1, 2, 3]
 
 
-def test_na_among_codes(saved):
-    path = saved(column(["US", "NA", "DE"]))
-    with pytest.warns(KeyrowsWarning, match="--missing ''"):
-        assert read(path)["x"] == ["US", None, "DE"]
-    assert read(path, missing=[""])["x"] == ["US", "NA", "DE"]
-
-
 def test_options(saved):
     assert read(saved(column(["1,234"], ";")), decimal=",")["x"] == [1.234]
     assert read(saved(column(["1,234"], ";")), decimal=".")["x"] == [1234]

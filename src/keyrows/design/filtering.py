@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from textwrap import shorten
 
 import numpy as np
@@ -12,7 +12,16 @@ from keyrows.design import values
 from keyrows.design.condition import ORDERINGS, Condition, as_factor, is_date
 from keyrows.design.design import Design
 from keyrows.design.evaluation import States
-from keyrows.design.expressions import DATE_PARTS, LEARNED, Call, Constant, is_call, walk
+from keyrows.design.expressions import (
+    DATE_PARTS,
+    LEARNED,
+    Call,
+    Constant,
+    Node,
+    columns_of,
+    is_call,
+    walk,
+)
 from keyrows.design.learning import COUNTING, learn
 from keyrows.design.logic import Tester
 from keyrows.design.terms import Formula
@@ -61,16 +70,69 @@ def read_where(
     further = [name for name in tested if name not in columns]
     if isinstance(where, Condition):  # it has no say in how the formula's columns are read
         expect = {**expect, **dict.fromkeys(_spelt(where).intersection(further), Expect.TEXT)}
-    reading = source.read([*columns, *further], engine, expect)
+    names = [*columns, *further]
+    if where is not None and (mixed := source.mixed_columns(names, engine, expect)):
+        if isinstance(where, Condition):
+            where = _filter_of_mixed(where, source, mixed, expect, weights, text, engine)
+        source, names = source.reading_only(where.rows, mixed), list(columns)
+    reading = source.read(names, engine, expect)
     if where is None or not reading.size:
         return reading, None
-    if all(isinstance(partition, HeldPartition) for partition in reading.partitions):
-        engine = engine.in_process
     if isinstance(where, Condition):
         where = _find_filter(where, reading, weights, text, engine)
     elif reading.size != where.rows.table_size:
         raise changed("The number of rows is not what it was")
-    return filtered(reading, where.rows, columns, engine), where
+    return filtered(reading, where.rows, columns, _engine_for(reading, engine)), where
+
+
+def _filter_of_mixed(
+    condition: Condition,
+    source: Source,
+    mixed: set[str],
+    expect: Mapping[str, Expect],
+    weights: Mapping[Role, str],
+    text: TextFormat | None,
+    engine: Engine,
+) -> Filter:
+    """For text in which some columns mix words and numbers.
+
+    Where `and` joins tests of such a column to other tests, only the rows that pass the others
+    are read of it, as if the table had been filtered by those first.
+    """
+
+    def test(condition: Condition, source: Source) -> Filter:
+        spelt = dict.fromkeys(_spelt(condition) & mixed, Expect.TEXT)
+        names = list(dict.fromkeys([*condition.columns, *_counting(condition, weights).values()]))
+        reading = source.read(names, engine, {**expect, **spelt})
+        return _find_filter(condition, reading, weights, text, engine)
+
+    doubtful = mixed.intersection(condition.columns)
+    sound = [own for own in _joined_tests(condition.node) if doubtful.isdisjoint(columns_of(own))]
+    if doubtful and sound:
+        first = test(replace(condition, node=Call("and", tuple(sound))), source)
+        source = source.reading_only(first.rows, doubtful)
+    return test(condition, source)
+
+
+def _joined_tests(node: Node) -> list[Node]:
+    """The tests that must all hold."""
+    if isinstance(node, Call) and node.function == "and":
+        return [test for side in node.arguments for test in _joined_tests(side)]
+    return [node]
+
+
+def _engine_for(reading: Reading, engine: Engine) -> Engine:
+    held = all(isinstance(partition, HeldPartition) for partition in reading.partitions)
+    return engine.in_process if held else engine
+
+
+def _learnt(condition: Condition) -> list[Call]:
+    return [call for call in _calls(condition) if call.function in LEARNED]
+
+
+def _counting(condition: Condition, weights: Mapping[Role, str]) -> dict[Role, str]:
+    """The weights that `scale` and `center` need, if the condition has those."""
+    return {role: name for role, name in weights.items() if role in COUNTING and _learnt(condition)}
 
 
 def _find_filter(
@@ -80,15 +142,14 @@ def _find_filter(
     text: TextFormat | None,
     engine: Engine,
 ) -> Filter:
-    """Test every row. The weights matter only to `scale` and `center`."""
-    learnt = [call for call in _calls(condition) if call.function in LEARNED]
-    counting = {role: name for role, name in weights.items() if learnt and role in COUNTING}
+    """Test every row."""
+    counting, engine = _counting(condition, weights), _engine_for(reading, engine)
     names = list(dict.fromkeys([*condition.columns, *counting.values()]))
     partitions = [narrowed(partition, names) for partition in reading.partitions]
     reading = Reading({name: reading.types[name] for name in names}, partitions)
     reading = read_dates(reading, _dated(condition), text.date_format if text else None, engine)
     states: States = {}
-    for call in learnt:  # from all rows, since they are what decides which rows pass
+    for call in _learnt(condition):  # from all rows, since they are what decides which rows pass
         design = Design(Formula(None, ((as_factor(call),),)), {}, counting)
         states = {**states, **learn(design, reading, engine).states}
     found = engine.scan(_Testing(condition, states), reading.partitions, in_pieces, len(names))

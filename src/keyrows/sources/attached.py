@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,10 +22,8 @@ from keyrows.sources.base import (
     Workers,
     narrowed,
 )
-from keyrows.sources.columns import (
-    as_column,
-    type_of,
-)
+from keyrows.sources.columns import as_column, type_of
+from keyrows.sources.row_set import RowSet
 
 
 class JoinedBatch(Batch):
@@ -75,7 +73,9 @@ class AttachedSource(Source):
     def read(
         self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None
     ) -> Reading:
-        own = [name for name in columns if name not in self.extras] or self.source.names[:1]
+        own = [name for name in columns if name not in self.extras]
+        if not (own or self.source.parsed):  # only text can count its rows without a column
+            own = self.source.names[:1]
         reading = self.source.read(own, workers, expect)
         for name, column in self.extras.items():
             check_length(name, len(column), reading.size)
@@ -89,6 +89,15 @@ class AttachedSource(Source):
                 partitions.append(_Beside(main, beside))
         types = {name: type_of(column) for name, column in self.extras.items()}
         return Reading(reading.types | types, partitions)
+
+    def mixed_columns(
+        self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect]
+    ) -> set[str]:
+        own = [name for name in columns if name not in self.extras]
+        return self.source.mixed_columns(own, workers, expect) if own else set()
+
+    def reading_only(self, rows: RowSet, columns: Collection[str]) -> Source:
+        return AttachedSource(self.source.reading_only(rows, columns), self.extras)
 
     def pick(self, rows: Ints, workers: Workers) -> pa.Table:
         return self.source.pick(rows, workers)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -19,6 +19,7 @@ from keyrows.sources.arrow_types import to_frame
 from keyrows.sources.cell_text import typed
 from keyrows.sources.inputs import Inputs
 from keyrows.sources.locations import File
+from keyrows.sources.row_set import RowSet
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +46,7 @@ class Expect(Enum):
     NUMBER = auto()  # anything else is an error
     TEXT = auto()  # keep the text, even where it looks like a number
     LABEL = auto()  # numbers if all are numbers, else text; a mix of the two is no error
-    NOTED = auto()  # as TEXT, with no warning about NA, since a worksheet notes where it is a label
+    NOTED = auto()  # as TEXT, with no doubt about NA, since a worksheet notes where it is a label
 
 
 class Batch:
@@ -192,6 +193,19 @@ class Source(ABC):
         self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect] | None = None
     ) -> Reading:
         """Prepare these columns, all of them in `names`, for any number of passes."""
+
+    def mixed_columns(
+        self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect]
+    ) -> set[str]:
+        """Those of the columns that some of their rows might give another type, or no error.
+
+        Only text has such columns, since its types follow from its cells.
+        """
+        return set()
+
+    def reading_only(self, rows: RowSet, columns: Collection[str]) -> Source:
+        """A source that takes these mixed columns for blank outside these rows."""
+        return self
 
     def head(self, name: str, workers: Workers) -> pa.Array:
         """The first few values of a column."""

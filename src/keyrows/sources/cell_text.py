@@ -10,7 +10,7 @@ UNSIGNED_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 # A cell that already starts with apostrophes gains one too, which makes the guard reversible.
 _FORMULA = r"'*[=+\-@\t\r]"
-_MEANING = b"keyrows.meaning"
+_MEANING, _NA_IN_DOUBT = b"keyrows.meaning", b"keyrows.na_in_doubt"
 
 
 def guard(cells: pa.Array) -> pa.Array:
@@ -36,9 +36,21 @@ def blanked(cells: pa.Array, marks: Collection[str]) -> pa.Array:
     return pc.if_else(pc.is_in(cells, pa.array(list(marks), cells.type)), None, cells)
 
 
-def text_field(name: str, kind: pa.DataType, missing: Collection[str]) -> pa.Field:
+def text_field(
+    name: str, kind: pa.DataType, missing: Collection[str], na_in_doubt: bool = False
+) -> pa.Field:
     """A column of cells as they were typed, which remembers what they mean."""
-    return pa.field(name, pa.string(), metadata={_MEANING: json.dumps([str(kind), list(missing)])})
+    meaning = {_MEANING: json.dumps([str(kind), list(missing)])}
+    return pa.field(
+        name, pa.string(), metadata=meaning | ({_NA_IN_DOUBT: ""} if na_in_doubt else {})
+    )
+
+
+def na_is_label(field: pa.Field) -> bool:
+    """Whether the text NA in this column is known not to mean a missing value."""
+    notes = field.metadata or {}
+    is_mark = _MEANING in notes and "NA" in json.loads(notes[_MEANING])[1]
+    return not is_mark and _NA_IN_DOUBT not in notes
 
 
 def is_as_typed(field: pa.Field) -> bool:

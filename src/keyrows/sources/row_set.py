@@ -48,6 +48,9 @@ class RowSet:
     def __len__(self) -> int:
         return int(self._before[-1])
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RowSet) and np.array_equal(self._words, other._words)
+
     def __le__(self, other: RowSet) -> bool:
         return not (self._words & ~other._words).any()
 

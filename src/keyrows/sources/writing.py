@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from keyrows.errors import FileError
 from keyrows.extras import require
+from keyrows.sources.cell_text import na_is_label
 from keyrows.sources.columnar_writing import write_arrow, write_parquet
 from keyrows.sources.csv_lines import csv_lines
 from keyrows.sources.destinations import destination, replacing, require_path
@@ -87,4 +88,7 @@ def _header_and_batches(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
 def _lines(separator: str, batch: pa.RecordBatch) -> pa.Buffer:
     kinds = enumerate(batch.schema.types)
     numeric = {j for j, kind in kinds if pa.types.is_floating(kind) or pa.types.is_integer(kind)}
-    return csv_lines(list(map(as_cells, batch.schema.names, batch.columns)), separator, numeric)
+    labels = {j for j, field in enumerate(batch.schema) if na_is_label(field)}
+    return csv_lines(
+        list(map(as_cells, batch.schema.names, batch.columns)), separator, numeric, labels
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -16,15 +17,16 @@ from keyrows.design.lookup import LevelLookup
 from keyrows.sources.arrow_types import is_text, to_frame
 from keyrows.sources.base import Batch, Expect, HeldPartition, Reading, Source, Workers
 from keyrows.sources.categories import is_ordered, value_type
-from keyrows.sources.cell_text import is_as_typed, matches, typed
+from keyrows.sources.cell_text import is_as_typed, matches, na_is_label, typed
 from keyrows.sources.columns import from_arrow, type_of
 from keyrows.sources.delimited.cells import MISSING
 from keyrows.sources.delimited.numbers import NUMERIC
+from keyrows.sources.row_set import RowSet
 from keyrows.sources.whole import columns_of_table, stacked, whole_columns
 from keyrows.storage.worksheet_lines import Lines
 from keyrows.storage.worksheet_marks import word
 
-_TAKEN_FOR_MISSING = (*MISSING, "None")  # pandas adds the last
+_TAKEN_FOR_MISSING = {*MISSING, "None"}  # pandas adds the last
 
 
 def factor_notes(
@@ -44,8 +46,9 @@ def factor_notes(
         numerals = pc.any(matches(pa.array(spelt, pa.string()), f"{NUMERIC}|(?i:true|false)"))
         if order or (name not in from_text and (numerals.as_py() or not holds_text)):
             factors[name] = ("text" if holds_text else "factor", order)
+        noted = _TAKEN_FOR_MISSING - (set() if na_is_label(table.field(name)) else {"NA"})
         for code, label in zip(present, spelt, strict=True):
-            for line in np.flatnonzero(codes == code) if label in _TAKEN_FOR_MISSING else ():
+            for line in np.flatnonzero(codes == code) if label in noted else ():
                 own[line] += " " + word("label", [name, label])
     return factors, own
 
@@ -61,7 +64,7 @@ class _Restored(Source):
         self._source, self._labels = source, lines.labels
         self._factors = lines.draw.factors if lines.draw else {}
         self.noted = {*self._factors, *self._labels} & set(source.names)
-        self.names, self.files = source.names, source.files
+        self.names, self.files, self.parsed = source.names, source.files, source.parsed
         self.knows_all_files = source.knows_all_files
         self.changes_in_place = source.changes_in_place
 
@@ -90,6 +93,17 @@ class _Restored(Source):
         whole |= {name: self._mended(name, whole[name]) for name in noted}
         types = {name: type_of(column) for name, column in whole.items()}
         return Reading(types, [HeldPartition(0, Batch(whole, size))])
+
+    def mixed_columns(
+        self, columns: Sequence[str], workers: Workers, expect: Mapping[str, Expect]
+    ) -> set[str]:
+        unnoted = [name for name in columns if name not in self.noted]
+        return self._source.mixed_columns(unnoted, workers, expect) if unnoted else set()
+
+    def reading_only(self, rows: RowSet, columns: Collection[str]) -> Source:
+        source = copy(self)
+        source._source = self._source.reading_only(rows, columns)
+        return source
 
     def pick(self, rows: Ints, workers: Workers) -> pa.Table:
         table = self._source.pick(rows, workers)

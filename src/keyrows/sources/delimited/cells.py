@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from keyrows.arrays import Ints, Mask
 from keyrows.sources.arrow_types import EXACT_INTEGERS
 from keyrows.sources.cell_text import blanked, matches, unguard
 from keyrows.sources.delimited import numbers
@@ -30,11 +31,13 @@ class Spelling:
 
     decimal: str | None  # None while no cell has shown it
     missing: Sequence[str] | None
+    na_is_code: bool = False
 
     def marks(self, kind: pa.DataType) -> list[str]:
         """The cells that are missing in a column of this type."""
         usual = MISSING if kind == TEXT else MISSING_NUMBER
-        return ["", *(usual if self.missing is None else self.missing)]
+        marks = usual if self.missing is None else self.missing
+        return ["", *(mark for mark in marks if not (mark == "NA" and self.na_is_code))]
 
     def without_codes(self, values: pa.Array) -> pa.Array:
         """A mark such as -999 is missing however it is spelt, also as -999.0."""
@@ -74,7 +77,7 @@ class Cells:
 
     def labels(self, as_codes: bool = False) -> pa.DictionaryArray:
         """The column as text. Cells that differ only in the spaces around them are one level."""
-        words = self._words
+        words = self.words
         if as_codes and self.kind != TEXT:
             words = pc.if_else(self._spelling.without_codes(self._values).is_null(), None, words)
         return self._coded(words)
@@ -127,10 +130,9 @@ class Cells:
 
     def count_numerals(self) -> tuple[int, int]:
         """How many cells are meant as numbers, and how many are other words."""
-        counts = np.bincount(self._codes.to_numpy())
         numeral = matches(self._numerals, numbers.NUMERIC)
         yes, no = (np.asarray(mask.fill_null(False)) for mask in (numeral, pc.invert(numeral)))
-        return int(counts[yes].sum()), int(counts[no].sum())
+        return int(self.counts[yes].sum()), int(self.counts[no].sum())
 
     def first_stray(self) -> tuple[int, str]:
         """The position and text of the first cell that is neither a number nor missing."""
@@ -141,11 +143,21 @@ class Cells:
             code = pc.index(pc.and_(unread, present.is_valid()), True).as_py()
         return pc.index(self._codes, code).as_py(), present[code].as_py()
 
-    def has_na_among_codes(self) -> bool:
-        """Whether NA was taken as missing where it may be Namibia or North America."""
-        if self._spelling.missing is not None or pc.index(self.distinct, "NA").as_py() < 0:
-            return False
-        return bool(pc.all(matches(self._words, "[A-Z]{2,5}")).as_py())
+    def part(self, rows: slice) -> Cells:
+        return Cells(self._untrimmed.take(self._codes[rows]), self._spelling)
+
+    def rows_of(self, distinct: Mask) -> Mask:
+        """Which rows hold one of these distinct cells."""
+        return distinct.take(self._codes.to_numpy())
+
+    def first_row_of(self, distinct: Mask) -> int:
+        """The first row that holds the first of these distinct cells."""
+        return pc.index(self._codes, distinct.argmax()).as_py()
+
+    @cached_property
+    def counts(self) -> Ints:
+        """How many rows hold each distinct cell."""
+        return np.bincount(self._codes.to_numpy(), minlength=len(self.distinct))
 
     def as_typed(self, numeric: bool, labels: bool) -> pa.Array:
         """The cells, changed only so that they read back alike with no options."""
@@ -173,7 +185,7 @@ class Cells:
         present = self._numerals
         if present.null_count == len(present):
             # A run of "None" may yet prove to be labels, so it must not pass for blank.
-            blank = self._words.null_count == len(present)
+            blank = self.words.null_count == len(present)
             return pa.nulls(len(present), pa.null() if blank else pa.int64())
         if pc.all(matches(present.drop_null()[:1], "(?i:true|false)")).as_py():
             flags = pc.all(matches(present, "(?i:true|false)")).as_py()
@@ -187,7 +199,8 @@ class Cells:
         return blanked(self.distinct, self._spelling.marks(pa.float64()))
 
     @cached_property
-    def _words(self) -> pa.Array:
+    def words(self) -> pa.Array:
+        """The distinct cells, null where a column of text would be missing."""
         return blanked(self.distinct, self._spelling.marks(TEXT))
 
     @cached_property

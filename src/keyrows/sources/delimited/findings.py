@@ -8,10 +8,8 @@ from enum import Enum, auto
 
 import pyarrow as pa
 
-from keyrows.sources.delimited.cells import (
-    NUMBERS,
-    TEXT,
-)
+from keyrows.sources.delimited.cells import NUMBERS, TEXT
+from keyrows.sources.delimited.na_codes import NaEvidence
 
 
 class Use(Enum):
@@ -20,6 +18,7 @@ class Use(Enum):
     LABELS = auto()  # as numbers where that loses nothing, and otherwise as they are spelt
     CODES = auto()  # as they are spelt, but missing wherever a column of numbers would be
     TEXT = auto()
+    QUOTED_NA = auto()  # as text, in which NA is a label where it is in quotes
 
 
 @dataclass
@@ -30,7 +29,7 @@ class Findings:
     numerals: int = 0  # cells that are meant as numbers
     words: int = 0
     stray: tuple[str, str] | None = None  # the first cell that is no number: its place and text
-    na_among_codes: bool = False
+    na: NaEvidence = field(default_factory=NaEvidence)
     has_codes: bool = False  # whether some labels are numbers that would lose their spelling
     # For each file, whether its labels write whole numbers as 1.0, as 1, or in both ways.
     whole_styles: set[tuple[str, bool]] = field(default_factory=set)
@@ -49,6 +48,8 @@ class Findings:
     def second_reading(self) -> Use | None:
         """How to read the column again, if its chunks were not all read in the same way."""
         kinds = self.kinds - {pa.null()}
+        if self.na.is_code:
+            return Use.QUOTED_NA
         if not kinds <= NUMBERS:
             return Use.TEXT if len(kinds) + self.has_codes > 1 else None
         both_styles = len(self.whole_styles) > len({file for file, _ in self.whole_styles})
@@ -59,7 +60,7 @@ class Findings:
         self.numerals += later.numerals
         self.words += later.words
         self.stray = self.stray or later.stray
-        self.na_among_codes |= later.na_among_codes
+        self.na.add(later.na)
         self.has_codes |= later.has_codes
         self.whole_styles |= later.whole_styles
 

@@ -6,7 +6,7 @@ import codecs
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
@@ -49,7 +49,7 @@ class Layout:
 
     @property
     def seekable(self) -> bool:
-        return _is_utf8(self.text) and not _is_gzip(self.file)
+        return _is_seekable(self.file, self.text)
 
     @property
     def delimiter(self) -> str:
@@ -83,13 +83,38 @@ def encoding_error(file: File, text: TextFormat) -> FileError:
     )
 
 
-def find_layout(file: File, text: TextFormat, wanted: Collection[str]) -> Layout:
+def find_layouts(files: Iterable[tuple[File, TextFormat]], wanted: Collection[str]) -> list[Layout]:
+    """The layout of each file. One that starts just as the one before takes no search."""
+    layouts: list[Layout] = []
+    top = b""  # of the file before, down to the end of its header
+    for file, text in files:
+        with open_text(file, text) as stream:
+            start = stream.read(limits.HEADER_BYTES + 1)
+            if layouts and start.startswith(top) and _suits(layouts[-1], start[len(top) :], text):
+                layouts.append(replace(layouts[-1], file=file))
+                continue
+            layouts.append(_find_layout(file, text, start, wanted))
+            top = start[: layouts[-1].body.offset]
+    return layouts
+
+
+def _suits(layout: Layout, body: bytes, text: TextFormat) -> bool:
+    """Whether the rows of another file have this layout's width, and no other decimal mark."""
+    if text != layout.text or layout.separator == " " or layout.decimal is None:
+        return False
+    first_line = re.split(rb"[\r\n]", body, maxsplit=1)[0]
+    if first_line.count(layout.separator.encode()) != len(layout.names) - 1 or not first_line:
+        return False
+    if layout.separator == ",":  # then a comma in a cell is in quotes
+        return layout.decimal == "." and b"," not in b"".join(body.split(b'"')[1::2])
+    return text.decimal is not None or (b"," if layout.decimal == "." else b".") not in body
+
+
+def _find_layout(file: File, text: TextFormat, start: bytes, wanted: Collection[str]) -> Layout:
     """The header is the first line that names the wanted columns, or else the first full one."""
-    with open_text(file, text) as stream:
-        start = stream.read(limits.HEADER_BYTES + 1)
-        raw_lines = start.splitlines(keepends=True)
-        cut_off = raw_lines.pop() if len(start) > limits.HEADER_BYTES else b""
-        lines = [line.decode().removeprefix("\ufeff") for line in raw_lines[: 5 * SAMPLE_ROWS]]
+    raw_lines = start.splitlines(keepends=True)
+    cut_off = raw_lines.pop() if len(start) > limits.HEADER_BYTES else b""
+    lines = [line.decode().removeprefix("\ufeff") for line in raw_lines[: 5 * SAMPLE_ROWS]]
     if lines and "\0" in lines[0]:
         raise encoding_error(file, text)
     separators = "\t;|, " if ".txt" in extension(file.path) else "\t;|,"
@@ -133,12 +158,12 @@ def is_unnamed(name: str) -> bool:
     return re.fullmatch(r"Unnamed: [\d.]+", name) is not None
 
 
-def _is_utf8(text: TextFormat) -> bool:
-    return codecs.lookup(text.encoding).name == "utf-8"
+def _is_seekable(file: File, text: TextFormat) -> bool:
+    return codecs.lookup(text.encoding).name == "utf-8" and not _is_gzip(file)
 
 
 def _is_gzip(file: File) -> bool:
-    return extension(file.path).endswith(".gz")
+    return file.path.lower().endswith(".gz")
 
 
 def _decimal(

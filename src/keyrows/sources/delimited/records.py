@@ -35,6 +35,7 @@ _WITHOUT_QUOTING = (
 class Chunk:
     """Some records, as spans of `data`."""
 
+    layout: Layout
     position: Position
     data: Array
     starts: Array
@@ -56,16 +57,29 @@ class Chunk:
         text = self.data[self.starts[at] : self.ends[at]].tobytes().decode(errors="replace")
         return text.replace(chr(LITERAL_QUOTE), '"').rstrip("\r\n")
 
-    def cells(self, at: int, layout: Layout) -> list[str]:
+    def cells(self, at: int) -> list[str]:
         """The cells of one record, or none if all are blank."""
-        rows = split_rows([self.record(at)], layout.delimiter, layout.text)
+        rows = split_rows([self.record(at)], self.layout.delimiter, self.layout.text)
         return rows[0].cells if rows else []
 
-    def text(self) -> bytes:
-        """The records, one after another."""
+    def is_all_quoted(self, at: int) -> bool:
+        unquoted = "".join(self.record(at).split('"')[::2])
+        return not unquoted.strip(self.layout.delimiter + " ")
+
+    def runs(self) -> list[memoryview]:
+        """The records' text, in as few pieces as may be."""
+        if not self.size:
+            return []
         gaps = np.flatnonzero(self.starts[1:] != self.ends[:-1])
-        runs = zip(self.starts[np.r_[0, gaps + 1]], self.ends[np.r_[gaps, -1]], strict=True)
-        return b"".join(self.data.data[start:end] for start, end in runs)
+        starts = [self.starts[0], *self.starts[gaps + 1].tolist()]
+        ends, data = [*self.ends[gaps].tolist(), self.ends[-1]], self.data.data
+        return [data[start:end] for start, end in zip(starts, ends, strict=True)]
+
+    def copied(self) -> Chunk:
+        """With its records in a buffer of their own, so that the one that held them can go."""
+        data = np.frombuffer(bytearray().join(self.runs()), np.uint8)
+        bounds = np.cumsum(np.r_[0, self.ends - self.starts], dtype=np.int32)
+        return replace(self, data=data, starts=bounds[:-1], ends=bounds[1:])
 
 
 def chunk_multiple(layout: Layout) -> int:
@@ -110,7 +124,7 @@ def _cut(layout: Layout, data: Array, position: Position, final: bool) -> tuple[
     ends, lines, widths, enclosing = np.ascontiguousarray(found[: count + 1].T)
     tail, lines = data[ends[-1] :], lines + np.int64(position.line)
     followed = bool(tail[:256].tobytes().strip(layout.blank_bytes))
-    chunk = Chunk(position, data, ends[:-1], ends[1:], lines[:-1], widths[1:], followed)
+    chunk = Chunk(layout, position, data, ends[:-1], ends[1:], lines[:-1], widths[1:], followed)
     # The buffer grows only for a long first record, so no other can be past the limit.
     if (ends[1] if count else len(tail)) > limits.RECORD_BYTES:
         raise LimitError(
@@ -124,18 +138,19 @@ def _cut(layout: Layout, data: Array, position: Position, final: bool) -> tuple[
         )
     if not layout.trusts_quotes:
         for record in np.flatnonzero(enclosing[1:]).tolist():
-            _refuse_swallowed_rows(layout, chunk, record)
-    chunk.widths[_repeated_headers(chunk, layout)] = 0
+            _refuse_swallowed_rows(chunk, record)
+    chunk.widths[_repeated_headers(chunk)] = 0
     return chunk.take(np.flatnonzero(chunk.widths)), tail, int(lines[-1]) - position.line
 
 
-def _refuse_swallowed_rows(layout: Layout, chunk: Chunk, record: int) -> None:
+def _refuse_swallowed_rows(chunk: Chunk, record: int) -> None:
     """Raise if a quoted cell seems to hold whole rows, as two stray quotes would make it."""
+    layout = chunk.layout
     rows = [line.split(layout.delimiter) for line in re.split("[\r\n]+", chunk.record(record))]
     if any(len(row) != len(layout.names) for row in rows):
         return
     # Lines of prose may have as many separators, but not numbers where the record has them.
-    for cell, column in zip(chunk.cells(record, layout), zip(*rows, strict=True), strict=False):
+    for cell, column in zip(chunk.cells(record), zip(*rows, strict=True), strict=False):
         if is_numeral(cell) and not all(
             is_numeral(own) or own.strip() in ("", *MISSING_NUMBER) for own in column
         ):
@@ -147,8 +162,9 @@ def _refuse_swallowed_rows(layout: Layout, chunk: Chunk, record: int) -> None:
     )
 
 
-def _repeated_headers(chunk: Chunk, layout: Layout) -> Ints:
+def _repeated_headers(chunk: Chunk) -> Ints:
     """The records that repeat the header, as in files that were joined end to end."""
+    layout = chunk.layout
     header = np.frombuffer(layout.header, np.uint8).copy()
     if layout.aligned:
         tabs_for_spaces(header, layout.text.quoting is not False)
@@ -163,15 +179,15 @@ def _repeated_headers(chunk: Chunk, layout: Layout) -> Ints:
     return suspects[chunk.data[chunk.starts[suspects] + len(header)] <= _CR]
 
 
-def require_full(layout: Layout, chunk: Chunk) -> Chunk:
+def require_full(chunk: Chunk) -> Chunk:
     """The chunk, if each of its records has a cell for each column."""
-    if len(ragged := np.flatnonzero(chunk.widths != len(layout.names))):
-        raise _ragged_error(layout, chunk, ragged[0])
+    if len(ragged := np.flatnonzero(chunk.widths != len(chunk.layout.names))):
+        raise _ragged_error(chunk, ragged[0])
     return chunk
 
 
-def _ragged_error(layout: Layout, chunk: Chunk, record: int) -> DataError:
-    shown, width = chunk.record(record), chunk.widths[record]
+def _ragged_error(chunk: Chunk, record: int) -> DataError:
+    layout, shown, width = chunk.layout, chunk.record(record), chunk.widths[record]
     advice = (
         f"A cell that holds {layout.separator!r} must be in quotes"
         if width > len(layout.names)

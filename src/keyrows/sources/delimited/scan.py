@@ -1,18 +1,15 @@
 """The compiled pass over a text's bytes that finds its records and counts their cells."""
 
-from typing import Any
-
 import numpy as np
 
-from keyrows.arrays import Array
+from keyrows.arrays import Array, Mask
 from keyrows.jit import kernel
+from keyrows.sources.delimited.byte_blocks import BLOCK, copy_block, count_bits, places_of
 
 # Stands for a quote inside an unquoted cell, as in 5" nail, which Polars would take to open one.
 LITERAL_QUOTE = 0x10
 
 _LF, _CR, _TAB, _SPACE, _QUOTE = b'\n\r\t "'
-_ONES = np.uint64(0x0101010101010101)
-_LOW_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
 
 
 @kernel
@@ -92,6 +89,18 @@ def tabs_for_spaces(data: Array, quoting: bool) -> None:
             run, in_line = -1, True
 
 
+@kernel
+def mark_quoted(data: Array, starts: Array, separator: int, column: int, marks: Mask) -> None:
+    """Of the marked records, leave marked those whose cell in this column is in quotes."""
+    for record in range(len(starts)):
+        if marks[record]:
+            i, passed, quoted = starts[record], 0, False
+            while passed < column:
+                quoted ^= data[i] == _QUOTE
+                i, passed = i + 1, passed + (data[i] == separator and not quoted)
+            marks[record] = data[i] == _QUOTE
+
+
 def unpadded(text: bytes, separator: str) -> bytes:
     """Records that `scan` has passed, without the spaces around their unquoted cells."""
     out = np.empty(len(text), np.uint8)
@@ -100,17 +109,25 @@ def unpadded(text: bytes, separator: str) -> bytes:
 
 @kernel
 def _unpad(data: Array, separator: int, out: Array) -> int:
-    size = start = end = 0  # of what is written, and of the last cell in that, without its spaces
-    quoted = False
-    for byte in data:
-        quoted ^= byte == _QUOTE
-        closes = (not quoted) & ((byte == separator) | (byte == _LF) | (byte == _CR))
-        space = (not (quoted | closes)) & (byte == _SPACE)
-        size = end if closes else size
-        out[np.uint64(size)] = byte
-        size += not (space & (size == start))
-        end = end if space else size
-        start = size if closes else start
+    """The text ends in a line end. `size` is that of the output, so it is never past `i`."""
+    i, size, quoted = 0, 0, False
+    while i < len(data):
+        if i + BLOCK < len(data):
+            copy_block(data, i, out, size)
+            stops = places_of(_SPACE, data, i) | places_of(_QUOTE, data, i) | 1 << BLOCK
+            plain = count_bits(~stops & (stops - 1))
+            i, size = i + plain, size + plain
+        end = i
+        while data[end] == _SPACE:
+            end += 1
+        before, after = data[i - 1], data[end]
+        at_edge = before in (separator, _LF) or after in (separator, _LF, _CR)
+        if end > i and at_edge and not quoted and separator != _SPACE:
+            i = end
+        quoted ^= after == _QUOTE
+        for j in range(i, end + 1):
+            out[size + j - i] = data[j]
+        i, size = end + 1, size + end + 1 - i
     return size
 
 
@@ -118,29 +135,13 @@ def _unpad(data: Array, separator: int, out: Array) -> int:
 def _skip_plain(data: Array, i: int, separator: int) -> tuple[int, int]:
     """The next quote or line end from `i`, and the number of separators before it."""
     passed = 0
-    while i + 8 <= len(data):
-        word = np.uint64(0)
-        for j in range(8):  # compiles to one load
-            word |= np.uint64(data[np.uint64(i + j)]) << np.uint64(8 * j)
-        stops = _equal(word, _LF) | _equal(word, _CR) | _equal(word, _QUOTE)
-        before = (stops - np.uint64(1)) & ~stops & _ONES
-        passed += _total(_equal(word, separator) & before)
+    while i + BLOCK <= len(data):
+        stops = places_of(_LF, data, i) | places_of(_CR, data, i) | places_of(_QUOTE, data, i)
+        before = ~stops & (stops - 1)
+        passed += count_bits(places_of(separator, data, i) & before)
         if stops:
-            return i + _total(before), passed
-        i += 8
+            return i + count_bits(before), passed
+        i += BLOCK
     while i < len(data) and data[i] != _LF and data[i] != _CR and data[i] != _QUOTE:
         i, passed = i + 1, passed + (data[i] == separator)
     return i, passed
-
-
-@kernel
-def _equal(word: np.uint64, byte: int) -> np.uint64:
-    """1 in each of a word's eight bytes that equals `byte`, and 0 in the others."""
-    difference = word ^ (_ONES * np.uint64(byte))
-    return (~(((difference & _LOW_BITS) + _LOW_BITS) | difference) >> np.uint64(7)) & _ONES
-
-
-@kernel
-def _total(word: np.uint64) -> Any:
-    """The sum of a word's bytes."""
-    return np.int64((word * _ONES) >> np.uint64(56))

@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from keyrows.arrays import Floats
+from keyrows.sources.delimited.bundles import Bundle
 from keyrows.sources.delimited.cells import Cells
 from keyrows.sources.delimited.layout import Layout, Position
 from keyrows.sources.delimited.numbers import is_numeral, plain_numbers
-from keyrows.sources.delimited.parser import Parser
+from keyrows.sources.delimited.parser import Dialect, Parser, Request
 from keyrows.sources.delimited.records import Chunk, cut_records, require_full
 
 _LABEL = re.compile(r"((grand )?totals?|sum)[\s:]*", re.IGNORECASE)
@@ -27,30 +28,30 @@ def data_chunks(layout: Layout, position: Position | None = None) -> Iterator[Ch
     waiting: list[Chunk] = []  # the latest chunk that holds a value, and the blank ones after it
     last = -1
     for chunk in cut_records(layout, position):
-        if (filled := _last_filled(layout, chunk)) >= 0:
-            yield from (require_full(layout, each) for each in waiting)
+        if (filled := _last_filled(chunk)) >= 0:
+            yield from map(require_full, waiting)
             waiting, last = [], filled
         waiting.append(chunk)
         if chunk.followed:
-            yield from (require_full(layout, each) for each in waiting)
+            yield from map(require_full, waiting)
             waiting, last = [], -1
     if last >= 0 and _is_totals(layout, waiting[0], last):
         others = waiting[0].take(np.delete(np.arange(waiting[0].size), last))
         waiting[0] = replace(others, totals=(layout.place(waiting[0].lines[last]),))
-    yield from (require_full(layout, each) for each in waiting)
+    yield from map(require_full, waiting)
 
 
-def _last_filled(layout: Layout, chunk: Chunk) -> int:
+def _last_filled(chunk: Chunk) -> int:
     """The last record that holds a value, or -1. A spreadsheet may save a million blank ones."""
-    if not chunk.size or chunk.cells(-1, layout):
+    if not chunk.size or chunk.cells(-1):
         return chunk.size - 1
-    text = chunk.data[: chunk.ends[-1]].tobytes().rstrip(layout.blank_bytes)
+    text = chunk.data[: chunk.ends[-1]].tobytes().rstrip(chunk.layout.blank_bytes)
     return int(np.searchsorted(chunk.starts, len(text))) - 1
 
 
 def _is_totals(layout: Layout, chunk: Chunk, record: int) -> bool:
     """Whether the record has a label of its own, and says Total or holds the columns' sums."""
-    cells = chunk.cells(record, layout)[: len(layout.names)]
+    cells = chunk.cells(record)[: len(layout.names)]
     words = [j for j, cell in enumerate(cells) if cell and not is_numeral(cell)]
     if not (words or "" in cells):
         return False
@@ -115,8 +116,9 @@ def _columns(
 ) -> Iterator[list[Cells]]:
     """These columns of the records above a line, a chunk at a time."""
     by_place = replace(layout, names=[str(j) for j in range(len(layout.names))], doubtful={})
-    parser = Parser(by_place, [str(j) for j in places], {})
+    request = Request([str(j) for j in places])
+    parser = Parser(Dialect.of(by_place, request), request)
     for chunk in chunks:
-        if (above := require_full(layout, chunk.take(np.flatnonzero(chunk.lines < line)))).size:
-            texts = parser.cells(above.text(), above.size)
+        if (above := require_full(chunk.take(np.flatnonzero(chunk.lines < line)))).size:
+            texts = parser.texts(Bundle([above]))
             yield [Cells(texts[str(j)], parser.spelling) for j in places]
