@@ -8,7 +8,6 @@ from keyrows.design import design
 from keyrows.engines import base
 from keyrows.methods import farthest
 from keyrows.reductions import block
-from keyrows.sources import base
 from keyrows.table import reader
 
 settings.register_profile(
@@ -43,7 +42,7 @@ def small_blocks(monkeypatch):
     def use(rows):
         monkeypatch.setattr(block, "BLOCK_ROWS", rows)
         monkeypatch.setattr(design, "BLOCK_ROWS", rows)
-        monkeypatch.setattr(base, "_PIECE_ROWS", rows)
+        monkeypatch.setattr("keyrows.sources.base._PIECE_ROWS", rows)
         monkeypatch.setattr(reader, "RESIDENT_CELLS", 0)
         monkeypatch.setattr(reader, "RESIDENT_SHARE", 0)
         monkeypatch.setattr(base, "CELLS_PER_WORKER", 1)
