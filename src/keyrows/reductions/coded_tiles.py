@@ -22,6 +22,7 @@ from keyrows.reductions.tiles import (
 )
 
 _MOST_CANCELLED = 1e5  # a sum that is this much smaller than its terms still has ten digits
+_RUN_CELLS, _FEWEST_IN_RUN = 1 << 16, 24
 
 
 class CodedTile(NamedTuple):
@@ -54,8 +55,20 @@ class CodedTile(NamedTuple):
         """The matrix should be laid out by rows, or it is copied."""
         columns, places = self._whole(len(matrix))
         product = columns.T @ matrix[places]
-        tile_kernels.add_looked_up(*self._coded, np.ascontiguousarray(matrix), product)
+        tile_kernels.add_looked_up(*self._coded, 0, np.ascontiguousarray(matrix), product)
         return product
+
+    def products(self, matrix: Floats) -> Iterator[tuple[slice, Floats]]:
+        """`times`, for runs of rows whose product stays in the cache. Each overwrites the last."""
+        (columns, places), matrix = self._whole(len(matrix)), np.ascontiguousarray(matrix)
+        size, whole = len(self.positions), matrix[places]
+        height = max(_RUN_CELLS // max(matrix.shape[1], 1), _FEWEST_IN_RUN)
+        space = np.empty((min(height, size), matrix.shape[1]))
+        for first in range(0, size, height):
+            rows = slice(first, min(first + height, size))
+            product = np.matmul(columns[:, rows].T, whole, out=space[: rows.stop - first])
+            tile_kernels.add_looked_up(*self._coded, first, matrix, product)
+            yield rows, product
 
     def quadratic(self, form: Floats) -> Floats:
         columns, places = self._whole(len(form))

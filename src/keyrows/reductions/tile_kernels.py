@@ -100,10 +100,12 @@ def add_triangles_by_group(
 
 
 @fast_kernel
-def add_looked_up(places: Array, cells: Floats, matrix: Floats, product: Floats) -> None:
+def add_looked_up(
+    places: Array, cells: Floats, first: int, matrix: Floats, product: Floats
+) -> None:
     for i in range(len(product)):
         for f in range(len(places)):
-            place, cell = places[f, i], cells[f, i]
+            place, cell = places[f, first + i], cells[f, first + i]
             for j in range(product.shape[1]):
                 product[i, j] += cell * matrix[place, j]
 

@@ -28,11 +28,15 @@ class Metric:
     """A transform of the rows z, and what a look-up needs to find their lengths after it."""
 
     def __init__(self, transform: Floats) -> None:
-        self.transform = np.ascontiguousarray(transform)
+        self._given = transform
+
+    @cached_property
+    def transform(self) -> Floats:
+        return np.ascontiguousarray(self._given)
 
     @cached_property
     def form(self) -> Floats:
-        return outer_square(self.transform)
+        return outer_square(self._given)
 
 
 class Tile(NamedTuple):
@@ -68,6 +72,10 @@ class Tile(NamedTuple):
     def times(self, matrix: Floats) -> Floats:
         """The rows times a matrix, which has a row for y or else is for z alone."""
         return self.cells[:, : len(matrix)] @ matrix
+
+    def products(self, matrix: Floats) -> Iterator[tuple[slice, Floats]]:
+        """`times`, in runs of rows. A dense tile is one run."""
+        yield slice(None), self.times(matrix)
 
     def quadratic(self, form: Floats) -> Floats:
         """zᵀ form z for each row z."""
