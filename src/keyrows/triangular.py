@@ -8,6 +8,7 @@ from keyrows.arrays import Floats, Mask
 _PANEL = 128  # the side of a square that stays in the cache
 _ABOVE = ~np.tri(_PANEL, dtype=bool)
 _WIDE = 256  # below this, to look for a triangle costs about what it saves
+_SPARSE = 0.1  # the share of cells in use, below which a sparse product is the quicker
 
 
 def mirrored(square: Floats) -> Floats:
@@ -73,6 +74,22 @@ def unwhitened(matrix: Floats, whitener: Floats) -> Floats:
     triangle, kept = found
     half = blas.dtrmm(1.0, triangle, matrix.T)
     return _widened(blas.dtrmm(1.0, triangle, half, side=1, trans_a=1, overwrite_b=1).T, kept)
+
+
+def is_sparse(square: Floats) -> bool:
+    """Whether it is so wide and so nearly all zeros that `sandwiched` is the quicker product."""
+    return len(square) >= _WIDE and int(np.count_nonzero(square)) < _SPARSE * square.size
+
+
+def sandwiched(matrix: Floats, bread: Floats) -> Floats:
+    """B M B, for symmetric B and M. It passes over the zeros of M."""
+    from scipy.sparse import csr_array
+
+    sparse, whole = csr_array(matrix), np.empty(bread.shape)
+    for first in range(0, len(bread), _WIDE):  # a panel of columns stays in the cache
+        columns = slice(first, first + _WIDE)
+        np.matmul(bread[first:], sparse @ bread[:, columns], out=whole[first:, columns])
+    return mirrored(whole)
 
 
 def times_whitener(whitener: Floats, matrix: Floats) -> Floats:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from keyrows.arrays import Floats, Mask
-from keyrows.inference.row_errors import adjusted_row_middle
-from keyrows.inference.scores import FULL_LEVERAGE, Middle, Scores
+from keyrows.inference.row_errors import row_middle, with_row_degrees_of_freedom
+from keyrows.inference.scores import FULL_LEVERAGE, Sandwich, Scores
 from keyrows.layout import INTERCEPT, SLOPES
 from keyrows.models.quantile import Quantile
 from keyrows.plane import shifted
@@ -12,24 +12,24 @@ from keyrows.reductions.roles import Role
 from keyrows.reductions.rows import Rows
 from keyrows.table.sample import Spreading
 from keyrows.table.table import Table
+from keyrows.triangular import unwhitened
 
 _MOST_LEVERAGE = 0.5  # for a row that may not be in the fit, whose residual is then not shrunk
 
 
-def spread_middle(table: Table, scores: Scores, contrasts: Floats, spreading: Spreading) -> Middle:
+def spread_errors(table: Table, scores: Scores, spreading: Spreading) -> Sandwich:
     """HC3 on the pool, plus the variance of the draw from it.
 
     The degrees of freedom, and the directions of leverage 1, are those of the sample itself.
     """
     s, copies = _row_scores(spreading.rows, scores, spreading.chance >= 1)
     meat = _squares(s, spreading.stands_for / copies) + _duel_meat(s, spreading)
-    middle = adjusted_row_middle(table, scores, contrasts)
     if isinstance(scores.model, Quantile):
         # The fit must pass through as many rows as it has terms, and nothing cancels their pulls.
-        meat = meat + middle.meat * scores.rank / table.size
+        meat = meat + row_middle(table, scores, jackknife=True).meat * scores.rank / table.size
     if spreading.whitener is not None:
         meat = _with_bread(meat, scores, spreading.whitener)
-    return middle._replace(meat=meat)
+    return with_row_degrees_of_freedom(unwhitened(meat, scores.whitener), table, scores)
 
 
 def draw_meat(table: Table, scores: Scores, spreading: Spreading | None) -> Floats:

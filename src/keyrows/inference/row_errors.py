@@ -4,51 +4,88 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from keyrows.arrays import Floats
 from keyrows.inference.low_leverage import LeverageBound, low_factors, low_threshold
-from keyrows.inference.scores import FULL_LEVERAGE, Middle, Scored, Scores
+from keyrows.inference.scores import FULL_LEVERAGE, Middle, Sandwich, Scored, Scores
 from keyrows.inference.short_levels import ShortLevels
-from keyrows.jit import fast_kernel
+from keyrows.jit import kernel
+from keyrows.layout import INTERCEPT, SLOPES
 from keyrows.models.absorbed import Absorbed
+from keyrows.plane import shifted
 from keyrows.reductions.base import Reduction, Together
 from keyrows.reductions.block import Block
 from keyrows.reductions.coded_tiles import CodedTile
+from keyrows.reductions.lanes import LANES, load, repeated
 from keyrows.reductions.panels import Panels
+from keyrows.reductions.strip_kernels import add_to
 from keyrows.reductions.sweep import Center
-from keyrows.reductions.tiles import Tile
+from keyrows.reductions.tiles import Tile, scale_rows
 from keyrows.table.table import Table
-from keyrows.triangular import mirrored, times_whitener, whitened
+from keyrows.triangular import is_sparse, mirrored, sandwiched, unwhitened, whitened
+
+_ROWS_AT_ONCE = 32  # whose shares are summed in registers
 
 
 def row_middle(table: Table, scores: Scores, jackknife: bool) -> Middle:
     """Σ s sᵀ over the rows' scores s, each divided by 1 - its leverage if `jackknife` (HC3)."""
     scores = replace(scores.for_codes(table), leaves_out=jackknife)
-    sums = table.scan(_RowSums(scores, table.coded, jackknife, np.zeros((0, scores.rank))))
-    return Middle(sums.whole_meat(scores), sums.unseen)
+    sums = table.scan(_RowSums(scores, table.coded, jackknife))
+    raw = None if sums.raw is None else whitened(mirrored(sums.raw), scores.whitener)
+    return Middle(_plus(sums.turned, raw), sums.unseen)
 
 
-def adjusted_row_middle(
-    table: Table, scores: Scores, contrasts: Floats, absorbed: Absorbed | None = None
-) -> Middle:
-    """HC3, with degrees of freedom for each of the contrasts, which are rows of length 1.
-
-    If row i has the leverage hᵢ and carries the share aᵢ of a contrast's variance, then
-    1/df = Σ a² + Σ aᵢhᵢ aⱼ²/(1 - hⱼ) / (1 - Σ a²), where the second sum is over pairs of different
-    rows. That is Bell and McCaffrey's figure (2002), with the correlation of the residuals
-    approximated. It is exact for the mean of a group.
-    """
-    scores = scores.for_codes(table)
-    bound = None if table.coded else LeverageBound.of(table, scores)
-    summing = _RowSums(scores, table.coded, True, contrasts, bound, low_threshold(table))
-    if short := absorbed and ShortLevels.of(scores, absorbed, table.moments.observations):
+def adjusted_row_errors(table: Table, scores: Scores, absorbed: Absorbed | None) -> Sandwich:
+    """HC3, with degrees of freedom for each coefficient."""
+    summing = _adjusted_sums(table, scores)
+    own = summing.scores
+    if short := absorbed and ShortLevels.of(own, absorbed, table.moments.observations):
         sums, by_level = table.scan(Together(summing, short))
-        sums.meat = _plus(sums.meat, short.missed_meat(by_level))
+        sums.turned = _plus(sums.turned, unwhitened(short.missed_meat(by_level), own.whitener))
     else:
         sums = table.scan(summing)
-    counted, total, squares, with_leverage, inflated, both = sums.by_contrast
+    raw = None if sums.raw is None else _between_inverses(mirrored(sums.raw), own)
+    covariance = _plus(sums.turned, raw)
+    for side in (covariance, covariance.T):  # in place, since it may be large
+        side[INTERCEPT] += (scores.plane.center - own.plane.center) @ side[SLOPES]
+    return _sandwich(covariance, sums, summing, scores)
+
+
+def with_row_degrees_of_freedom(covariance: Floats, table: Table, scores: Scores) -> Sandwich:
+    """As `adjusted_row_errors`, for a covariance that was found in another way."""
+    summing = replace(_adjusted_sums(table, scores), squaring=False)
+    return _sandwich(covariance, table.scan(summing), summing, scores)
+
+
+def _sandwich(covariance: Floats, sums: _Sums, summing: _RowSums, scores: Scores) -> Sandwich:
+    unseen = shifted(sums.unseen.T, scores.plane.center - summing.scores.plane.center)
+    return Sandwich(covariance, unseen, _degrees_of_freedom(sums, scores))
+
+
+def _adjusted_sums(table: Table, scores: Scores) -> _RowSums:
+    scores = scores.for_codes(table)
+    bound = None if table.coded else LeverageBound.of(table, scores)
+    return _RowSums(scores, table.coded, True, True, bound, low_threshold(table))
+
+
+def _between_inverses(raw: Floats, scores: Scores) -> Floats:
+    """H⁻¹ M H⁻¹. With many dummies, M is nearly all zeros."""
+    if is_sparse(raw):
+        return sandwiched(raw, scores.metric.form)
+    return unwhitened(whitened(raw, scores.whitener), scores.whitener)
+
+
+def _degrees_of_freedom(sums: _Sums, scores: Scores) -> Floats:
+    """Bell and McCaffrey's figure (2002), with the correlation of the residuals approximated.
+
+    If row i has the leverage hᵢ and carries the share aᵢ of a coefficient's variance, then
+    1/df = Σ a² + Σ aᵢhᵢ aⱼ²/(1 - hⱼ) / (1 - Σ a²), where the second sum is over pairs of different
+    rows. That is exact for the mean of a group.
+    """
+    counted, total, squares, with_leverage, inflated, both = sums.shares[:, scores.kept]
     leverage, represented, represented_squares = sums.low_totals
     if leverage:
         # Rows of low leverage are taken to point in random directions.
@@ -61,31 +98,30 @@ def adjusted_row_middle(
     with np.errstate(divide="ignore", invalid="ignore"):
         pairs = np.maximum(with_leverage * inflated - both, 0) / total**3
         df = 1 / (squares / total**2 + pairs / (1 - squares / total**2))
-    return Middle(sums.whole_meat(scores), sums.unseen, np.fmax(df, 1.0))
+    return np.fmax(df, 1.0)
 
 
 @dataclass
 class _Sums:
-    """The meat is Σ s sᵀ. A part of it that is never added to stays None, to save memory."""
+    """Σ s sᵀ comes in two parts. One that is never added to stays None, to save memory."""
 
-    meat: Floats | None
-    raw_meat: Floats | None  # of the rows that were not whitened
+    turned: Floats | None  # of the rows that were whitened, or were turned into influences
+    raw: Floats | None  # of the rows that were not
     unseen: Floats
-    by_contrast: Floats  # see `_add_shares`
+    shares: Floats  # see `_add_shares`
     low_totals: Floats
 
-    def whole_meat(self, scores: Scores) -> Floats:
-        raw = None if self.raw_meat is None else whitened(mirrored(self.raw_meat), scores.whitener)
-        meat = _plus(self.meat, raw)
-        return np.zeros((scores.rank, scores.rank)) if meat is None else meat
+    def add_unseen(self, turned: Floats, curvature: Floats) -> None:
+        self.unseen = np.vstack([self.unseen, turned * np.sqrt(curvature[:, None])])
 
-    def raw(self, side: int) -> Floats:
-        if self.raw_meat is None:
-            self.raw_meat = np.zeros((side, side))
-        return self.raw_meat
+    def raw_sums(self, side: int) -> Floats:
+        if self.raw is None:
+            self.raw = np.zeros((side, side))
+        return self.raw
 
 
-def _plus(a: Floats | None, b: Floats | None) -> Floats | None:
+def _plus(a: Any, b: Any) -> Any:
+    """The sum of two arrays, in the place of the first. None stands for zero."""
     return b if a is None else a if b is None else np.add(a, b, out=a)
 
 
@@ -94,29 +130,32 @@ class _RowSums(Reduction[_Sums]):
     scores: Scores
     coded: bool
     jackknife: bool
-    contrasts: Floats
+    # Whether to find each row's influence H⁻¹z on the coefficients, and its shares in their
+    # variances. The turned sums are then of those influences, and so are part of the covariance.
+    influences: bool = False
     bound: LeverageBound | None = None
     threshold: float = -np.inf  # of the low leverages among coded rows
+    squaring: bool = True  # whether the turned sums are wanted
 
     label = "Standard errors"
     any_order = True
 
     def start(self) -> _Sums:
-        unseen, by_contrast = np.zeros((0, self.scores.rank)), np.zeros((6, len(self.contrasts)))
-        sums = _Sums(None, None, unseen, by_contrast, np.zeros(3))
         side, rank = self.scores.whitener.shape
+        length = side if self.influences else rank
+        sums = _Sums(None, None, np.zeros((0, length)), np.zeros((6, side)), np.zeros(3))
         # The part that is sure to be needed is there at once, so that the engine counts its memory.
         if self.bound is not None or (self.coded and self.scores.well_conditioned):
-            sums.raw(side)
-        else:
-            sums.meat = np.zeros((rank, rank))
+            sums.raw_sums(side)
+        elif self.squaring:
+            sums.turned = np.zeros((length, length))
         return sums
 
     def add(self, state: _Sums, block: Block) -> _Sums:
         scores = self.scores
         if self.bound is not None:
             scored, center = scores.of(block), scores.plane.center
-            raw = state.raw(len(scores.whitener))
+            raw = state.raw_sums(len(scores.whitener))
             high = self.bound.add_low_rows(block, scored, center, raw, state.low_totals)
             for own in block.tiles_at(high, Center(center, 0.0), weighted=False):
                 self._add_whitened(state, self._whitener.times(own.z), scored.at(own.positions))
@@ -132,18 +171,18 @@ class _RowSums(Reduction[_Sums]):
         return state
 
     def _add_whitened(self, state: _Sums, u: Floats, scored: Scored) -> None:
-        residual, curvature, represented, copies = scored
-        factor = residual / np.sqrt(copies)
+        factor = scored.residual / np.sqrt(scored.copies)
         if self.jackknife:
-            leverage = np.einsum("ij,ij->i", u, u) * curvature / copies
+            leverage = np.einsum("ij,ij->i", u, u) * scored.curvature / scored.copies
             lone = leverage > FULL_LEVERAGE
-            state.unseen = np.vstack([state.unseen, u[lone] * np.sqrt(curvature[lone, None])])
             factor /= np.where(lone, np.inf, 1 - leverage)
-            if len(self.contrasts):
-                along = self._contrasts.times(u)
-                _add_shares(along, curvature, represented, copies, leverage, state.by_contrast)
-        u *= factor[:, None]
-        state.meat = _plus(state.meat, u.T @ u)
+            if self.influences:
+                u = self._to_influences.times(u)
+                self._add_shares(state, u, (*scored[1:], leverage))
+            state.add_unseen(u[lone], scored.curvature[lone])
+        if self.squaring:
+            scale_rows(u, factor)
+            state.turned = _plus(state.turned, u.T @ u)
 
     def _add_by_look_up(self, state: _Sums, tile: CodedTile, scored: Scored) -> None:
         """For factors as codes. Only the rows of high leverage cost more as the levels grow."""
@@ -155,62 +194,64 @@ class _RowSums(Reduction[_Sums]):
         else:
             factor = scored.residual / np.sqrt(scored.copies)
         tile.scale(factor)
-        tile.add_cross_products(state.raw(len(self.scores.whitener)))
+        tile.add_cross_products(state.raw_sums(len(self.scores.whitener)))
 
     def _add_high(self, state: _Sums, tile: CodedTile, scored: Scored, leverage: Floats) -> Floats:
         """Add these rows to every sum but the meat, and return each row's factor in the meat."""
+        metric = self.scores.metric
         if len(lone := np.flatnonzero(leverage > FULL_LEVERAGE)):
-            u = tile.take(lone).times(self.scores.metric.transform)
-            state.unseen = np.vstack([state.unseen, u * np.sqrt(scored.curvature[lone, None])])
-        for rows, part in tile.parts(len(self.contrasts)) if len(self.contrasts) else ():
-            along = part.times(self._to_contrasts)
-            _add_shares(along, *scored.at(rows)[1:], leverage[rows], state.by_contrast)
+            turned = tile.take(lone).times(metric.form if self.influences else metric.transform)
+            state.add_unseen(turned, scored.curvature[lone])
+        for rows, influences in tile.products(metric.form) if self.influences else ():
+            self._add_shares(state, influences, tuple(own[rows] for own in (*scored[1:], leverage)))
         remaining = np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage)
         return scored.residual / np.sqrt(scored.copies) / remaining
+
+    def _add_shares(self, state: _Sums, influences: Floats, figures: tuple) -> None:
+        """The influences are on the plane's level, but the shares are in the usual intercept."""
+        levels = influences[:, INTERCEPT].copy()
+        influences[:, INTERCEPT] = influences @ self.scores.at_zero
+        _add_shares(influences, self.scores.inverse_lengths, figures, state.shares)
+        influences[:, INTERCEPT] = levels
 
     @cached_property
     def _whitener(self) -> Panels:
         return Panels(self.scores.whitener)
 
     @cached_property
-    def _contrasts(self) -> Panels:
-        return Panels(self.contrasts.T)
-
-    @cached_property
-    def _to_contrasts(self) -> Floats:
-        return times_whitener(self.scores.whitener, self.contrasts.T)
+    def _to_influences(self) -> Panels:
+        return Panels(self.scores.whitener.T)
 
     def merge(self, earlier: _Sums, later: _Sums) -> _Sums:
         return _Sums(
-            _plus(earlier.meat, later.meat),
-            _plus(earlier.raw_meat, later.raw_meat),
+            _plus(earlier.turned, later.turned),
+            _plus(earlier.raw, later.raw),
             np.vstack([earlier.unseen, later.unseen]),
-            earlier.by_contrast + later.by_contrast,
+            earlier.shares + later.shares,
             earlier.low_totals + later.low_totals,
         )
 
 
-@fast_kernel
-def _add_shares(
-    along: Floats,
-    curvature: Floats,
-    represented: Floats,
-    copies: Floats,
-    leverage: Floats,
-    sums: Floats,
-) -> None:
-    """Sum for each contrast its share of the curvature, a, a², a h, a²/(1 - h) and a³h/(1 - h)."""
-    counted, total, squares = sums[0], sums[1], sums[2]
-    with_leverage, inflated, both = sums[3], sums[4], sums[5]
-    for i in range(len(along)):
-        row, h, weight, each = along[i], leverage[i], represented[i], 1 / copies[i]
-        inflation = 0.0 if h > FULL_LEVERAGE else each / (1 - h)
-        for j in range(len(row)):
-            own = curvature[i] * row[j] * row[j]
-            share = own * weight
-            counted[j] += own
-            total[j] += share
-            squares[j] += share * share * each
-            with_leverage[j] += share * h
-            inflated[j] += share * share * inflation
-            both[j] += share * share * inflation * share * h * each
+@kernel
+def _add_shares(influences: Floats, scales: Floats, figures: tuple, sums: Floats) -> None:
+    """For each coefficient, sum its share of the curvature, a, a², ah, a²/(1 - h), a³h/(1 - h)."""
+    (curvature, represented, copies, leverage), (size, side) = figures, influences.shape
+    top, each = np.int64(influences.ctypes.data), 1 / copies
+    inflation = np.empty(size)
+    for i in range(size):
+        inflation[i] = 0.0 if leverage[i] > FULL_LEVERAGE else each[i] / (1 - leverage[i])
+    for first in range(0, size, _ROWS_AT_ONCE):
+        for j in range(0, side, LANES):
+            scale = load(np.int64(scales.ctypes.data) + 8 * j, scales, side - j)
+            counted = total = squares = with_leverage = inflated = both = repeated(0.0)
+            for i in range(np.uint64(first), np.uint64(min(first + _ROWS_AT_ONCE, size))):
+                along = load(top + 8 * (np.int64(i) * side + j), scales, side - j) * scale
+                own = repeated(curvature[i]) * along * along
+                share, by_copy = own * repeated(represented[i]), repeated(each[i])
+                square, levered = share * share, share * repeated(leverage[i])
+                raised = square * repeated(inflation[i])
+                counted, total, squares = counted + own, total + share, squares + square * by_copy
+                with_leverage, inflated = with_leverage + levered, inflated + raised
+                both = both + raised * levered * by_copy
+            for at, lanes in enumerate((counted, total, squares, with_leverage, inflated, both)):
+                add_to(np.int64(sums.ctypes.data) + 8 * (at * side + j), sums, side - j, lanes)

@@ -6,18 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from keyrows.arrays import Floats, Mask
+from keyrows.arrays import Floats
 from keyrows.inference.cluster_errors import cluster_middle
-from keyrows.inference.draw_errors import spread_middle
+from keyrows.inference.draw_errors import spread_errors
 from keyrows.inference.estimate import Estimate
-from keyrows.inference.row_errors import adjusted_row_middle, row_middle
-from keyrows.inference.scores import Middle, Scores, positive_part
+from keyrows.inference.row_errors import adjusted_row_errors, row_middle
+from keyrows.inference.scores import Scores, positive_part
 from keyrows.layout import INTERCEPT
+from keyrows.linalg import ROUNDING
 from keyrows.models.base import Solution
 from keyrows.plane import shifted
 from keyrows.table.sample import Spreading
 from keyrows.table.table import Table
-from keyrows.triangular import unwhitened
 
 ROBUST = "robust"  # HC3, or CR2 with clusters, and each coefficient's own degrees of freedom
 _NEGLIGIBLE = 1e-9  # of a coefficient's classical variance
@@ -33,61 +33,64 @@ def with_sandwich(
     spreading: Spreading | None,
 ) -> Estimate:
     """The estimate with a covariance of this type, which is any but the classical one."""
-    whitener, kept, robust = scores.whitener, estimate.kept, cov_type == ROBUST
-    # Each coefficient as a direction in the whitened coordinates.
-    contrasts = shifted(whitener, -scores.plane.center)[slice(None) if kept.all() else kept]
-    lengths = np.sqrt(np.einsum("ij,ij->i", contrasts, contrasts))
-    contrasts /= lengths[:, None]
-    each_way: list[Floats] = []  # with two columns of clusters, the meat of each alone
+    kept, robust = estimate.kept, cov_type == ROBUST
+    least = None  # with two columns of clusters, the larger variance of either alone
     if table.design.clusters:
-        wanted = contrasts if robust else None
-        middle, each_way, clusters = cluster_middle(table, scores, wanted, solution.absorbed)
+        contrasts = scores.contrasts() if robust else None
+        middle, each_way, clusters = cluster_middle(table, scores, contrasts, solution.absorbed)
         df_resid = min(clusters.values()) - 1
         df = np.full(len(kept), float(df_resid))
         estimate = replace(estimate, clusters=clusters, df_resid=df_resid, df=df)
+        if each_way and contrasts is not None:
+            middle = middle._replace(meat=positive_part(middle.meat))
+            least = np.maximum(*(_along(way, contrasts) for way in each_way))
+        sandwich = scores.sandwich(middle)
     elif robust and spreading:
-        middle = spread_middle(table, scores, contrasts, spreading)
+        sandwich = spread_errors(table, scores, spreading)
         estimate = replace(estimate, cov_type="two-phase")
     elif robust:
-        middle = adjusted_row_middle(table, scores, contrasts, solution.absorbed)
+        sandwich = adjusted_row_errors(table, scores, solution.absorbed)
     else:
-        middle = row_middle(table, scores, jackknife=cov_type == "HC3")
-    meat, two_way = middle.meat, robust and each_way
+        sandwich = scores.sandwich(row_middle(table, scores, jackknife=cov_type == "HC3"))
+    covariance, unseen = sandwich.covariance, sandwich.unseen
     if cov_type == "HC1":
-        meat = meat * table.moments.observations / estimate.df_resid
-    if two_way:
-        meat = positive_part(meat)
+        covariance *= table.moments.observations / estimate.df_resid
 
-    covariance = unwhitened(meat, whitener)
-    variances = np.diag(covariance)[kept] / lengths**2
-    if kept[INTERCEPT]:  # the usual intercept is not the plane's level
-        variances[INTERCEPT] = contrasts[INTERCEPT] @ meat @ contrasts[INTERCEPT]
-    if len(middle.unseen):
+    variances, scales = _relative_variances(covariance, scores), scores.inverse_lengths[kept]
+    level = covariance[INTERCEPT, INTERCEPT] / (np.square(scores.whitener[INTERCEPT]).sum() or 1)
+    usual = max(abs(variances.mean()), level)  # every slope may rest on one rare reference level
+    if unseen.size:
         # Predictions still need a variance along those directions, and the classical one stands in.
-        unseen = whitener @ middle.unseen.T
-        covariance += solution.dispersion * unseen @ unseen.T
-    if two_way:  # two ways never give a smaller error than one
-        least, own = np.maximum(*(_along(way, contrasts) for way in each_way)), np.flatnonzero(kept)
-        covariance[own, own] += np.maximum(least - variances, 0) * lengths**2
+        covariance += (solution.dispersion * unseen) @ unseen.T
+    if least is not None:  # two ways never give a smaller error than one
+        own = np.flatnonzero(kept)
+        covariance[own, own] += np.maximum(least - variances, 0) / scales**2
         variances = np.maximum(variances, least)
 
     # Sums by level are whitened only after they are taken, so their rounding grows with the rows.
-    rounding = table.coded * _ROUNDING * table.counts.usable * abs(np.diag(meat).mean())
+    variances -= table.coded * _ROUNDING * table.counts.usable * usual
+    # The plain cluster sum is zero but for rounding along an unseen direction, and a two-way sum
+    # can be negative.
+    lacking = variances < _NEGLIGIBLE**2 * solution.dispersion
+    along_unseen = shifted(unseen, -scores.plane.center)[kept] * scales[:, None]
+    lacking |= np.square(along_unseen).sum(axis=1) > _NEGLIGIBLE
     lacks_error, df = np.zeros(len(kept), bool), estimate.df.copy()
-    lacks_error[kept] = _lacking(middle, variances - rounding, contrasts, solution.dispersion)
-    if middle.df is not None:
-        df[kept] = np.minimum(middle.df, estimate.df_resid)
+    if sandwich.df is not None:
+        lacking |= sandwich.df == 0
+        df[kept] = np.minimum(sandwich.df, estimate.df_resid)
+    lacks_error[kept] = lacking
     df[lacks_error] = estimate.df_resid
     return replace(estimate, covariance=covariance, lacks_error=lacks_error, df=df)
 
 
-def _lacking(middle: Middle, variances: Floats, contrasts: Floats, dispersion: float) -> Mask:
-    """The contrasts whose error the residuals cannot show."""
-    # The plain cluster sum is zero but for rounding along such a direction, and a two-way sum can
-    # be negative.
-    lacking = variances < _NEGLIGIBLE**2 * dispersion
-    lacking |= np.square(contrasts @ middle.unseen.T).sum(axis=1) > _NEGLIGIBLE
-    return lacking if middle.df is None else lacking | (middle.df == 0)
+def _relative_variances(covariance: Floats, scores: Scores) -> Floats:
+    """Of the coefficients that are kept, over their variances in the inverse of the curvature."""
+    variances, at_zero = np.diag(covariance).copy(), scores.at_zero
+    # The usual intercept is not the plane's level, and its variance may be rounding alone.
+    rounding = ROUNDING * (np.abs(at_zero) @ np.sqrt(np.abs(variances))) ** 2
+    intercept = at_zero @ covariance @ at_zero
+    variances[INTERCEPT] = intercept if abs(intercept) > rounding else 0.0
+    return (variances * scores.inverse_lengths * scores.inverse_lengths)[scores.kept]
 
 
 def _along(matrix: Floats, contrasts: Floats) -> Floats:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keyrows.arrays import Floats, Ints, Mask, ones
+from keyrows.layout import INTERCEPT
 from keyrows.models.base import Model
 from keyrows.plane import Plane, shifted
 from keyrows.reductions.block import Block, as_slice
@@ -25,6 +26,7 @@ from keyrows.reductions.strips import vector
 from keyrows.reductions.sweep import Center
 from keyrows.reductions.tiles import Metric
 from keyrows.table.table import Table
+from keyrows.triangular import unwhitened
 
 # A residual shows nothing of the error along a direction whose leverage is this close to 1.
 FULL_LEVERAGE = 1 - 1e-9
@@ -36,6 +38,14 @@ class Middle(NamedTuple):
     meat: Floats
     unseen: Floats  # the directions of leverage 1, as rows of length 1
     df: Floats | None = None  # for each contrast that was asked about; zero if it has no error
+
+
+class Sandwich(NamedTuple):
+    """A `Middle` in the coordinates of the plane's coefficients."""
+
+    covariance: Floats
+    unseen: Floats  # a column for each direction
+    df: Floats | None = None
 
 
 def positive_part(meat: Floats) -> Floats:
@@ -72,6 +82,34 @@ class Scores:
     @cached_property
     def metric(self) -> Metric:
         return Metric(self.whitener)
+
+    @cached_property
+    def kept(self) -> Mask:
+        """Which coefficients have an estimate."""
+        return self.inverse_lengths > 0
+
+    @cached_property
+    def at_zero(self) -> Floats:
+        """Turns the plane's coefficients into the usual intercept, which is at x = 0."""
+        return np.append(1.0, -self.plane.center)
+
+    @cached_property
+    def inverse_lengths(self) -> Floats:
+        """Of the usual coefficients' directions, or 0 for one that has no estimate."""
+        squares = np.einsum("ij,ij->i", self.whitener, self.whitener)
+        squares[INTERCEPT] = np.square(self.at_zero @ self.whitener).sum() * (
+            squares[INTERCEPT] > 0
+        )
+        return np.divide(1, np.sqrt(squares), out=np.zeros(len(squares)), where=squares > 0)
+
+    def contrasts(self) -> Floats:
+        """A row of length 1 for each coefficient that has an estimate."""
+        directions = shifted(self.whitener, -self.plane.center)
+        return directions[self.kept] * self.inverse_lengths[self.kept, None]
+
+    def sandwich(self, middle: Middle) -> Sandwich:
+        unseen = self.whitener @ middle.unseen.T
+        return Sandwich(unwhitened(middle.meat, self.whitener), unseen, middle.df)
 
     def for_codes(self, table: Table) -> Scores:
         """The same scores, about a center at which the table's factors can stay codes."""

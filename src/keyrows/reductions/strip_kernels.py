@@ -7,7 +7,8 @@ a kernel does.
 import numpy as np
 
 from keyrows.arrays import Array, Floats
-from keyrows.jit import fast_kernel, kernel, pointer
+from keyrows.jit import fast_kernel, inlined, kernel, pointer
+from keyrows.reductions import lanes
 from keyrows.reductions.lanes import prefetch
 
 NARROW = 16  # rows no longer than this do not fill vectors, and are turned into columns
@@ -54,6 +55,12 @@ def add_outer_products(
     elif upper.size:
         fill_tile(x, first, center, roots, strip, 0)
         add_cross_products(strip, len(roots), len(center) + 1, upper)
+
+
+@inlined
+def add_to(address: int, like: Array, count: int, values: Array) -> None:
+    """Add the first lanes to so many numbers at this address."""
+    lanes.write(address, like, count, lanes.load(address, like, count) + values)
 
 
 @kernel

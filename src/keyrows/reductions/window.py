@@ -29,8 +29,7 @@ class Widening:
 
     def __call__(self, tile: AnyTile) -> Floats:
         shares = np.empty(len(tile.positions))
-        for rows, part in tile.parts(self.contrasts.shape[1]):
-            along = part.times(self.contrasts)
+        for rows, along in tile.products(self.contrasts):
             shares[rows] = np.square(along, out=along).max(axis=1)
         return np.interp(shares, self.shares, self.bandwidths)
 
