@@ -127,6 +127,13 @@ def test_help_imports_nothing_heavy():
     assert "numpy" not in done.stderr
 
 
+@pytest.mark.parametrize("name", cli.app.commands)
+def test_each_command_has_its_own_help(run, name):
+    shown = run(name, "-h").out
+    assert cli.app.commands[name].callback.__doc__.splitlines()[0][:60] in shown
+    assert ("DATA is one or more" in shown) == (name not in ("simulate", "reproduce"))
+
+
 def test_fit_writes_a_table_and_tests_at_any_level(run, tmp_path):
     frame = sample().assign(city=np.arange(600) % 20, **{"=x": lambda f: f.c})
     frame.to_parquet(data := tmp_path / "data.parquet")

@@ -3,19 +3,15 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-import typer
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import keyrows as kr
-from keyrows.cli import studies
+from keyrows.cli import app
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    app = typer.Typer()
-    for command in (studies.compare, studies.simulate, studies.reproduce):
-        app.command()(command)
     return lambda line: CliRunner().invoke(app, line, catch_exceptions=False).stdout
 
 

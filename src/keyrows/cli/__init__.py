@@ -5,41 +5,37 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 import keyrows
 from keyrows.cli import fitting, measuring, screening, studies
 from keyrows.cli.output import complain, talking
-from keyrows.cli.parsing import Command
 from keyrows.errors import KeyrowsError
 from keyrows.importing import with_roomy_stack
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+_JOBS = (measuring.plan, measuring.select, fitting.fit, screening.screen, fitting.predict)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, not of the alphabet
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # for which Click would exit with 1
+            sys.exit(128 + signal.SIGINT)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[*_JOBS, studies.compare, studies.simulate, studies.reproduce],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-_JOBS = (measuring.plan, measuring.select, fitting.fit, screening.screen, fitting.predict)
-for command in (*_JOBS, studies.compare, studies.simulate, studies.reproduce):
-    app.command(cls=Command, no_args_is_help=True)(command)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"keyrows {keyrows.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _about(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
-) -> None:
+@click.version_option(keyrows.__version__, message="keyrows %(version)s", help="Show the version.")
+def app() -> None:
     """Regression on very tall tables: on all their rows, or on a few well-chosen ones.
 
     \b

@@ -1,51 +1,50 @@
 """select and plan. Each passes its flags to the function of the same name."""
 
 import json
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Any
 
 import keyrows as kr
 from keyrows.cli import options as o
 from keyrows.cli.data_flags import with_data_flags
 from keyrows.cli.output import draw, say, show
 from keyrows.cli.own_methods import method_named
+from keyrows.cli.parsing import command, files, flag, repeatable, switch
 from keyrows.errors import OptionError
 
-Predictors = Annotated[
-    str | None,
-    Option(
-        "-f",
-        "--formula",
-        metavar="FORMULA",
-        help='The model that you will fit, such as "y ~ a + b". The response need not exist yet.',
-    ),
-]
+_predictors = flag(
+    "-f --formula",
+    "FORMULA",
+    'The model that you will fit, such as "y ~ a + b". The response need not exist yet.',
+)
 
 
+@command
+@files()
+@flag("-k", "N", "How many new rows to choose.", type=int, required=True)
+@_predictors
+@o.measured
+@o.proxy
+@o.focus
+@o.family
+@o.quantile
+@flag("--method", "NAME", o.METHOD_HELP, default="spread")
+@o.seed
+@o.output
+@o.overwrite
+@o.as_json
+@o.main_effects
+@switch(
+    "--efficiency", "Also report the rows' D-efficiency, which is 1 for the best possible k rows."
+)
 @with_data_flags(without=("clusters",))
 def select(
-    data: o.Data,
-    k: Annotated[int, Option("-k", metavar="N", help="How many new rows to choose.")],
-    formula: Predictors = None,
-    measured: o.Measured = None,
-    proxy: o.Proxy = None,
-    focus: o.Focus = None,
-    family: o.Family = "gaussian",
-    quantile: o.Quantile = None,
-    method: Annotated[str, Option(metavar="NAME", help=o.METHOD_HELP)] = "spread",
-    seed: o.Seed = 0,
-    output: o.Output = None,
-    overwrite: o.Overwrite = False,
-    as_json: o.Json = False,
-    main_effects: o.MainEffects = False,
-    efficiency: Annotated[
-        bool,
-        Option(
-            "--efficiency",
-            help="Also report the rows' D-efficiency, which is 1 for the best possible k rows.",
-        ),
-    ] = False,
+    data: list[str],
+    measured: list[str] | None,
+    method: str,
+    output: str | None,
+    overwrite: bool,
+    as_json: bool,
+    efficiency: bool,
     **options: Any,
 ) -> None:
     """Choose which k rows to measure.
@@ -61,20 +60,7 @@ def select(
     from keyrows.sources.writing import STANDARD_OUTPUT
 
     o.check_destinations([*data, *(measured or ())], overwrite, table=output)
-    picked = kr.select(
-        data,
-        k,
-        formula=formula,
-        measured=measured or None,
-        proxy=proxy,
-        focus=focus or None,
-        family=family,
-        quantile=quantile,
-        method=method_named(method),
-        seed=seed,
-        main_effects=main_effects,
-        **options,
-    )
+    picked = kr.select(data, measured=measured, method=method_named(method), **options)
     bound = {"efficiency": picked.efficiency()} if efficiency else {}
     if output or not as_json:
         picked.write(output or STANDARD_OUTPUT, overwrite=overwrite)
@@ -85,51 +71,45 @@ def select(
         say(f"{picked.summary()}{proof}")
 
 
+@command
+@files()
+@_predictors
+@repeatable(
+    "-k", "N", "How many new rows to plan for. Repeatable.  [default: 100 to 2000]", type=int
+)
+@flag(
+    "--sd",
+    "NUMBER",
+    "Your guess at the residual standard deviation. It is estimated for you if you "
+    "give --measured.",
+    type=float,
+)
+@repeatable(
+    "--precision",
+    "[TERM=]ERROR",
+    "Find the k that gives this standard error. With no TERM, it applies to the "
+    "--focus, or else to every slope. Repeatable.",
+)
+@o.measured
+@o.proxy
+@o.focus
+@o.family
+@flag("--method", "NAME", "The method that select will use.", default="spread")
+@o.seed
+@o.as_json
+@flag("-o --output", "FILE", "Write the standard errors as a table.")
+@flag("--plot", "FILE", "Plot the standard errors against k.")
+@o.overwrite
 @with_data_flags(without=("clusters",))
 def plan(
-    data: o.Data,
-    formula: Predictors = None,
-    k: Annotated[
-        list[int] | None,
-        Option(
-            "-k",
-            metavar="N",
-            help="How many new rows to plan for. Repeatable.  [default: 100 to 2000]",
-        ),
-    ] = None,
-    sd: Annotated[
-        float | None,
-        Option(
-            metavar="NUMBER",
-            help="Your guess at the residual standard deviation. It is estimated for you if you "
-            "give --measured.",
-        ),
-    ] = None,
-    precision: Annotated[
-        list[str] | None,
-        Option(
-            metavar="[TERM=]ERROR",
-            help="Find the k that gives this standard error. With no TERM, it applies to the "
-            "--focus, or else to every slope. Repeatable.",
-        ),
-    ] = None,
-    measured: o.Measured = None,
-    proxy: o.Proxy = None,
-    focus: o.Focus = None,
-    family: o.Family = "gaussian",
-    method: Annotated[
-        str, Option(metavar="NAME", help="The method that select will use.")
-    ] = "spread",
-    seed: o.Seed = 0,
-    as_json: o.Json = False,
-    output: Annotated[
-        str | None,
-        Option("-o", "--output", metavar="FILE", help="Write the standard errors as a table."),
-    ] = None,
-    plot: Annotated[
-        str | None, Option(metavar="FILE", help="Plot the standard errors against k.")
-    ] = None,
-    overwrite: o.Overwrite = False,
+    data: list[str],
+    precision: list[str] | None,
+    measured: list[str] | None,
+    method: str,
+    as_json: bool,
+    output: str | None,
+    plot: str | None,
+    overwrite: bool,
     **options: Any,
 ) -> None:
     """Forecast the standard errors from measuring k rows.
@@ -138,19 +118,9 @@ def plan(
       keyrows plan sites.csv -f "~ depth + region" --sd 1.5 --precision depth=0.1
     """
     o.check_destinations([*data, *(measured or ())], overwrite, table=output, plot=plot)
+    wanted = _wanted(precision or [])
     found = kr.plan(
-        data,
-        formula,
-        k or None,
-        sd=sd,
-        precision=_wanted(precision or []),
-        measured=measured or None,
-        proxy=proxy,
-        focus=focus or None,
-        family=family,
-        method=method_named(method),
-        seed=seed,
-        **options,
+        data, precision=wanted, measured=measured, method=method_named(method), **options
     )
     if output:
         found.write(output, overwrite=overwrite)

@@ -1,47 +1,48 @@
 """screen, which passes its flags to the function of the same name."""
 
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Any
 
 import keyrows as kr
 from keyrows.cli import options as o
 from keyrows.cli.data_flags import with_data_flags
 from keyrows.cli.output import draw, show
+from keyrows.cli.parsing import command, files, flag, repeatable, switch
 
 
+@command
+@files()
+@o.formula
+@flag("-g", "N", "How many subsamples to fit a lasso on, or auto.", default="50")
+@flag(
+    "--subsample-size",
+    "N",
+    "Rows in each subsample. By default, 1.1 times the columns, and at least 1,000.",
+    type=int,
+)
+@flag(
+    "--penalty",
+    "RULE",
+    "How each lasso chooses its penalty: bic, or cv for cross-validation.",
+    default="bic",
+)
+@repeatable("--keep", "TERM", "Keep this term whatever its votes. Repeatable.")
+@switch(
+    "--confirm/--no-confirm",
+    "Test the chosen terms on all rows, and correct the choice.  [default: on]",
+    default=True,
+)
+@o.seed
+@o.as_json
+@flag("--plot", "FILE", "Plot each term's votes.")
+@o.overwrite
 @with_data_flags()
 def screen(
-    data: o.Data,
-    formula: o.Formula,
-    g: Annotated[
-        str, Option("-g", metavar="N", help="How many subsamples to fit a lasso on, or auto.")
-    ] = "50",
-    subsample_size: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            help="Rows in each subsample. By default, 1.1 times the columns, and at least 1,000.",
-        ),
-    ] = None,
-    penalty: Annotated[
-        str,
-        Option(
-            metavar="RULE",
-            help="How each lasso chooses its penalty: bic, or cv for cross-validation.",
-        ),
-    ] = "bic",
-    keep: Annotated[
-        list[str] | None,
-        Option(metavar="TERM", help="Keep this term whatever its votes. Repeatable."),
-    ] = None,
-    confirm: Annotated[
-        bool, Option(help="Test the chosen terms on all rows, and correct the choice.")
-    ] = True,
-    seed: o.Seed = 0,
-    as_json: o.Json = False,
-    plot: Annotated[str | None, Option(metavar="FILE", help="Plot each term's votes.")] = None,
-    overwrite: o.Overwrite = False,
+    data: list[str],
+    g: str,
+    keep: list[str] | None,
+    as_json: bool,
+    plot: str | None,
+    overwrite: bool,
     **options: Any,
 ) -> None:
     """Choose which variables belong in a linear model.
@@ -53,16 +54,6 @@ def screen(
       keyrows screen wide.parquet -f "y ~ ."
     """
     o.check_destinations(data, overwrite, plot=plot)
-    found = kr.screen(
-        data,
-        formula,
-        g=int(g) if g.isdecimal() else g,
-        subsample_size=subsample_size,
-        penalty=penalty,
-        keep=keep or (),
-        confirm=confirm,
-        seed=seed,
-        **options,
-    )
+    found = kr.screen(data, g=int(g) if g.isdecimal() else g, keep=keep or (), **options)
     draw(found, plot, overwrite)
     show(found, as_json)

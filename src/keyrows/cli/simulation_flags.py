@@ -1,76 +1,97 @@
 """The flags that describe a simulation, which `simulate` and `compare` share."""
 
 import functools
-import inspect
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Any
 
 import keyrows as kr
-from keyrows.cli.data_flags import Command, declared
+from keyrows.cli.parsing import Decorator, Run, flag, repeatable, with_flags
 from keyrows.errors import FileError, OptionError
 
 _ONE = "1, or what suits the family"
 
-
-def _flag(kind: Any, text: str, default: Any = None, metavar: str | None = None) -> Any:
-    shown = text if default is None else f"{text}  [default: {default}]"
-    return Annotated[kind | None, Option(help=shown, metavar=metavar)], None
-
-
-_FLAGS = {
-    "distribution": _flag(
+# Each has a word for its value, its type and its help. Simulation has the defaults.
+_FLAGS: dict[str, tuple[str, type, str]] = {
+    "distribution": (
+        "NAME",
         str,
-        "The simulated predictors: normal, lognormal, uniform, mixture, or a t such as t2.",
-        "normal",
+        "The simulated predictors: normal, lognormal, uniform, mixture, or a t such as t2.  "
+        "[default: normal]",
     ),
-    "covariance": _flag(
+    "covariance": (
+        "KIND",
         str,
-        "How the predictors are correlated: independent, equicorrelated or autoregressive.",
-        "equicorrelated",
+        "How the predictors are correlated: independent, equicorrelated or autoregressive.  "
+        "[default: equicorrelated]",
     ),
-    "correlation": _flag(
+    "correlation": (
+        "R",
         float,
-        "The correlation of all pairs of predictors, or of neighbours if autoregressive.",
-        0.5,
+        "The correlation of all pairs of predictors, or of neighbours if autoregressive.  "
+        "[default: 0.5]",
     ),
-    "covariance_file": _flag(
-        str, "Your own covariance matrix, as p lines of p numbers with commas.", metavar="FILE"
+    "covariance_file": (
+        "FILE",
+        str,
+        "Your own covariance matrix, as p lines of p numbers with commas.",
     ),
-    "mean": _flag(float, "Add this to every predictor.", 0),
-    "coefficients": _flag(str, "One slope for all true variables, or one each: 1,0.5,2.", _ONE),
-    "intercept": _flag(float, "The true intercept.", _ONE),
-    "false_variables": _flag(int, "How many of the predictors have a slope of 0.", 0),
-    "interaction": _flag(list[str], "Add the product xI·xJ to y. Repeatable.", metavar="I:J"),
-    "interaction_coefficient": _flag(float, "The slope of those products.", _ONE),
-    "noise": _flag(
+    "mean": ("NUMBER", float, "Add this to every predictor.  [default: 0]"),
+    "coefficients": (
+        "NUMBERS",
+        str,
+        f"One slope for all true variables, or one each: 1,0.5,2.  [default: {_ONE}]",
+    ),
+    "intercept": ("NUMBER", float, f"The true intercept.  [default: {_ONE}]"),
+    "false_variables": ("N", int, "How many of the predictors have a slope of 0.  [default: 0]"),
+    "interaction": ("I:J", list, "Add the product xI·xJ to y. Repeatable."),
+    "interaction_coefficient": (
+        "NUMBER",
+        float,
+        f"The slope of those products.  [default: {_ONE}]",
+    ),
+    "noise": (
+        "NUMBER",
         float,
         "The errors' standard deviation, or the scale of t errors; 3 by default. Under gamma it "
         "is relative to the mean, and 0.5 by default.",
     ),
-    "error_distribution": _flag(str, "normal, or a t such as t3 for heavy tails.", "normal"),
-    "heteroscedasticity": _flag(
-        float,
-        "Multiply each error by 1 + H times the root mean square of the row's predictors.",
-        0,
+    "error_distribution": (
+        "NAME",
+        str,
+        "normal, or a t such as t3 for heavy tails.  [default: normal]",
+    ),
+    "heteroscedasticity": (
         "H",
-    ),
-    "curvature": _flag(
-        float, "Let each predictor act through arcsinh(Cx)/C, which flattens beyond 1/C.", 0, "C"
-    ),
-    "outliers": _flag(float, "The share of rows that are recorded wrongly, such as 0.01.", 0),
-    "outliers_in": _flag(str, "Where the outliers are: response or predictors.", "response"),
-    "outlier_size": _flag(
         float,
-        "An outlying response moves by this times the noise; a predictor is multiplied by it.",
-        10,
+        "Multiply each error by 1 + H times the root mean square of the row's predictors.  "
+        "[default: 0]",
+    ),
+    "curvature": (
+        "C",
+        float,
+        "Let each predictor act through arcsinh(Cx)/C, which flattens beyond 1/C.  [default: 0]",
+    ),
+    "outliers": (
+        "SHARE",
+        float,
+        "The share of rows that are recorded wrongly, such as 0.01.  [default: 0]",
+    ),
+    "outliers_in": (
+        "PLACE",
+        str,
+        "Where the outliers are: response or predictors.  [default: response]",
+    ),
+    "outlier_size": (
+        "NUMBER",
+        float,
+        "An outlying response moves by this times the noise; a predictor is multiplied by it.  "
+        "[default: 10]",
     ),
 }
 
 
-def with_simulation_flags(command: Command) -> Command:
+def with_simulation_flags(command: Run) -> Run:
     """Give a command these flags. It gets those that were given, as the dict `described`."""
 
     @functools.wraps(command)
@@ -78,8 +99,14 @@ def with_simulation_flags(command: Command) -> Command:
         flags = {name: arguments.pop(name) for name in _FLAGS}
         command(**arguments, described={n: own for n, own in flags.items() if own is not None})
 
-    own = inspect.signature(command).parameters.values()
-    return declared(run, (each for each in own if each.name != "described"), _FLAGS)
+    return with_flags(run, *(_declared(name, *own) for name, own in _FLAGS.items()))
+
+
+def _declared(name: str, metavar: str, kind: type, text: str) -> Decorator:
+    spelling = "--" + name.replace("_", "-")
+    if kind is list:
+        return repeatable(spelling, metavar, text)
+    return flag(spelling, metavar, text, type=kind)
 
 
 def files_in(described: dict[str, Any]) -> list[str]:

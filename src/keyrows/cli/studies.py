@@ -1,77 +1,64 @@
 """compare, simulate and reproduce."""
 
 import json
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Option
+import click
 
 import keyrows as kr
 from keyrows.cli import options as o
 from keyrows.cli.data_flags import with_data_flags
 from keyrows.cli.output import draw, say, show
 from keyrows.cli.own_methods import methods_named
+from keyrows.cli.parsing import command, files, flag, repeatable, switch
 from keyrows.cli.simulation_flags import files_in, simulation_of, with_simulation_flags
 from keyrows.errors import OptionError
 
 _ERRORS = ("family", "noise", "error_distribution", "heteroscedasticity", "outliers")
 
 
-@with_data_flags()
+@command
+@files(required=False)
+@flag("-f --formula", "FORMULA", 'Such as "y ~ .". A simulation needs none.')
+@repeatable("-k", "N", "Rows to fit on. Repeatable.  [default: 1000]", type=int)
+@o.family
+@o.quantile
+@repeatable("--method", "NAME", f"{o.METHOD_HELP} Repeatable.  [default: all that suit the model]")
+@flag("--repeats", "N", "Runs of each method at each k.", default=10)
+@o.seed
+@flag(
+    "--precision",
+    "SHARE",
+    "Estimate the k at which the excess error falls this low. 0.01 is 1%.",
+    default=0.01,
+)
+@o.as_json
+@flag("-o --output", "FILE", "Write the table of results, with all its columns.")
+@flag("--plot", "FILE", "Draw each method's excess error.")
+@switch("--plot-time", "Add a panel of error against time to the plot.")
+@o.overwrite
+@switch(
+    "--efficiency/--no-efficiency",
+    "Also measure D-efficiency: how much the chosen rows say, where 1 is the most.  [default: on]",
+    default=True,
+)
+@flag("-n", "N", "In place of DATA, simulate tables of this many rows.", type=int)
+@flag("-p", "N", "Simulate tables with this many predictors.", type=int)
+@o.main_effects
+@flag("--cov-type", "KIND", "The standard errors of every fit, as for fit.  [default: robust]")
 @with_simulation_flags
+@with_data_flags()
 def compare(
-    data: Annotated[
-        list[str] | None,
-        Argument(metavar="DATA...", help="Files, folders or patterns. Or simulate: -n and -p."),
-    ] = None,
-    formula: Annotated[
-        str | None, Option("-f", "--formula", help='Such as "y ~ .". A simulation needs none.')
-    ] = None,
-    k: Annotated[
-        list[int] | None, Option("-k", help="Rows to fit on. Repeatable.  [default: 1000]")
-    ] = None,
-    family: o.Family = "gaussian",
-    quantile: o.Quantile = None,
-    method: Annotated[
-        list[str] | None,
-        Option(help=f"{o.METHOD_HELP} Repeatable.  [default: all that suit the model]"),
-    ] = None,
-    repeats: Annotated[int, Option(help="Runs of each method at each k.")] = 10,
-    seed: o.Seed = 0,
-    precision: Annotated[
-        float, Option(help="Estimate the k at which the excess error falls this low. 0.01 is 1%.")
-    ] = 0.01,
-    as_json: o.Json = False,
-    output: Annotated[
-        str | None,
-        Option(
-            "-o",
-            "--output",
-            metavar="FILE",
-            help="Write the table of results, with all its columns.",
-        ),
-    ] = None,
-    plot: Annotated[
-        str | None, Option(metavar="FILE", help="Draw each method's excess error.")
-    ] = None,
-    plot_time: Annotated[
-        bool, Option("--plot-time", help="Add a panel of error against time to the plot.")
-    ] = False,
-    overwrite: o.Overwrite = False,
-    efficiency: Annotated[
-        bool,
-        Option(
-            help="Also measure D-efficiency: how much the chosen rows say, where 1 is the most."
-        ),
-    ] = True,
-    n: Annotated[int | None, Option("-n", help="Simulate tables of this many rows.")] = None,
-    p: Annotated[
-        int | None, Option("-p", help="Simulate tables with this many predictors.")
-    ] = None,
-    main_effects: o.MainEffects = False,
-    cov_type: Annotated[
-        str | None, Option(help="The standard errors of every fit, as for fit.  [default: robust]")
-    ] = None,
-    *,
+    data: list[str] | None,
+    k: list[int] | None,
+    method: list[str] | None,
+    as_json: bool,
+    output: str | None,
+    plot: str | None,
+    plot_time: bool,
+    overwrite: bool,
+    n: int | None,
+    p: int | None,
     described: dict[str, Any],
     **options: Any,
 ) -> None:
@@ -83,23 +70,9 @@ def compare(
     """
     if plot_time and not plot:
         raise OptionError("--plot-time adds a panel to the plot, so it needs --plot FILE.")
-    source = _source(data, n, p, described, family)
+    source = _source(data, n, p, described, options["family"])
     o.check_destinations(data or files_in(described), overwrite, table=output, plot=plot)
-    result = kr.compare(
-        source,
-        formula,
-        k or 1000,
-        family=family,
-        quantile=quantile,
-        methods=methods_named(method),
-        repeats=repeats,
-        seed=seed,
-        precision=precision,
-        efficiency=efficiency,
-        main_effects=main_effects,
-        cov_type=cov_type,
-        **options,
-    )
+    result = kr.compare(source, k=k or 1000, methods=methods_named(method), **options)
     if output:
         result.write(output, overwrite=overwrite)
     draw(result, plot, overwrite, time=plot_time)
@@ -119,25 +92,27 @@ def _source(
     return data
 
 
+@command
+@flag("-n", "N", "How many rows.", type=int, required=True)
+@flag("-p", "N", "How many predictors. They are called x0, x1 and so on.", type=int, required=True)
+@flag("-o --output", "FILE", "A .parquet, .csv, .tsv, .arrow or .xlsx file.", required=True)
+@flag("--family", "NAME", "The response: gaussian, binomial, poisson or gamma.", default="gaussian")
+@o.seed
+@switch("--json as_json", "Print the true model as JSON.")
+@o.overwrite
 @with_simulation_flags
 def simulate(
-    n: Annotated[int, Option("-n", help="How many rows.")],
-    p: Annotated[int, Option("-p", help="How many predictors. They are called x0, x1 and so on.")],
-    output: Annotated[
-        str, Option("-o", "--output", help="A .parquet, .csv, .tsv, .arrow or .xlsx file.")
-    ],
-    family: Annotated[
-        str, Option(help="The response: gaussian, binomial, poisson or gamma.")
-    ] = "gaussian",
-    seed: o.Seed = 0,
-    as_json: Annotated[bool, Option("--json", help="Print the true model as JSON.")] = False,
-    overwrite: o.Overwrite = False,
-    *,
+    n: int,
+    p: int,
+    output: str,
+    as_json: bool,
+    overwrite: bool,
     described: dict[str, Any],
+    **options: Any,
 ) -> None:
     """Write a table of any size, drawn from a known model."""
     o.check_destinations(files_in(described), overwrite, table=output)
-    simulation = simulation_of(n, p, described, family=family, seed=seed)
+    simulation = simulation_of(n, p, described, **options)
     simulation.write(output, overwrite=overwrite)
     if as_json:
         truth = {"formula": simulation.formula, "coefficients": simulation.true_coefficients}
@@ -147,24 +122,27 @@ def simulate(
         say(f"Wrote {n:,} rows of {p:,} predictors and y to {output}.")
 
 
+@command
+@click.argument("study")
+@flag("-o --output", "FOLDER", "The folder to write to, which is made if need be.", required=True)
+@switch("--full", "Use the published table sizes and 100 repeats. Takes hours.")
+@flag("--repeats", "N", "How many tables to draw for each point of a figure.", type=int)
+@o.seed
+@o.as_json
+@o.overwrite  # it reads no data, so its files may always be replaced
 def reproduce(
-    study: Annotated[
-        str, Argument(metavar="STUDY", help="thesis (Zheng 2017) or slides (Liu 2020).")
-    ],
-    output: Annotated[str, Option("-o", "--output", metavar="FOLDER", help="Made if need be.")],
-    full: Annotated[
-        bool, Option("--full", help="Use the published table sizes and 100 repeats. Takes hours.")
-    ] = False,
-    repeats: Annotated[
-        int | None, Option(help="How many tables to draw for each point of a figure.")
-    ] = None,
-    seed: o.Seed = 0,
-    as_json: o.Json = False,
-    overwrite: o.Overwrite = False,  # it reads no data, so its files may always be replaced
+    study: str,
+    output: str,
+    full: bool,
+    repeats: int | None,
+    seed: int,
+    as_json: bool,
+    overwrite: bool,
 ) -> None:
     """Rerun a published study: figures, CSV files and an HTML report.
 
-    After an interruption, the same command goes on from where it stopped.
+    STUDY is thesis (Zheng 2017) or slides (Liu 2020). After an interruption, the same command goes
+    on from where it stopped.
     """
     from keyrows.studies.published import reproduction
 
