@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,6 +16,8 @@ _MEANING, _NA_IN_DOUBT = b"keyrows.meaning", b"keyrows.na_in_doubt"
 
 def guard(cells: pa.Array) -> pa.Array:
     """Put an apostrophe before text that a spreadsheet would run."""
+    if not holds_any(pc.binary_slice(cells.view(pa.binary()), 0, 1), "'=+-@\t\r"):
+        return cells
     runs = pc.and_not(matches(cells, _FORMULA + "(?s:.*)"), matches(cells, "-" + UNSIGNED_NUMBER))
     return pc.if_else(runs, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
 
@@ -24,6 +27,19 @@ def unguard(cells: pa.Array) -> pa.Array:
     if not pc.any(pc.starts_with(cells, "'")).as_py():
         return cells
     return pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1")
+
+
+def all_text(cells: pa.Array) -> pa.Buffer:
+    """The bytes of an array of `pa.string()`, one cell after another."""
+    _, offsets, text = cells.buffers()
+    first, last = np.frombuffer(offsets, np.int32)[[cells.offset, cells.offset + len(cells)]]
+    return text[first:last]
+
+
+def holds_any(cells: pa.Array, characters: str) -> bool:
+    """A quick look for some ASCII characters, which spares most columns a search of each cell."""
+    text = all_text(cells).to_pybytes() if cells.null_count < len(cells) else b""
+    return any(byte in text for byte in characters.encode())
 
 
 def matches(cells: pa.Array, pattern: str) -> pa.Array:

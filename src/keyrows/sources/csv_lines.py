@@ -1,36 +1,27 @@
 """Columns of text as the lines of a delimited file."""
 
-from collections.abc import Container
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from keyrows.sources.cell_text import all_text, holds_any
 
-def csv_lines(
-    columns: list[pa.Array],
-    separator: str,
-    numeric: Container[int] = (),
-    labels: Container[int] = (),
-) -> pa.Buffer:
-    """Arrow's own writer quotes all text or none, so it would put quotes around picked numbers.
 
-    The columns whose positions are in `numeric` are known to need no quotes. In those of
-    `labels`, NA gets them, to show that it is not a missing value.
-    """
+def csv_lines(columns: list[pa.Array], separator: str) -> pa.Buffer:
+    """Arrow's own writer quotes all text or none, so it would put quotes around picked numbers."""
     blank = '""' if len(columns) == 1 else ""  # an empty line would not count as a row
-    quoted = (
-        own if j in numeric else _quoted(own, separator, j in labels)
-        for j, own in enumerate(columns)
-    )
-    cells = [column.fill_null(blank) for column in quoted]
-    lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, separator), "", "\n")
-    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
+    last = pc.binary_join_element_wise(columns[-1].fill_null(blank), "", "\n")
+    lines = pc.binary_join_element_wise(*columns[:-1], last, separator, null_handling="replace")
+    return all_text(lines)
 
 
-def _quoted(cells: pa.Array, separator: str, quotes_na: bool) -> pa.Array:
+def quoted(cells: pa.Array, separator: str, na_is_label: bool = False) -> pa.Array:
+    """The cells with quotes where they need them. Those around NA show that it is not missing."""
     # Spreadsheets in much of Europe also split at semicolons, which would expose a formula.
-    needed = pc.match_substring_regex(cells, f'[{separator};\t"\r\n]|^$' + "|^NA$" * quotes_na)
-    if not pc.any(needed).as_py():
+    marks = f'{separator};\t"\r\n'
+    needed = pc.is_in(cells, pa.array(["", "NA"] if na_is_label else [""]))
+    if holds_any(cells, marks):
+        needed = pc.or_(needed, pc.match_substring_regex(cells, f"[{marks}]"))
+    if not needed.true_count:
         return cells
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
-    return pc.if_else(needed, quoted, cells)
+    enclosed = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+    return pc.if_else(needed, enclosed, cells)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,9 +13,10 @@ import pyarrow.compute as pc
 
 from keyrows.errors import FileError, listing, suggestion
 from keyrows.extras import require
-from keyrows.sources.cell_text import guard
-from keyrows.sources.csv_lines import csv_lines
+from keyrows.sources.cell_text import guard, holds_any
+from keyrows.sources.csv_lines import csv_lines, quoted
 from keyrows.sources.delimited.numbers import shown_decimal
+from keyrows.sources.forks import require_polars_threads
 from keyrows.sources.locations import File, file_errors
 from keyrows.sources.printed import ISO_DATE, MIDNIGHT
 from keyrows.sources.text_format import TextFormat, option
@@ -47,27 +49,22 @@ def as_text(file: File, text: TextFormat, wanted: Collection[str]) -> tuple[File
         )
         name = f"{file.name}, tab {tab!r}" if len(book.sheet_names) > 1 else file.name
         # fastexcel rounds a number that it reads as text, and parses text that it reads as a
-        # number. It reads no text as a flag, which tells the two apart.
-        words = _words(_load(book, tab, "string"))
+        # number, so it takes both readings to have every cell. A book serves one thread.
+        with ThreadPoolExecutor(1) as beside:
+            numbers = beside.submit(lambda: _load(_open(file), tab, "float").to_arrow().columns)
+            words = _words(_load(book, tab, "string"))
         if not words:
             raise FileError(f"{name} is empty.")
-        numbers, flags = (_load(book, tab, kind).to_arrow() for kind in ("float", "boolean"))
+        cells = list(map(_unrounded, words, numbers.result()))
+        decimal = text.decimal or "."
+        if decimal == "," or (text.decimal is None and _any_decimal_comma(words)):
+            decimal, cells = _in_one_notation(cells, _load(book, tab, "boolean"), text.decimal)
     except fastexcel.FastExcelError as error:
         raise FileError(
             f"Cannot read {file.name} as an Excel workbook: {str(error).splitlines()[0]}. If it "
             "has a password, or is in another format, save it as a plain .xlsx file."
         ) from error
-    are_numbers = [
-        pc.and_not(flag.is_valid(), pc.is_in(own, pa.array(["true", "false"])))
-        for flag, own in zip(flags.columns, words, strict=True)
-    ]
-    texts = [own.filter(pc.invert(mask)) for own, mask in zip(words, are_numbers, strict=True)]
-    decimal = text.decimal or shown_decimal(pa.concat_arrays(texts).unique()) or "."
-    cells = [
-        pc.if_else(mask, pc.replace_substring(number.cast(pa.string()), ".", decimal), own)
-        for mask, number, own in zip(are_numbers, numbers.columns, words, strict=True)
-    ]
-    contents = csv_lines(cells, "\t").to_pybytes()
+    contents = csv_lines([quoted(own, "\t") for own in cells], "\t").to_pybytes()
     held = replace(TabAsText(**vars(file)), name=name, size=len(contents), contents=contents)
     return held, replace(text, separator="\t", decimal=decimal, encoding="utf-8", quoting=True)
 
@@ -113,6 +110,38 @@ def _only_tab(file: File, book: Any, wanted: Collection[str]) -> str:
     return best[0]
 
 
+def _unrounded(words: pa.Array, numbers: pa.Array) -> pa.Array:
+    """The cells as text, with all the digits of each number that has lost some."""
+    import polars as pl  # here, since other formats can do without it
+
+    require_polars_threads()
+    spelt = pl.Series(words).cast(pl.Float64, strict=False).to_arrow()
+    rounded = pc.not_equal(spelt, numbers).fill_null(False)
+    return pc.replace_with_mask(words, rounded, numbers.filter(rounded).cast(pa.string()))
+
+
+def _any_decimal_comma(columns: list[pa.Array]) -> bool:
+    with_commas = (own for own in columns if holds_any(own, ","))
+    return any(pc.match_substring_regex(own, r",\d").true_count for own in with_commas)
+
+
+def _in_one_notation(
+    columns: list[pa.Array], as_flags: Any, decimal: str | None
+) -> tuple[str, list[pa.Array]]:
+    """The decimal mark of the cells that are text, and the columns with it in their numbers too."""
+    # fastexcel reads no text as a flag, which tells the two apart.
+    are_numbers = [
+        pc.and_not(flags.is_valid(), pc.is_in(own, pa.array(["true", "false"])))
+        for flags, own in zip(as_flags.to_arrow().columns, columns, strict=True)
+    ]
+    pairs = list(zip(are_numbers, columns, strict=True))
+    texts = pa.concat_arrays([own.filter(pc.invert(mask)) for mask, own in pairs])
+    decimal = decimal or shown_decimal(texts.unique()) or "."
+    return decimal, [
+        pc.if_else(m, pc.replace_substring(own, ".", decimal), own) for m, own in pairs
+    ]
+
+
 def _words(tab: Any) -> list[pa.Array]:
     """Each column as text, with dates in ISO form, and errors as Excel shows them."""
     batch, faults = tab.to_arrow_with_errors()
@@ -126,7 +155,12 @@ def _words(tab: Any) -> list[pa.Array]:
         if at in shown:
             mended = [shown[at].get(row, cell) for row, cell in enumerate(cells.to_pylist())]
             cells = pa.array(mended, pa.string())
-        cells = pc.replace_substring_regex(cells, f"^{_DAY_ZERO}|^({ISO_DATE}){MIDNIGHT}$", r"\1")
+        if holds_any(cells, ":"):
+            cells = pc.replace_substring_regex(
+                cells, f"^{_DAY_ZERO}|^({ISO_DATE}){MIDNIGHT}$", r"\1"
+            )
         # The text reader takes an apostrophe off the likes of '=, and here it is part of the cell.
-        columns.append(pc.if_else(pc.starts_with(cells, "'"), guard(cells), cells))
+        if holds_any(cells, "'"):
+            cells = pc.if_else(pc.starts_with(cells, "'"), guard(cells), cells)
+        columns.append(cells)
     return columns

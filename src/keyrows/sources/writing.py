@@ -13,7 +13,7 @@ from keyrows.errors import FileError
 from keyrows.extras import require
 from keyrows.sources.cell_text import na_is_label
 from keyrows.sources.columnar_writing import write_arrow, write_parquet
-from keyrows.sources.csv_lines import csv_lines
+from keyrows.sources.csv_lines import csv_lines, quoted
 from keyrows.sources.destinations import destination, replacing, require_path
 from keyrows.sources.excel_writing import write_excel
 from keyrows.sources.inputs import NO_INPUTS, Inputs
@@ -86,9 +86,9 @@ def _header_and_batches(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
 
 
 def _lines(separator: str, batch: pa.RecordBatch) -> pa.Buffer:
-    kinds = enumerate(batch.schema.types)
-    numeric = {j for j, kind in kinds if pa.types.is_floating(kind) or pa.types.is_integer(kind)}
-    labels = {j for j, field in enumerate(batch.schema) if na_is_label(field)}
-    return csv_lines(
-        list(map(as_cells, batch.schema.names, batch.columns)), separator, numeric, labels
-    )
+    columns = []
+    for field, column in zip(batch.schema, batch.columns, strict=True):
+        cells = as_cells(field.name, column)
+        numeric = pa.types.is_floating(field.type) or pa.types.is_integer(field.type)
+        columns.append(cells if numeric else quoted(cells, separator, na_is_label(field)))
+    return csv_lines(columns, separator)

@@ -35,8 +35,10 @@ def scan(data: Array, separator: int, width: int, quoting: bool, found: Array) -
             if not quoting or (left > start and data[left - 1] != separator):
                 data[i] = LITERAL_QUOTE
                 continue
-            data[i], data[left] = data[left], data[i]
-            i += 1
+            if left < i:  # a needless store would stall the next load of a block
+                data[left], data[i] = _QUOTE, _SPACE
+            i, passed = _skip_plain(data, i + 1, separator)
+            enclosed += passed
             while i + 1 < size and (data[i] != _QUOTE or data[i + 1] == _QUOTE):
                 lines += data[i] == _LF
                 broken |= (data[i] == _LF) | (data[i] == _CR)
@@ -47,7 +49,8 @@ def scan(data: Array, separator: int, width: int, quoting: bool, found: Array) -
                 right += 1
             if right + 1 >= size:
                 return count, False
-            data[i], data[right] = data[right], data[i]
+            if i < right:
+                data[i], data[right] = _SPACE, _QUOTE
             i = right + 1
             if data[i] != separator and data[i] != _LF and data[i] != _CR:
                 return count, True
