@@ -44,5 +44,5 @@ def draw_rows(key: int, count: int, size: int) -> Ints:
 
 def round_bits(values: Floats, bits: int = 24) -> Floats:
     """Round to so many significant bits, to erase what the order of summation left."""
-    fraction, exponent = np.frexp(values)
-    return np.ldexp(np.floor(fraction * 2.0**bits + 0.5), exponent - bits)
+    dropped, pattern = 53 - bits, np.asarray(values, np.float64).view(np.int64)
+    return ((pattern + (1 << (dropped - 1))) & -(1 << dropped)).view(np.float64)

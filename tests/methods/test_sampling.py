@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import keyrows as kr
+from keyrows.engines.threads import Threads
 from keyrows.methods import BFSLev, Spread
+from keyrows.methods.neighbours import neighbour_order, new_directions, set_directions
 from keyrows.methods.pivotal import capped, pivotal
 
 
@@ -57,6 +59,24 @@ def test_pivotal_draws_exactly_k(sizes, seed):
     chosen = pivotal(probability, np.flatnonzero(free), rng.random(len(sizes)), k)
     assert len(chosen) == k
     assert set(np.flatnonzero(~free)) <= set(chosen)
+
+
+@pytest.mark.parametrize("width", [3, 16, 21, 70])
+def test_like_rows_become_neighbours_on_any_number_of_threads(width):
+    rng = np.random.default_rng(width)
+    kinds = rng.integers(0, 12, 20_000)
+    z = rng.normal(size=(12, width))[kinds] * rng.lognormal(size=(len(kinds), 1))
+    probability = np.where(rng.random(len(z)) < 0.01, 1.0, 0.2)
+    directions, squares = new_directions(*z.shape), np.empty(len(z))
+    set_directions(z, directions, squares)
+    unit = z[:, :64] / np.linalg.norm(z[:, :64], axis=1, keepdims=True)
+    assert np.allclose(squares, (z**2).sum(axis=1))
+    assert np.allclose(directions[:, : unit.shape[1]], unit, atol=1e-7)
+
+    order = neighbour_order(directions, probability, Threads(1))
+    assert np.array_equal(np.sort(order), np.flatnonzero(probability < 1))
+    assert np.count_nonzero(np.diff(kinds[order])) < 40  # of 18,000 in a random order
+    assert np.array_equal(order, neighbour_order(directions, probability, Threads(3)))
 
 
 def test_pivotal_keeps_the_probabilities():

@@ -59,7 +59,7 @@ class Round:
         study, (pool, sizes) = self.study, self._candidates
         held = study.counted_on
         spanned = None if held is None else pool.whitened(held.without(Role.SELECTION))
-        phase = second_phase(pool, sizes, pool.z, k, round_seed(study, seed), spanned)
+        phase = second_phase(pool, sizes, k, round_seed(study, seed), spanned)
         weights = 1 / (pool.probability * phase.probability)[phase.positions]
         new = pool.rows.take(phase.positions).selected_with(weights)
         if held is None or study.chosen is None:

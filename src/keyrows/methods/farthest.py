@@ -65,16 +65,18 @@ def _rescored(
     # The last row's exact score lies between the bounds on that of the last by rough score.
     last = np.partition(leaders.scores, -size)[-size]
     certain = leaders.scores > _most(_most(last, rough, exact), exact, rough)
-    doubtful = ~certain & (leaders.scores >= _least(_least(last, exact, rough), rough, exact))
-    rows, wanted = table.take(leaders.rows[doubtful]), size - int(certain.sum())
+    least = _least(_least(last, exact, rough), rough, exact)
+    doubtful = np.flatnonzero(~certain & (leaders.scores >= least))
+    rows, wanted = table.take(leaders.rows[doubtful]), size - int(np.count_nonzero(certain))
     scores = after_lottery(exact(rows.block()), rows.index, key, lottery)
     chosen = best(scores, rows.index, wanted, key)[0]
     floor = float(round_bits(scores[chosen].min(), SCORE_BITS))
     if leaders.floor >= _least(floor, rough, exact):
         return None
-    winners, own = np.flatnonzero(doubtful)[chosen], np.full(len(certain), np.inf)
-    certain[winners], own[winners] = True, scores[chosen]
-    return Leaders(leaders.rows[certain], own[certain], floor)
+    certain[doubtful[chosen]] = True
+    numbers, own = leaders.rows.compress(certain), np.full(size, np.inf)
+    own[np.searchsorted(numbers, rows.index[chosen])] = scores[chosen]
+    return Leaders(numbers, own, floor)
 
 
 def _most(score: float, known: Distance, other: Distance) -> float:

@@ -4,16 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints
+from keyrows.arrays import Array, Floats, Ints
 from keyrows.errors import OptionError
 from keyrows.hashing import round_bits, stream, uniforms
 from keyrows.methods.base import Chosen, ModelMethod
 from keyrows.methods.influence_pool import CERTAIN, influence_pool, usual_residual
-from keyrows.methods.neighbours import neighbour_order
+from keyrows.methods.neighbours import neighbour_order, new_directions, set_directions
 from keyrows.methods.pilot import Guess, draw_pilot, has_events, is_event
 from keyrows.methods.pivotal import capped, pivotal
 from keyrows.methods.pool import Pool, pool_size
-from keyrows.methods.rank import spanning
 from keyrows.methods.separation import unbounded_in_sample_alone
 from keyrows.models.base import Model
 from keyrows.models.quantile import Quantile
@@ -84,7 +83,7 @@ def _draw(
     luck = uniforms(stream(seed, "pivotal"), pool.rows.index)
     order = neighbour_order(directions, chance, pool.sample.engine)
     met = np.full(len(chance), -1)
-    positions = spanning(pool.z, pivotal(chance, order, luck, k, met), luck)
+    positions = pool.spanning(pivotal(chance, order, luck, k, met), luck)
     chosen = Chosen(pool.rows.index[positions], 1 / (pool.probability * chance)[positions])
     spreading = _record(pool, chance, order, met, seed)
     if isinstance(guess.model, Quantile):
@@ -128,18 +127,19 @@ def _chances(pool: Pool, importance: Floats, k: int) -> Floats:
     return capped(round_bits(np.maximum(sizes, pool.least_chance(k))), k)
 
 
-def _influences(pool: Pool, guess: Guess) -> tuple[Floats, Floats]:
+def _influences(pool: Pool, guess: Guess) -> tuple[Floats, Array]:
     """How hard each of the pool's rows pulls on the fit, and in which direction."""
-    block, weights, z = pool.rows.block(), pool.rows.weights_or_ones, pool.z
-    residuals, squares = guess.residual(block), pool.leverage
-    curvature = guess.curvature(block)
+    block, weights = pool.rows.block(), pool.rows.weights_or_ones
+    residuals, curvature = guess.residual(block), guess.curvature(block)
+    squares, directions = pool.leverage, pool.directions
     if has_events(guess.model):
         curvature = curvature / np.average(curvature, weights=weights / pool.probability)
-        products = (z.T * ((curvature + 1e-9) / pool.probability)) @ z
-        z = z @ np.linalg.inv(np.linalg.cholesky(products)).T
-        squares = np.einsum("ij,ij->i", z, z)
+        products = (pool.z.T * ((curvature + 1e-9) / pool.probability)) @ pool.z
+        z = pool.z @ np.linalg.inv(np.linalg.cholesky(products)).T
+        squares, directions = np.empty(len(z)), new_directions(*z.shape)
+        set_directions(z, directions, squares)
     residuals /= usual_residual(guess, pool.rows, residuals, weights / pool.probability)
     sizes = np.sqrt(weights * squares * (residuals**2 + _RESIDUAL_FLOOR**2 * curvature))
     mean = np.sum(sizes / pool.probability) / np.sum(weights / pool.probability)
     signs = np.where(residuals < -1e-4, -1.0, 1.0)  # so that rounding never decides a sign
-    return sizes + _EVEN_FLOOR * mean * weights, z * signs[:, None]
+    return sizes + _EVEN_FLOOR * mean * weights, directions * signs.astype(np.float32)[:, None]

@@ -6,18 +6,19 @@ combination of the columns. To reinforce one is to add rows in which it is not z
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints, contains
+from keyrows.arrays import Array, Floats, Ints, contains
 from keyrows.hashing import round_bits, stream
 from keyrows.methods.farthest import farthest
-from keyrows.methods.rank import gram_along, lost
+from keyrows.methods.neighbours import new_directions, set_directions
+from keyrows.methods.rank import gram_along, lost, spanning, spans
 from keyrows.methods.scores import Distance, Leverage, Score
 from keyrows.plane import shifted
-from keyrows.reductions.block import as_slice
 from keyrows.reductions.census import Moments
 from keyrows.reductions.panels import Panels
 from keyrows.reductions.roles import Role
@@ -30,6 +31,7 @@ _EVEN_SHARE = 0.3  # of the probability is spread evenly, which bounds the weigh
 _THIN = 0.3  # a row of this leverage in the pool stands for a direction almost alone
 _ROWS_PER_DIRECTION = 40  # that a pool gets when it is reinforced
 _SAMPLED_PER_DIRECTION = 6
+_ENOUGH_PER_DIRECTION = 40  # rows, to show that a sample lacks none
 _MANY_DIRECTIONS = 50
 _POOL_CELLS = 4_000_000
 _ROUNDS = 4
@@ -66,34 +68,65 @@ class Pool:
         """√w (1, x), whitened by the sample's cross products."""
         return self.whitened(self.rows)
 
-    @cached_property
+    @property
     def leverage(self) -> Floats:
         """An estimate of the leverage that each row has in the whole table."""
-        return np.einsum("ij,ij->i", self.z, self.z)
+        return self._polar[0]
+
+    @property
+    def directions(self) -> Array:
+        """Of the rows of z, as `neighbour_order` takes them."""
+        return self._polar[1]
+
+    @cached_property
+    def _polar(self) -> tuple[Floats, Array]:
+        """Most methods need no more of z than this, so z never leaves the cache."""
+        squares, directions = np.empty(len(self.rows)), new_directions(len(self.rows), self.rank)
+        self._whiten(self.rows, lambda at, z: set_directions(z, directions[at], squares[at]))
+        return squares, directions
+
+    @property
+    def rank(self) -> int:
+        return self.sample.basis.rank
 
     @property
     def center(self) -> Floats:
         return self.sample.origin.x
+
+    def spanning(self, chosen: Ints, luck: Floats, held: Floats | None = None) -> Ints:
+        """`chosen`, with the fewest swaps after which they and the rows `held` span the pool."""
+        # Of many rows, a part is usually enough to show that nothing is missing.
+        part = chosen[:: 1 + len(chosen) // (_ENOUGH_PER_DIRECTION * self.rank + 1)]
+        if spans(self.whitened(self.rows.take(part))):
+            return chosen
+        return spanning(self.z, chosen, luck, held)
 
     def least_chance(self, k: int) -> Floats:
         """For each row, the chance of being among k that gives even the rarest level several rows.
 
         That works because leverage sums to 1 along each direction.
         """
-        several = min(_SAMPLED_PER_DIRECTION, k / (2 * max(self.z.shape[1], 1)))
+        several = min(_SAMPLED_PER_DIRECTION, k / (2 * max(self.rank, 1)))
         return several * self.leverage / self.probability
 
     def whitened(self, rows: Rows) -> Floats:
+        """Any rows, as `z` has the pool's."""
+        z = np.empty((len(rows), self.rank))
+        self._whiten(rows, z.__setitem__)
+        return z
+
+    def _whiten(self, rows: Rows, keep: Callable[[slice, Floats], None]) -> None:
         whitener, block = Panels(self.sample.basis.whitener), rows.block().known_usable()
-        z = np.empty((len(rows), whitener.width))
 
         def fill(span: tuple[int, int]) -> None:
-            own = z[slice(*span)]
+            first, space = span[0], None
             for tile in block.slice(*span).tiles(Center(self.center, 0.0)):
-                whitener.times(tile.z, out=own[as_slice(tile.positions)])
+                count = len(tile.positions)
+                space = whitener.times(tile.z, out=None if space is None else space[:count])
+                keep(slice(first, first + count), space)
+                first += count
 
-        self.sample.engine.split(fill, len(rows), z.shape[1])
-        return z
+        self.sample.engine.split(fill, len(rows), self.rank)
 
 
 def draw_pool(table: Table, size: int, seed: int, quick: bool = False) -> Pool:
@@ -118,7 +151,7 @@ def pool_of(table: Table, leaders: Leaders, score: Score, key: int, quick: bool 
     rows = table.take(np.delete(leaders.rows, leaders.scores.argmin()))
     chances: list[tuple[Score, float]] = [(score, leaders.floor)]
     for _ in range(_ROUNDS):
-        probability = np.max([own(rows.block()) / scale for own, scale in chances], axis=0)
+        probability = reduce(np.maximum, [own(rows.block()) / scale for own, scale in chances])
         pool = Pool.of(table, rows, probability)
         thin_too = len(chances) == 1 and (not quick or bool(probability.max() >= 1))
         directions = _neglected(table, pool, thin_too)
@@ -148,8 +181,8 @@ def _neglected(table: Table, pool: Pool, thin_too: bool) -> Floats:
     directions = basis.null[:, lost(table, pool.sample)]
     if thin_too:
         leverage = pool.leverage / pool.probability
-        thin = (leverage > _THIN) & (pool.probability < 0.5)
-        directions = np.hstack([directions, basis.whitener @ pool.z[thin].T])
+        thin = pool.rows.take(np.flatnonzero((leverage > _THIN) & (pool.probability < 0.5)))
+        directions = np.hstack([directions, basis.whitener @ pool.whitened(thin).T])
     if not directions.shape[1]:
         return directions
     if directions.shape[1] > max(table.width / 2, _MANY_DIRECTIONS):

@@ -10,8 +10,6 @@ from keyrows.reductions.gram import Gram
 from keyrows.reductions.sweep import Center
 from keyrows.table.table import Table
 
-_ENOUGH_PER_DIRECTION = 40
-
 
 def gram_along(table: Table, center: Floats, directions: Floats) -> Floats:
     """The cross products, over all rows, of √w (1, x - center) @ directions."""
@@ -44,21 +42,23 @@ def _unit_rows(z: Floats) -> Floats:
     return z / np.sqrt(np.einsum("ij,ij->i", z, z)).clip(1e-300)[:, None]
 
 
+def spans(z: Floats) -> bool:
+    """Whether these whitened rows clearly have every direction."""
+    unit = _unit_rows(z)
+    root, failed = lapack.dpotrf(unit.T @ unit)
+    return not failed and np.diag(root).min(initial=1.0) > 1e-5
+
+
 def spanning(z: Floats, chosen: Ints, luck: Floats, held: Floats | None = None) -> Ints:
     """`chosen`, with the fewest swaps after which those rows span all the whitened rows z.
 
     They need not span what the rows `held` do. If they are too few to succeed, nothing is swapped.
     """
     z = z if held is None else _beyond(z, held)
-    if not 0 < z.shape[1] <= len(chosen):
+    if not 0 < z.shape[1] <= len(chosen) or spans(z[chosen]):
         return chosen
-    # Of many rows, a part is usually enough to show that nothing is missing.
-    for stride in sorted({1 + len(chosen) // (_ENOUGH_PER_DIRECTION * z.shape[1] + 1), 1})[::-1]:
-        unit = _unit_rows(z.take(chosen[::stride], axis=0))
-        root, failed = lapack.dpotrf(gram := unit.T @ unit)
-        if not failed and np.diag(root).min() > 1e-5:
-            return chosen
-    values, vectors = np.linalg.eigh(gram)
+    unit = _unit_rows(z[chosen])
+    values, vectors = np.linalg.eigh(unit.T @ unit)
     null = vectors[:, values < 1e-10]
     missing = null.shape[1]
     if not missing:

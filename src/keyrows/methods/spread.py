@@ -14,7 +14,6 @@ from keyrows.methods.base import Chosen, Method
 from keyrows.methods.neighbours import neighbour_order
 from keyrows.methods.pivotal import capped, pivotal
 from keyrows.methods.pool import Pool, draw_pool, pool_size
-from keyrows.methods.rank import spanning
 from keyrows.table.table import Table
 
 
@@ -44,7 +43,7 @@ class Spread(Method):
         # The floor gives a chance to a row of zeros, which a model with no intercept can have.
         leverage = pool.leverage
         importance = (leverage + 1e-6 * leverage.mean() + 1e-300) ** self.power
-        return second_phase(pool, importance, pool.z, k, seed, held)
+        return second_phase(pool, importance, k, seed, held)
 
 
 class SecondPhase(NamedTuple):
@@ -54,19 +53,18 @@ class SecondPhase(NamedTuple):
 
 
 def second_phase(
-    pool: Pool, importance: Floats, along: Floats, k: int, seed: int, held: Floats | None = None
+    pool: Pool, importance: Floats, k: int, seed: int, held: Floats | None = None
 ) -> SecondPhase:
     """Draw k rows of the pool, so that a row's overall chance is in proportion to its importance.
 
-    Rows are alike if their rows of `along` point the same way. The drawn rows span the pool,
-    together with any whitened rows `held`, which are in the sample already.
+    The drawn rows span the pool, together with any whitened rows `held`, which are in the sample
+    already.
     """
-    z = pool.z
-    if k >= len(z):
-        return SecondPhase(np.arange(len(z)), np.ones(len(z)), np.empty(0, np.int64))
+    if k >= (size := len(pool.rows)):
+        return SecondPhase(np.arange(size), np.ones(size), np.empty(0, np.int64))
     probability = capped(importance / pool.probability, k)
     probability = capped(round_bits(np.maximum(probability, pool.least_chance(k))), k)
     luck = uniforms(stream(seed, "pivotal"), pool.rows.index)
-    order = neighbour_order(along, probability, pool.sample.engine)
+    order = neighbour_order(pool.directions, probability, pool.sample.engine)
     chosen = pivotal(probability, order, luck, k)
-    return SecondPhase(spanning(z, chosen, luck, held), probability, order)
+    return SecondPhase(pool.spanning(chosen, luck, held), probability, order)

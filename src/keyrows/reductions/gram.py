@@ -58,7 +58,7 @@ class Gram(Summed):
         weights = block.usable_weights()
         center = (vector(self.center.x, x.width), float(self.center.y))
         sides = (
-            vector(block.response, x.size),
+            np.full(x.size, self.center.y) if block.y is None else vector(block.y, x.size),
             _NONE if weights is None else vector(weights, x.size),
         )
         add = partial(_add_gram, layout(x), center, sides)
@@ -68,7 +68,7 @@ class Gram(Summed):
 def _suits_strips(x: Matrix, block: Block) -> bool:
     """They are quicker than BLAS on few columns, but a small table is not worth compiling them."""
     narrow = x.contiguous and x.width + 2 <= FEW_COLUMNS
-    return narrow and block.y is not None and block.size >= _FEWEST_FOR_STRIPS
+    return narrow and block.size >= _FEWEST_FOR_STRIPS
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 The compiler vectorises a long loop well, but not one along a short row. `Lanes` have +, -, *, abs,
 min and max, lane by lane. They are LLVM's portable vectors, so a processor with narrower registers
-uses two or four for each. Nothing here checks bounds.
+uses two or four for each. `Singles` are the same for sixteen float32 numbers, where few digits will
+do. Nothing here checks bounds.
 """
 
 import operator
@@ -17,10 +18,11 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from keyrows.arrays import Array
 
-LANES = 8
+LANES, SINGLES = 8, 16
 NARROW = 4  # the most columns that `turn` takes
 _LINE = 64  # bytes
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_SINGLE_VECTOR = ir.VectorType(ir.FloatType(), SINGLES)
 _INT = ir.IntType(32)
 _Typed = tuple[Any, Callable[..., Any]]  # an intrinsic's signature, and what generates its code
 
@@ -34,17 +36,18 @@ def aligned_zeros(rows: int, length: int, dtype: Any = np.float64) -> Array:
 
 
 class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Lanes")
+    def __init__(self, name: str, vector: Any) -> None:
+        super().__init__(name)
+        self.vector = vector
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, numba_type.vector)
 
 
-Lanes = _LanesType()
+Lanes, Singles = _LanesType("Lanes", _VECTOR), _LanesType("Singles", _SINGLE_VECTOR)
 
 
 @intrinsic
@@ -199,6 +202,45 @@ def total(context: Any, lanes: Any) -> _Typed:
 
 
 @intrinsic
+def repeated_single(context: Any, value: Any) -> _Typed:
+    """`Singles` with the same number in every lane."""
+    return Singles(types.float32), lambda _, builder, __, own: _repeated(builder, own[0], SINGLES)
+
+
+@intrinsic
+def singles_at(context: Any, address: Any) -> _Typed:
+    """The float32 numbers from this address on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(builder.inttoptr(arguments[0], _SINGLE_VECTOR.as_pointer()), align=4)
+
+    return Singles(types.int64), generate
+
+
+@intrinsic
+def write_singles(context: Any, address: Any, singles: Any) -> _Typed:
+    """The reverse of `singles_at`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        place = builder.inttoptr(arguments[0], _SINGLE_VECTOR.as_pointer())
+        builder.store(arguments[1], place, align=4)
+
+    return types.none(types.int64, Singles), generate
+
+
+@intrinsic
+def folded(context: Any, singles: Any) -> _Typed:
+    """`Lanes` with the same total: the sum of the two halves."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (own,) = arguments
+        low, high = (_shuffled(builder, own, own, range(at, at + LANES)) for at in (0, LANES))
+        return builder.fpext(builder.fadd(low, high), _VECTOR)
+
+    return Lanes(Singles), generate
+
+
+@intrinsic
 def prefetch(context: Any, address: Any) -> _Typed:
     """Start to fetch this address into the cache. It need not be a valid one."""
 
@@ -226,12 +268,12 @@ def _place(context: Any, builder: Any, array_type: Any, array: Any, at: Any) -> 
 
 
 def _shuffled(builder: Any, first: Any, second: Any, places: Any) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(_INT, LANES)(list(places)))
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT, len(places))(list(places)))
 
 
-def _repeated(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT(0))
-    return _shuffled(builder, first, first, [0] * LANES)
+def _repeated(builder: Any, value: Any, count: int = LANES) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, _INT(0))
+    return _shuffled(builder, first, first, [0] * count)
 
 
 def _define(function: Any, instructions: Callable[..., Any], count: int = 2) -> None:
@@ -240,8 +282,8 @@ def _define(function: Any, instructions: Callable[..., Any], count: int = 2) -> 
     @type_callable(function)
     def result_type(context: Any) -> Callable[..., Any]:
         if count == 1:
-            return lambda a: Lanes if a == Lanes else None
-        return lambda a, b: Lanes if a == b == Lanes else None
+            return lambda a: a if a == Lanes else None
+        return lambda a, b: a if a == b and isinstance(a, _LanesType) else None
 
     @lower_builtin(function, *[_LanesType] * count)
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
