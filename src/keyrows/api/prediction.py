@@ -6,6 +6,7 @@ import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -24,7 +25,7 @@ from keyrows.design.expectations import expectations_of_fit, with_dates
 from keyrows.design.expressions import Call
 from keyrows.design.lookup import LevelLookup
 from keyrows.design.parsing import require_column
-from keyrows.engines.base import Engine
+from keyrows.engines.base import Engine, prepared
 from keyrows.engines.blas import serial_blas
 from keyrows.errors import DataError, OptionError, listing
 from keyrows.inference.fitted import FittedModel
@@ -36,10 +37,11 @@ from keyrows.reductions.gather import Collect
 from keyrows.reductions.roles import Role
 from keyrows.reductions.rules import Rule
 from keyrows.reductions.unusable import Unusable
-from keyrows.sources.base import Batch, Expect, HeldPartition, Reading, Source
+from keyrows.sources.base import Batch, Expect, HeldPartition, Reading, Source, in_pieces
 from keyrows.sources.destinations import require_path
 from keyrows.sources.inputs import Inputs
 from keyrows.sources.opening import attach, open_source
+from keyrows.sources.pipeline import pipelined
 from keyrows.sources.text_format import TextFormat
 from keyrows.storage.worksheet_factors import restored
 from keyrows.storage.worksheet_guard import write_results
@@ -210,18 +212,24 @@ def _predicted_tables(
     reading = predictor.read(source, engine, text, keep)
     if not reading.size:
         raise DataError("The table has no rows.")
+
+    def predicted(rows: HeldPartition) -> list[pa.Table]:
+        tables, done = [], 0
+        with serial_blas():
+            for piece in predictor(rows.batch, rows.start):
+                beside = rows.batch.only(keep).slice(done, done + piece.size).columns
+                figures = dict(zip(predictor.names, piece.columns, strict=True))
+                # A `_row` that is kept, as a worksheet's, takes the place of the position.
+                numbers = np.arange(piece.size) + rows.start + done
+                tables.append(pa.table({ROW: numbers, **beside, **figures}))
+                done += piece.size
+        return tables
+
+    pieces = prepared(reading.partitions, in_pieces)
     with progress.task("Predicting", reading.size) as advance, serial_blas():
-        for partition in reading.partitions:
-            row = partition.start
-            for batch in partition.batches():
-                kept, start = batch.only(keep), row
-                for piece in predictor(batch, start):
-                    beside = kept.slice(row - start, row - start + piece.size).columns
-                    figures = dict(zip(predictor.names, piece.columns, strict=True))
-                    # A `_row` that is kept, as a worksheet's, takes the place of the position.
-                    yield pa.table({ROW: np.arange(row, row + piece.size), **beside, **figures})
-                    row += piece.size
-                    advance(piece.size)
+        for table in chain.from_iterable(pipelined(predicted, pieces, engine.in_process.count)):
+            yield table
+            advance(len(table))
 
 
 def predict_to(
