@@ -15,6 +15,7 @@ from keyrows.errors import DataError, FileError, KeyrowsWarning, OptionError
 from keyrows.sources import spill
 from keyrows.sources.base import Expect
 from keyrows.sources.delimited import loading, records
+from keyrows.sources.delimited.scan import unpadded
 from keyrows.sources.files import open_files
 from keyrows.sources.text_format import TextFormat
 from keyrows.sources.writing import write_tables
@@ -276,3 +277,34 @@ def test_padded_cells_and_late_marks_in_several_files(saved, small_chunks, seed)
     expected = [[own.strip('"') if isinstance(own, str) else own for own in row] for row in rows]
     found = read(paths, names, decimal=".")
     assert [list(row) for row in zip(*found.values(), strict=True)] == expected
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_spaces_go_only_from_around_unquoted_cells(seed):
+    rng = np.random.default_rng(seed)
+    cells = ["", "7", "a  b", "x" * 31, "y" * 32, "z" * 70, '" p , ""q"" \n r "']
+    rows = rng.choice(cells, (30, 3)).tolist()
+
+    def padded(cell):
+        return cell if '"' in cell else " " * rng.integers(3) + cell + " " * rng.choice([0, 1, 40])
+
+    text = "".join(",".join(map(padded, row)) + "\r\n" for row in rows)
+    assert unpadded(text.encode(), ",").decode() == "".join(",".join(row) + "\r\n" for row in rows)
+
+
+def test_files_that_start_alike_keep_their_own_ways(saved):
+    bodies = ["a;1,5\n", "b;2.5\n", "c;3,5;\n", "d;4,5\n", "Total;0,5\n", "e;1.234,5\n"]
+    paths = [saved("g;x\n" + body, f"{at}.csv") for at, body in enumerate(bodies)]
+    assert read(paths, ["g", "x"])["x"] == [1.5, 2.5, 3.5, 4.5, 0.5, 1234.5]
+    paths = [saved("g,x\n" + body, f"{at}.csv") for at, body in enumerate(["a,1\n", 'b,"2,5"\n'])]
+    assert read(paths)["x"] == [1, 2.5]
+
+
+def test_an_error_names_the_right_one_of_many_small_files(saved):
+    paths = [saved(column(["a"] * 1500), f"{at}.csv") for at in range(5)]
+    saved(column(["a"] * 1500 + ["Café"]), "2.csv", "cp1252")
+    with pytest.raises(FileError, match=r"2\.csv is not utf-8"):
+        read(paths)
+    paths = [saved(column([1, 2, "oops" if at == 3 else 3]), f"{at}.csv") for at in range(5)]
+    with pytest.raises(DataError, match=r"3\.csv, line 4, column 'x'"):
+        read(paths)

@@ -114,3 +114,20 @@ def test_later_tables_may_bring_new_levels(tmp_path, name):
 def test_nested_columns_do_not_go_into_csv():
     with pytest.raises(DataError, match=r"'x'.*\.parquet"):
         as_csv(x=[[1]])
+
+
+def test_a_long_column_of_floats_reads_back_exactly(tmp_path):
+    rng = np.random.default_rng(0)
+    x = np.r_[
+        250,
+        -0.0,
+        1e22,
+        1e-7,
+        np.inf,
+        np.nan,
+        rng.normal(size=20_000) * 10.0 ** rng.integers(-9, 18, 20_000),
+    ]
+    write_tables(tmp_path / "a.csv", [pa.table({"x": x, "y": np.full(len(x), 0.5)})])
+    cells = [line.partition(",")[0] for line in (tmp_path / "a.csv").read_text().splitlines()[1:]]
+    assert cells[:6] == ["250", "-0", "1e+22", "1e-7", "inf", ""]
+    assert list(map(float, cells[6:])) == x[6:].tolist()

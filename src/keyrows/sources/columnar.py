@@ -49,9 +49,9 @@ class GroupsPartition:
 
     start: int
     size: int
-    decoder: Decoder
     file: File
     groups: range
+    decoder: Decoder
     columns: Sequence[str]
     converted: Sequence[pa.Field]  # those of the columns that are not stored as they are used
     batch_bytes: int
@@ -125,24 +125,15 @@ class ColumnarSource(Source):
         enough = min(share, _PARTITION_BYTES // row_bytes)
         batch_bytes = max(BATCH_BYTES, _ALL_BATCHES_BYTES // max(workers.count, 2))
         partitions, start = [], 0
-        for each in contents:
-            names = set(each.schema.names)
+        for run in _alike(contents):
+            names = set(run[0].schema.names)
             present = [name for name in columns if name in names]
-            converted = [f for f in map(each.schema.field, present) if not is_standard(f)]
-            for groups, size in runs_of_groups(each.group_sizes, enough):
-                partitions.append(
-                    GroupsPartition(
-                        start,
-                        size,
-                        self._decoder,
-                        each.file,
-                        groups,
-                        present,
-                        converted,
-                        batch_bytes,
-                    )
-                )
-                start += size
+            converted = [f for f in map(run[0].schema.field, present) if not is_standard(f)]
+            decoding = (self._decoder, present, converted, batch_bytes)
+            for each in run:
+                for groups, size in runs_of_groups(each.group_sizes, enough):
+                    partitions.append(GroupsPartition(start, size, each.file, groups, *decoding))
+                    start += size
         if workers.count > 1 and len(partitions) < 2 * workers.count:
             # Too few to keep the workers busy, so Arrow's threads share out the columns.
             return [replace(partition, threads=True) for partition in partitions]
@@ -155,6 +146,17 @@ def _describe(file: File, decoder: Decoder) -> _Contents:
     # A column that is stored as well as named by a folder is read from the file.
     keys = {name: value for name, value in file.keys.items() if name not in schema.names}
     return _Contents(replace(file, keys=keys), schema, group_sizes)
+
+
+def _alike(contents: Sequence[_Contents]) -> Iterator[list[_Contents]]:
+    """Runs of files with one schema, so that what follows from it is worked out once."""
+    run: list[_Contents] = []
+    for each in contents:
+        if run and not each.schema.equals(run[0].schema, check_metadata=True):
+            yield run
+            run = []
+        run.append(each)
+    yield run
 
 
 def _with_typed_keys(
@@ -179,7 +181,7 @@ def _fields(contents: Sequence[_Contents], columns: Sequence[str]) -> list[pa.Fi
     found: dict[str, dict[tuple[pa.DataType, bool], tuple[pa.Field, File]]] = {
         n: {} for n in columns
     }
-    for each in contents:
+    for each, *_ in _alike(contents):
         for field in each.schema:
             if field.name in found:
                 field = field if is_standard(field) else standard_field(field)
@@ -217,6 +219,8 @@ def runs_of_groups(sizes: Sequence[int], enough: int) -> Iterator[tuple[range, i
 
 def _conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """The table in these types, with nulls for the columns that it lacks."""
+    if table.schema.equals(schema, check_metadata=True):
+        return table
     present = set(table.column_names)
     columns = [
         table[field.name].cast(field.type, safe=False)

@@ -37,7 +37,8 @@ class ParquetDecoder(Decoder):
         stored = sum(chunk.total_uncompressed_size for chunk in chunks) // max(group.num_rows, 1)
         batch_rows = max(batch_bytes // max(stored, 8 * len(columns), 64), _FEWEST_ROWS)
         # Asked for as a dictionary, a column that is one already would forget that it is ordered.
-        coded = {chunk.path_in_schema for chunk in chunks if _has_levels(chunk)} - _ordered(file)
+        if coded := {chunk.path_in_schema for chunk in chunks if _has_levels(chunk)}:
+            coded -= _ordered(file)
         with file.open() as stream:
             reader = _open(
                 stream,

@@ -11,6 +11,7 @@ from keyrows.sources.cell_text import guard
 from keyrows.sources.printed import MIDNIGHT, iso_text, printed_numbers
 
 _TYPED_DIGITS = 6  # any decimal with this many significant digits survives as a float32
+_WORTH_IMPORTING = 10_000  # rows, so that a worksheet is written without Polars
 
 
 def iso_durations(intervals: pa.Array) -> pa.Array:
@@ -29,7 +30,7 @@ def as_cells(name: str, column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type):
         # A float32 dose of 0.1 is written so. Longer ones keep every digit, and so their fit.
         column = printed_numbers(column) if _is_short_float32(column) else column.cast(pa.float64())
-        return pc.if_else(pc.is_nan(column), None, column).cast(pa.string())
+        return _as_digits(pc.if_else(pc.is_nan(column), None, column))
     if pa.types.is_timestamp(column.type):
         text = iso_text(column, keep_midnight=True)
         return iso_text(text) if pc.all(pc.ends_with(text, MIDNIGHT)).as_py() else text
@@ -43,6 +44,20 @@ def as_cells(name: str, column: pa.Array) -> pa.Array:
             "instead."
         ) from None
     return text if pa.types.is_integer(column.type) else guard(text)
+
+
+def _as_digits(floats: pa.Array) -> pa.Array:
+    """With as few digits as read back exactly."""
+    if len(floats) < _WORTH_IMPORTING:
+        return floats.cast(pa.string())
+    import polars as pl  # which is over twice as quick at this, and needs none of its threads
+
+    digits = pl.Series(floats).cast(pl.String).to_arrow().cast(pa.string())
+    if (whole := pc.ends_with(digits, ".0")).true_count:
+        return pc.if_else(
+            whole, pc.binary_slice(digits.view(pa.binary()), 0, -2).view(pa.string()), digits
+        )
+    return digits
 
 
 def _is_short_float32(column: pa.Array) -> bool:

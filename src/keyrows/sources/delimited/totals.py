@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +15,7 @@ import pyarrow.compute as pc
 
 from keyrows.arrays import Floats
 from keyrows.sources.delimited.bundles import Bundle
-from keyrows.sources.delimited.cells import Cells
+from keyrows.sources.delimited.cells import MISSING_NUMBER, Cells
 from keyrows.sources.delimited.layout import Layout, Position
 from keyrows.sources.delimited.numbers import is_numeral, plain_numbers
 from keyrows.sources.delimited.parser import Dialect, Parser, Request
@@ -20,6 +23,7 @@ from keyrows.sources.delimited.records import Chunk, cut_records, require_full
 
 _LABEL = re.compile(r"((grand )?totals?|sum)[\s:]*", re.IGNORECASE)
 _NEARBY_ROWS = 1000  # above the last, which are looked at before the whole file is
+_GLANCED_ROWS, _BLANKS = 50, {"", *MISSING_NUMBER}
 _FEWEST_TERMS = 3  # fewer numbers than this add up to the next one too easily
 
 
@@ -63,12 +67,37 @@ def _is_totals(layout: Layout, chunk: Chunk, record: int) -> bool:
         columns = (each for (each,) in _columns(layout, chunks, line, [label]))
         return bool(words) and any(pc.index(c.distinct, cells[label]).as_py() >= 0 for c in columns)
 
-    if (has_all_rows and not record) or len(layout.names) == 1 or label_occurs([just_above]):
+    if (has_all_rows and not record) or len(layout.names) == 1:
         return False
     says_so = _LABEL.fullmatch(cells[label]) and not any(cells[:label])
+    if not says_so and _plainly_no_sums(cells, just_above, has_all_rows):
+        return False
+    if label_occurs([just_above]):
+        return False
     if not (says_so or _holds_sums(layout, cells, line, just_above, has_all_rows)):
         return False
     return has_all_rows or not label_occurs(cut_records(layout))
+
+
+def _plainly_no_sums(cells: list[str], just_above: Chunk, has_all_rows: bool) -> bool:
+    """A quick test on plain numbers, since `_holds_sums` costs more than parsing a small file."""
+    layout = just_above.layout
+    if layout.decimal != "." or layout.text.missing:
+        return False
+    above = just_above if has_all_rows else just_above.take(slice(-_GLANCED_ROWS, None))
+    text = b"".join(above.runs()).decode(errors="replace")
+    with suppress(csv.Error, ValueError, IndexError):  # then the numbers are not plain
+        rows = list(csv.reader(io.StringIO(text), delimiter=layout.delimiter))
+        for j in (j for j, cell in enumerate(cells) if is_numeral(cell) and cell not in _BLANKS):
+            x = np.array([row[j] for row in rows if row[j] not in _BLANKS], float)
+            x = x[np.isfinite(x)]
+            claimed, largest = float(cells[j]), np.abs(x).max(initial=0)
+            if has_all_rows and abs(x.sum() - claimed) > 1e-3 * (abs(claimed) + largest):
+                return True
+            if not (has_all_rows or abs(claimed) <= 2 * largest):
+                return False
+        return not has_all_rows
+    return False
 
 
 def _holds_sums(
