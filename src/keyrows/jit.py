@@ -114,7 +114,9 @@ class _KernelCache(caching.NullCache):
         if folder is None or compiled.library.has_dynamic_globals:  # addresses in this process
             return
         name = self._file_name(signature, compiled.codegen)
-        code = serialize.dumps(compiled._reduce())
+        # Last come the Python globals of the functions that it calls. A kernel uses none, and to
+        # load them would import much of the compiler.
+        code = serialize.dumps((*compiled._reduce()[:-1], ()))
         with suppress(OSError):
             # After an upgrade under a running process, its kernels may be of either version.
             if source_digest() == _IMPORTED_DIGEST:

@@ -9,24 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from keyrows.api import plots, prediction
 from keyrows.api.options import DataOptions
 from keyrows.api.paper_tables import Tabulated
 from keyrows.api.problem import Problem
 from keyrows.api.report import Report
-from keyrows.api.screening import Screening
 from keyrows.api.selection import Selection
 from keyrows.api.summary import as_plain_data, summarise
 from keyrows.errors import OptionError, suggestion
 from keyrows.sources.inputs import NO_INPUTS, Inputs
 from keyrows.sources.text_format import TextFormat
-from keyrows.storage import model_file
 from keyrows.storage.worksheet_guard import write_results
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from keyrows.api.plots.canvas import Ax
+    from keyrows.api.screening import Screening
 
 _PLOTS = ("coefficients", "residuals")
 
@@ -47,6 +45,8 @@ class Fit(Tabulated):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Like the model file, a pickle holds no data."""
+        from keyrows.storage import model_file
+
         return _from_dict, (model_file.to_document(self),)
 
     def summary(self, alpha: float = 0.05) -> Report:
@@ -91,6 +91,8 @@ class Fit(Tabulated):
 
         The other arguments are those of `fit`.
         """
+        from keyrows.api import prediction
+
         options = DataOptions(weights=weights, text=text, threads=threads, client=client)
         return prediction.predict(prediction.Predictor.of(self, interval, alpha), data, options)
 
@@ -112,12 +114,16 @@ class Fit(Tabulated):
         The file has `_row`, the columns named in `keep`, and the predictions. The "auto" interval
         is a prediction interval for least squares, and a confidence interval for other models.
         """
+        from keyrows.api import prediction
+
         predictor = prediction.Predictor.of(self, interval, alpha)
         options = DataOptions(weights=weights, text=text, threads=threads)
         prediction.predict_to(predictor, path, data, keep, options, self._inputs, overwrite)
 
     def plot(self, kind: str = "coefficients", alpha: float = 0.05, *, ax: Ax = None) -> Figure:
         """Draw the "coefficients" with intervals, or the "residuals" against the fitted values."""
+        from keyrows.api import plots
+
         if kind not in _PLOTS:
             raise OptionError(f"There is no plot {kind!r}. {suggestion(str(kind), _PLOTS)}")
         if kind == "coefficients":
@@ -134,6 +140,8 @@ class Fit(Tabulated):
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model as JSON, for `keyrows.load`. The file holds no rows of data."""
+        from keyrows.storage import model_file
+
         model_file.write(self, path, self._inputs, overwrite)
 
     def __repr__(self) -> str:
@@ -149,8 +157,12 @@ class Fit(Tabulated):
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Open a model that `Fit.save` wrote. Nothing in the file is ever run."""
+    from keyrows.storage import model_file
+
     return Fit(**vars(model_file.read(path)))
 
 
 def _from_dict(document: dict[str, Any]) -> Fit:
+    from keyrows.storage import model_file
+
     return Fit(**vars(model_file.from_document(document)))

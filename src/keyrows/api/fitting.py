@@ -5,16 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from keyrows import models
-from keyrows.api.absorbed_fit import fit_absorbed
 from keyrows.api.choice import Choice, default_method
-from keyrows.api.extremes import Extremes
 from keyrows.api.fit_result import Fit
-from keyrows.api.measured_fit import fit_measured, require_fit_arguments, require_no_check
 from keyrows.api.notes import Notes, biased, lost_rank
-from keyrows.api.open_study import StudyOptions
 from keyrows.api.options import DataOptions
 from keyrows.api.problem import Problem
-from keyrows.api.screening import find_terms
 from keyrows.api.selection import Selection
 from keyrows.api.separated import require_same_separation
 from keyrows.api.unused import unused_arguments
@@ -114,11 +109,15 @@ def fit(
     require_switches(
         refine=refine, screen=screen, main_effects=main_effects, intercept=intercept, **switches
     )
-    if (study := StudyOptions(measured, proxy, focus)).given:
-        require_fit_arguments(
+    study = None
+    if any(own is not None for own in (measured, proxy, focus)):
+        from keyrows.api import measured_fit, open_study
+
+        study = open_study.StudyOptions(measured, proxy, focus)
+        measured_fit.require_fit_arguments(
             study, k=k, method=method, refine=refine, screen=screen, main_effects=main_effects
         )
-        require_no_check(**switches)
+        measured_fit.require_no_check(**switches)
     if k is None and (method is not None or main_effects):
         raise OptionError(
             f"{'main_effects' if method is None else 'method'} says how to choose rows, so it "
@@ -149,25 +148,34 @@ def fit(
             choice, model, options, seed=seed, screen=screen, refine=refine, **switches
         )
     )
-    if study.given:
-        return fit_measured(data, formula, study, options, model, cov_type, intercept, notes)
+    if study:
+        return measured_fit.fit_measured(
+            data, formula, study, options, model, cov_type, intercept, notes
+        )
 
     # Open
     absorbs = model == LEAST_SQUARES and k is None and not screen
     problem = Problem.open(data, formula, options, model, intercept=intercept, absorbs=absorbs)
     cov_type = checked_cov_type(cov_type, bool(problem.clusters), model)
     if problem.formula.absorbed:
+        from keyrows.api.absorbed_fit import fit_absorbed
+
         return fit_absorbed(problem, cov_type, notes)
 
     # Screen
-    screening = find_terms(problem, seed=seed) if screen else None
-    if screening:
+    screening = None
+    if screen:
+        from keyrows.api.screening import find_terms
+
+        screening = find_terms(problem, seed=seed)
         problem = problem.with_terms(screening.kept)
         notes.on_screening(screening.kept)
 
     # Sample
     table, extremes = problem.table, None
     if choice and choice.method.takes_extremes and not refine:
+        from keyrows.api.extremes import Extremes
+
         extremes = Extremes.of(table, model, seed, _is_on(adjust_intercept), _is_on(check))
         table = table.expecting(extremes.candidates)
     fitted = table

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keyrows.api import plots
 from keyrows.api.chosen_lines import ChosenLines
 from keyrows.api.problem import Problem
 from keyrows.arrays import Floats, Ints
@@ -154,4 +153,6 @@ class Selection:
 
     def plot(self, x: str | None = None, y: str | None = None, *, ax: Ax = None) -> Figure:
         """Draw the chosen rows over a random sample of the rest, with two predictors as axes."""
+        from keyrows.api import plots
+
         return plots.chosen_rows([self], x, y, ax=ax)
