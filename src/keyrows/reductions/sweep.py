@@ -103,7 +103,7 @@ def _of_numbers(x: Matrix, given: tuple, task: tuple, coded: tuple | None) -> tu
     columns = aligned_zeros(7, width)
     columns[0, :width], columns[1, :width], columns[2, :width] = given
     room, totals = new_room(x.size if sifting else 0, height), np.zeros(5)
-    factors, scores = aligned_zeros(2, height)
+    factors, scores = aligned_zeros(2, height + LANES)
     out = (room, totals, factors, scores if sifting else np.empty(x.size + LANES))
     arguments = (x.addresses, x.step, x.like, height), columns, task, out
     if by_rows:

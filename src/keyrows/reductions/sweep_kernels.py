@@ -43,33 +43,36 @@ def sweep_rows(x: tuple, columns: Floats, task: tuple, out: tuple) -> tuple[int,
     (addresses, step, like, height), (rule, size, sides, summing, sieve) = x, task
     (room, totals, factors, place), (a, b, center) = out, (columns[0], columns[1], columns[2])
     width, cell, zeros = len(addresses), like.itemsize, np.int64(like.ctypes.data)
-    firsts, seconds = columns[5], columns[6]
+    firsts, seconds, panels = columns[5], columns[6], -(-width // LANES)
+    line = -(-width * cell // panels)  # the bytes of a row that go with each panel of columns
     kept, passed, plain, zero = 0, 0.0, True, repeated(0.0)
     for start in range(0, size, height):
         count, top = min(height, size - start), addresses[0] + start * step
-        ahead, pace = top + height * step, LANES * cell // (1 + (summing and not plain))
-        scores, last = place[0 if sieve[0] else start :][:count], top + (count - 1) * step
-        for i in range(0, count, LANES):
+        ahead, pace = top + height * step, line // (1 + (summing and not plain))
+        scores, i = place[0 if sieve[0] else start :][:count], 0
+        while i < count:
+            # The last few rows go one at a time, each as eight copies of itself.
+            group, gap = (LANES, step) if i + LANES <= count else (1, 0)
             low = high = (zero, zero, zero, zero)
             for j in range(0, width, LANES):
-                cells, at = min(width - j, LANES), top + i * step + j * cell
-                for _ in range(cells):
-                    prefetch(ahead)
-                    ahead += pace
-                rows = (step, last + j * cell, like, cells)
+                for share in range(LANES):
+                    prefetch(ahead + share * pace)
+                ahead, at = ahead + LANES * pace, top + i * step + j * cell
+                rows = (gap, like, width - j)
                 numbers = (rule[0], lanes_at(a, j), lanes_at(b, j), lanes_at(center, j))
                 low, first, second = _four_rows(at, rows, numbers, low)
-                high, more_first, more_second = _four_rows(at + 4 * step, rows, numbers, high)
+                high, more_first, more_second = _four_rows(at + 4 * gap, rows, numbers, high)
                 store(firsts, j, lanes_at(firsts, j) + (first + more_first))
                 store(seconds, j, lanes_at(seconds, j) + (second + more_second))
             store(scores, i, pair_sums(_halves(low), _halves(high)) + repeated(rule[1]))
+            i += group
         plain = _judge(rule, scores, start, sides, factors, totals)
         for j in range(0, width if summing and not plain else 0, LANES):
             own_center, cells = lanes_at(center, j), min(width - j, LANES)
             first = second = more_first = more_second = zero
             for i in range(0, count, 2):  # two rows, so that one addition need not await another
                 prefetch(ahead)
-                ahead += cells * cell
+                ahead += 2 * pace
                 u, v, row = factors[np.uint64(i)], factors[np.uint64(i + 1)], top + i * step
                 # Zeros stand in for a row that does not count, since it may hold NaN.
                 d = load((row if u else zeros) + j * cell, like, cells) - own_center
@@ -86,14 +89,10 @@ def sweep_rows(x: tuple, columns: Floats, task: tuple, out: tuple) -> tuple[int,
 
 @inlined
 def _four_rows(at: int, rows: tuple, numbers: tuple, scores: tuple) -> tuple:
-    """For some cells of four rows: add to each row's score, and give their sums and squares.
-
-    The last row stands in for any beyond it.
-    """
-    (step, last, like, cells), (mode, a, b, center) = rows, numbers
-    x0, x1 = load(min(at, last), like, cells), load(min(at + step, last), like, cells)
-    x2 = load(min(at + 2 * step, last), like, cells)
-    x3 = load(min(at + 3 * step, last), like, cells)
+    """For some cells of four rows: add to each row's score, and give their sums and squares."""
+    (step, like, cells), (mode, a, b, center) = rows, numbers
+    x0, x1 = load(at, like, cells), load(at + step, like, cells)
+    x2, x3 = load(at + 2 * step, like, cells), load(at + 3 * step, like, cells)
     scores = (
         scores[0] + cell_score(mode, x0, a, b),
         scores[1] + cell_score(mode, x1, a, b),

@@ -9,16 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from keyrows.arrays import Floats, Ints, Mask
-from keyrows.jit import kernel
+from keyrows.jit import kernel, lean_kernel
 from keyrows.reductions.lanes import (
     LANES,
-    if_positive,
+    all_below,
     lanes_at,
     load,
     prefetch,
     repeated,
     store,
-    total,
 )
 
 
@@ -39,10 +38,12 @@ def fill_tails(rows: tuple[Ints, Floats], quotas: Ints, bars: Bars, exclusive: b
     (addresses, hashes), size, width = rows, len(rows[0]), len(quotas) // 2
     taken, reaching = np.zeros(size, np.bool_), np.empty(size + 1, np.int64)
     barred = taken if exclusive else np.zeros(size, np.bool_)
-    cells = np.empty(LANES * (size + 1))
+    cells, marks = np.empty(LANES * size), _reaching_panels(addresses, bars.keys)
     rivals, keys, spare = np.empty(size, np.int64), np.empty(size), np.empty(size)
-    for first in range(0, width, LANES):  # a panel of columns is one line of the cache in each row
-        count = _copy_panel(addresses, barred, first, bars.keys, reaching, cells)
+    for first in range(0, width, LANES):
+        count = _copy_panel(
+            addresses, marks[first // LANES], barred, (first, width), reaching, cells
+        )
         for tail in range(2 * first, 2 * min(first + LANES, width)):
             column, sign = cells[tail // 2 - first :], tail % 2 * 2.0 - 1
             found, quota, bar, luck = 0, quotas[tail], bars.keys[tail], bars.hashes[tail]
@@ -63,26 +64,41 @@ def fill_tails(rows: tuple[Ints, Floats], quotas: Ints, bars: Bars, exclusive: b
 
 
 @kernel
-def _copy_panel(
-    addresses: Ints, barred: Mask, first: int, bars: Floats, reaching: Ints, cells: Floats
-) -> int:
-    """List the free rows that may reach a bar in the columns from `first` on; copy those cells."""
-    width, limits = min(LANES, len(bars) // 2 - first), np.full(2 * LANES, np.inf)
+def _reaching_panels(addresses: Ints, bars: Floats) -> Mask:
+    """For each panel of columns, the rows that may reach one of its bars. Most reach few panels."""
+    width, zero = len(bars) // 2, repeated(0.0)
+    lower, upper = np.full(width + LANES, np.inf), np.full(width + LANES, np.inf)
     for j in range(width):
-        limits[j], limits[LANES + j] = bars[2 * (first + j)], bars[2 * (first + j) + 1]
-    lower, upper, count = lanes_at(limits, 0), lanes_at(limits, LANES), 0
-    no, yes = repeated(0.0), repeated(1.0)
+        lower[j], upper[j] = bars[2 * j], bars[2 * j + 1]
+    marks = np.empty((-(-width // LANES), len(addresses)), np.bool_)
     for i in range(len(addresses)):
-        prefetch(addresses[min(i + 24, len(addresses) - 1)] + 8 * (first + LANES - 1))
-        row = load(addresses[i] + 8 * first, cells, width)
-        store(cells, count * LANES, row)
+        later = addresses[min(i + 1 + 256 // width, len(addresses) - 1)]
+        for j in range(0, width, LANES):
+            prefetch(later + 8 * j)
+            row = load(addresses[i] + 8 * j, bars, width - j)
+            inside = all_below(zero - row, lanes_at(lower, j)) & all_below(row, lanes_at(upper, j))
+            marks[np.uint64(j // LANES), i] = not inside
+    return marks
+
+
+@lean_kernel
+def _copy_panel(
+    addresses: Ints, marks: Mask, barred: Mask, columns: tuple, reaching: Ints, cells: Floats
+) -> int:
+    """List the marked rows that are free, and copy their panel. `columns` is (its first, all)."""
+    (first, width), count = columns, 0
+    for i in range(len(addresses)):
         reaching[np.uint64(count)] = i
-        reached = total(if_positive(lower + row, if_positive(upper - row, no, yes), yes))
-        count += (reached > 0) & ~barred[i]
+        count += marks[i] & ~barred[i]
+    for at in range(count):
+        later = addresses[reaching[min(at + 24, count - 1)]] + 8 * first
+        prefetch(later)
+        prefetch(later + 8 * (LANES - 1))
+        store(cells, at * LANES, load(addresses[reaching[at]] + 8 * first, cells, width - first))
     return count
 
 
-@kernel
+@lean_kernel
 def _cut(
     keys: Floats, rows: Ints, hashes: Floats, quota: int, spare: Floats, old_luck: float
 ) -> tuple[int, float, float]:
@@ -103,7 +119,7 @@ def _cut(
     return kept, bar, luck
 
 
-@kernel
+@lean_kernel
 def _nth_least(values: Floats, n: int) -> float:
     """Quickselect, which reorders the values. It has no branch that depends on one of them."""
     low, high, draw = 0, len(values), 0
@@ -120,7 +136,7 @@ def _nth_least(values: Floats, n: int) -> float:
             return pivot
 
 
-@kernel
+@lean_kernel
 def _move_forward(values: Floats, low: int, high: int, pivot: float, or_equal: bool) -> int:
     """Move the values below the pivot to the front of this range, and return where they end."""
     for i in range(low, high):
