@@ -15,10 +15,10 @@ from keyrows.reductions.matrix import Matrix, address, require_length
 from keyrows.reductions.rules import Rule
 from keyrows.reductions.sieve import Sieve, Sifted, kept_in, new_room
 from keyrows.reductions.strips import vector
-from keyrows.reductions.sweep_kernels import sweep_columns, sweep_rows
+from keyrows.reductions.sweep_kernels import RUN, sweep_columns, sweep_rows
 
 # A strip's cells and its fewest rows. Columns need long runs, since each lies in another place.
-_ROW_STRIP, _COLUMN_STRIP = (4096, 16), (32768, 128)
+_ROW_STRIP, _COLUMN_STRIP = (4096, RUN), (32768, 128)
 _MOST_STRIP_ROWS = 512
 _NO_ROWS = np.empty(0, np.int64)
 _ANY_SIEVE = Sieve(0, 0, 0, 0).for_kernel(0)
@@ -99,7 +99,7 @@ def _of_numbers(x: Matrix, given: tuple, task: tuple, coded: tuple | None) -> tu
     width, cell, (sifting, _) = x.width, x.like.itemsize, task[-1]
     by_rows = x.by_rows and x.step > NARROW * cell and coded is None
     cells, least = _ROW_STRIP if by_rows else _COLUMN_STRIP
-    height = min(max(cells // (width + 1) // LANES * LANES, least), _MOST_STRIP_ROWS)
+    height = min(max(cells // (width + 1) // RUN * RUN, least), _MOST_STRIP_ROWS)
     columns = aligned_zeros(7, width)
     columns[0, :width], columns[1, :width], columns[2, :width] = given
     room, totals = new_room(x.size if sifting else 0, height), np.zeros(5)

@@ -36,6 +36,8 @@ from keyrows.reductions.lanes import (
 from keyrows.reductions.rules import LINEAR, cell_score
 from keyrows.reductions.sieve import sift
 
+RUN = 4 * LANES  # rows. A plain strip has whole runs
+
 
 @lean_kernel
 def sweep_rows(x: tuple, columns: Floats, task: tuple, out: tuple) -> tuple[int, float]:
@@ -60,8 +62,8 @@ def sweep_rows(x: tuple, columns: Floats, task: tuple, out: tuple) -> tuple[int,
                 ahead, at = ahead + LANES * pace, top + i * step + j * cell
                 rows = (gap, like, width - j)
                 numbers = (rule[0], lanes_at(a, j), lanes_at(b, j), lanes_at(center, j))
-                low, first, second = _four_rows(at, rows, numbers, low)
-                high, more_first, more_second = _four_rows(at + 4 * gap, rows, numbers, high)
+                low, first, second = _four_lanes(at, rows, numbers, low)
+                high, more_first, more_second = _four_lanes(at + 4 * gap, rows, numbers, high)
                 store(firsts, j, lanes_at(firsts, j) + (first + more_first))
                 store(seconds, j, lanes_at(seconds, j) + (second + more_second))
             store(scores, i, pair_sums(_halves(low), _halves(high)) + repeated(rule[1]))
@@ -88,8 +90,8 @@ def sweep_rows(x: tuple, columns: Floats, task: tuple, out: tuple) -> tuple[int,
 
 
 @inlined
-def _four_rows(at: int, rows: tuple, numbers: tuple, scores: tuple) -> tuple:
-    """For some cells of four rows: add to each row's score, and give their sums and squares."""
+def _four_lanes(at: int, rows: tuple, numbers: tuple, scores: tuple) -> tuple:
+    """For four lanes of cells, a step apart: add to the scores of each, and sum all four."""
     (step, like, cells), (mode, a, b, center) = rows, numbers
     x0, x1 = load(at, like, cells), load(at + step, like, cells)
     x2, x3 = load(at + 2 * step, like, cells), load(at + 3 * step, like, cells)
@@ -124,19 +126,33 @@ def sweep_columns(
     kept, passed, plain, zero = 0, 0.0, True, repeated(0.0)
     for start in range(0, size, height):
         count, pace = min(height, size - start), cell // (1 + (summing and not plain))
-        scores = place[0 if sieve[0] else start :][:count]
+        scores, whole = place[0 if sieve[0] else start :][:count], count // RUN * RUN
         _find_strip(x, start, count, copies, tops)
         for i in range(0, count, LANES):
             store(scores, i, repeated(rule[1]))
         for j in range(width):
-            own_a, own_b, own_center = repeated(a[j]), repeated(b[j]), repeated(center[j])
+            numbers = (rule[0], repeated(a[j]), repeated(b[j]), repeated(center[j]))
             top, ahead, first, second = tops[0, j], tops[1, j], zero, zero
-            for i in range(0, count, LANES):
-                prefetch(ahead + i * pace)
-                cells = load(top + i * cell, like, count - i)
-                store(scores, i, cell_score(rule[0], cells, own_a, own_b) + lanes_at(scores, i))
-                d = cells - own_center
-                first, second = first + d, second + d * d
+            for i in range(0, whole, RUN):
+                for share in range(0, RUN, LANES):
+                    prefetch(ahead + (i + share) * pace)
+                own = (
+                    lanes_at(scores, i),
+                    lanes_at(scores, i + LANES),
+                    lanes_at(scores, i + 2 * LANES),
+                    lanes_at(scores, i + 3 * LANES),
+                )
+                own, sums, squares = _four_lanes(
+                    top + i * cell, (LANES * cell, like, LANES), numbers, own
+                )
+                for at in range(4):
+                    store(scores, i + at * LANES, own[at])
+                first, second = first + sums, second + squares
+            for i in range(whole, count, LANES):
+                part = cell_score(
+                    rule[0], load(top + i * cell, like, count - i), numbers[1], numbers[2]
+                )
+                store(scores, i, part + lanes_at(scores, i))
             columns[5, j], columns[6, j] = total(first), total(second)
         if coded is not None:
             add_factor_scores(coded[0], rule[0], coded[1], start, scores)
@@ -224,7 +240,7 @@ def _judge(
     w_sums = w_squares = t_sums = t_squares = zero
     for i in range(0, count if not weights else 0, LANES):
         store(factors, i, one)
-    if not (weights or mode == LINEAR or count % LANES) and _plain(scores, start, sides, totals):
+    if not (weights or mode == LINEAR or count % RUN) and _plain(scores, start, sides, totals):
         return True
     source = weights + 8 * start if weights else np.int64(factors.ctypes.data)
     for i in range(0, count, LANES):
