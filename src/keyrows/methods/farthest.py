@@ -10,15 +10,17 @@ from collections.abc import Callable
 import numpy as np
 
 from keyrows.hashing import round_bits
+from keyrows.methods.pivotal import capped
 from keyrows.methods.scores import Distance
 from keyrows.reductions.census import Moments
-from keyrows.reductions.top import SCORE_BITS, Leaders, Top, after_lottery, best
+from keyrows.reductions.top import PRIORITY, SCORE_BITS, Leaders, Top, after_lottery, best
 from keyrows.table.table import Table
 
 PILOT_CELLS = 1_000_000  # a smaller table stays in the cache, where a second pass is cheap
 _SLACK = 1e-7  # covers the rounding of scores
 _MANY_ROWS = 8000  # to keep fewer costs less than to guess the score that they must reach
 _EXPECTED_ABOVE = 100  # of the random rows that give the guess, so it is within about a tenth
+_EXPECTED_BY_CHANCE, _LEAST_ROWS = 30, 4000
 
 
 def farthest(
@@ -33,7 +35,7 @@ def farthest(
         # Without a lottery, the more columns there are, the closer together the scores lie.
         spare = size * 3 // 4 if lottery else 2 * size + 20 * table.width
         kept = size + min(spare, size // 2 + 30_000) + 1000
-        floor = _guess_floor(table, rough, kept, key, lottery)
+        floor = _guess_floor(table, rough, kept, lottery)
         room = kept if floor == -np.inf else 2 * kept  # so that they need seldom be trimmed
         (leaders,) = table.tops(Top(rough, room, key, lottery, floor=floor))
         if proven := _rescored(table, leaders, size, key, lottery, rough, distance(table.moments)):
@@ -41,13 +43,18 @@ def farthest(
     return table.top(distance(table.moments), size, key, lottery)
 
 
-def _guess_floor(table: Table, distance: Distance, size: int, key: int, lottery: int) -> float:
+def _guess_floor(table: Table, distance: Distance, size: int, lottery: int) -> float:
     """The score that about `size` rows reach, or -inf if it would not pay to look."""
     if not table.resident or size < _MANY_ROWS or 2 * size > table.size:
         return -np.inf
-    rows = table.random_rows(_EXPECTED_ABOVE * table.size // size)
-    scores = after_lottery(distance(rows.block()), rows.index, key, lottery)
-    return float(np.sort(np.fmax(scores, -np.inf))[-_EXPECTED_ABOVE])
+    if lottery != PRIORITY:
+        rows = table.random_rows(_EXPECTED_ABOVE * table.size // size)
+        return float(np.sort(np.fmax(distance(rows.block()), -np.inf))[-_EXPECTED_ABOVE])
+    # A row reaches the floor with the chance score/floor, and chances vary less than outcomes do.
+    count = min(max(_EXPECTED_BY_CHANCE * table.size // size, _LEAST_ROWS), table.size)
+    scores, expected = distance(table.random_rows(count).block()), size * count // table.size
+    scores = scores[scores > 0]
+    return float(np.min(scores / capped(scores, expected))) if len(scores) > expected else -np.inf
 
 
 def _rescored(

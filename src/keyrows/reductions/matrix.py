@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from keyrows.arrays import Array, Floats, Ints
-from keyrows.jit import kernel, pointer
+from keyrows.jit import kernel, lean_kernel, pointer
 from keyrows.reductions.lanes import prefetch
 from keyrows.sources.base import Column
 
@@ -164,7 +164,7 @@ def address(array: Array) -> int:
     return int(array.__array_interface__["data"][0])
 
 
-@kernel
+@lean_kernel
 def _copy_rows(
     addresses: Ints,
     step: int,
@@ -189,7 +189,9 @@ def _copy_rows(
         strip, targets = positions[first : first + _STRIP], out[first : first + _STRIP]
         for j in range(width):
             base, shift, column = addresses[j], center[j], np.uint64(offset + j)
+            following = addresses[min(j + 1, width - 1)]
             for i in range(len(strip)):
+                prefetch(following + strip[i] * step)
                 targets[i, column] = pointer(base + strip[i] * step, like)[0] - shift
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from keyrows.arrays import Floats, Ints
 from keyrows.hashing import uniform
-from keyrows.jit import lean_kernel, pointer
+from keyrows.jit import inlined, lean_kernel, pointer
 from keyrows.reductions.lanes import (
     LANES,
     aligned_zeros,
@@ -76,7 +76,7 @@ def sift(
     height, sums = len(bars), repeated(0.0)
     for top in range(0, len(scores), height):
         size, row = min(height, len(scores) - top), start + first + top
-        address = np.int64(scores.ctypes.data) + 8 * top
+        address = int(np.int64(scores.ctypes.data)) + 8 * top
         own = pointer(address, scores)
         if lottery:
             for i in range(size):
@@ -89,6 +89,8 @@ def sift(
         elif 0 < luck < 1:
             for i in range(size):
                 bars[i] = low if uniform(key, row + i) <= luck else high
+        elif _all_below(address, size, scores, low if luck else high):
+            continue
         else:
             for i in range(0, size, LANES):
                 store(bars, i, repeated(low if luck else high))
@@ -101,3 +103,12 @@ def sift(
                     positions[at], kept[at] = first + top + i, score
                     count += (score >= bars[np.uint64(i)]) | (nan_passes & np.isnan(score))
     return count, total(sums)
+
+
+@inlined
+def _all_below(address: int, size: int, like: Floats, bar: float) -> bool:
+    """A quick look at the scores from this address on, which spares most strips a closer one."""
+    below, bars = not size % LANES, repeated(bar)
+    for i in range(0, size - LANES + 1, LANES):
+        below &= all_below(load(address + 8 * i, like, LANES), bars)
+    return below

@@ -17,9 +17,8 @@ from keyrows.reductions.sieve import Sieve, Sifted, kept_in, new_room
 from keyrows.reductions.strips import vector
 from keyrows.reductions.sweep_kernels import RUN, sweep_columns, sweep_rows
 
-# A strip's cells and its fewest rows. Columns need long runs, since each lies in another place.
-_ROW_STRIP, _COLUMN_STRIP = (4096, RUN), (32768, 128)
-_MOST_STRIP_ROWS = 512
+# A strip's cells, and its fewest and most rows. Columns need long runs, since they lie apart.
+_ROW_STRIP, _COLUMN_STRIP = (4096, RUN, 512), (32768, 192, 2048)
 _NO_ROWS = np.empty(0, np.int64)
 _ANY_SIEVE = Sieve(0, 0, 0, 0).for_kernel(0)
 
@@ -98,8 +97,8 @@ def sweep(
 def _of_numbers(x: Matrix, given: tuple, task: tuple, coded: tuple | None) -> tuple[Sifted, Sums]:
     width, cell, (sifting, _) = x.width, x.like.itemsize, task[-1]
     by_rows = x.by_rows and x.step > NARROW * cell and coded is None
-    cells, least = _ROW_STRIP if by_rows else _COLUMN_STRIP
-    height = min(max(cells // (width + 1) // RUN * RUN, least), _MOST_STRIP_ROWS)
+    cells, least, most = _ROW_STRIP if x.by_rows else _COLUMN_STRIP
+    height = min(max(cells // (width + 1) // RUN * RUN, least), most)
     columns = aligned_zeros(7, width)
     columns[0, :width], columns[1, :width], columns[2, :width] = given
     room, totals = new_room(x.size if sifting else 0, height), np.zeros(5)

@@ -158,6 +158,8 @@ def sweep_columns(
             add_factor_scores(coded[0], rule[0], coded[1], start, scores)
         plain = _judge(rule, scores, start, sides, factors, totals)
         if coded is not None:
+            for i in range(0, count if plain else 0, LANES):
+                store(factors, i, repeated(1.0))
             add_level_sums(coded[0], coded[2], start, factors[: count * summing], coded[3])
         for j in range(width if summing and not plain else 0):
             own_center, top, first, second = repeated(center[j]), tops[0, j], zero, zero
@@ -232,16 +234,16 @@ def _judge(
 ) -> bool:
     """Give a strip's unusable rows the score NaN, and add the others to the totals.
 
-    `factors` gets what multiplies each row in the sums of the columns: zero if it is unusable.
-    Returns whether the strip is plain.
+    Returns whether the strip is plain. If not, `factors` gets what multiplies each row in the sums
+    of the columns, which is zero if it is unusable.
     """
     (mode, _, weighted), (y, weights, y_center), count = rule, sides, len(scores)
     zero, one, rows = repeated(0.0), repeated(1.0), repeated(0.0)
     w_sums = w_squares = t_sums = t_squares = zero
-    for i in range(0, count if not weights else 0, LANES):
-        store(factors, i, one)
     if not (weights or mode == LINEAR or count % RUN) and _plain(scores, start, sides, totals):
         return True
+    for i in range(0, count if not weights else 0, LANES):
+        store(factors, i, one)
     source = weights + 8 * start if weights else np.int64(factors.ctypes.data)
     for i in range(0, count, LANES):
         score, w, t = lanes_at(scores, i), load(source + 8 * i, scores, count - i), zero
