@@ -225,6 +225,25 @@ def test_a_faulty_method_gets_one_message(run, own_methods, method, message):
     assert not done.out
 
 
+def test_the_command_ends_only_when_all_is_written(tmp_path):
+    (tmp_path / "logging_own.py").write_text(
+        "log = open('log.txt', 'w')\n"
+        "def first(X, k, seed):\n"
+        "    log.write('called')\n"
+        "    return range(k)\n"
+    )
+    sample().to_parquet(tmp_path / "t.parquet")
+    words = [sys.executable, "-m", "keyrows", "select", "t.parquet", "-f", "~ a", "-k", "500"]
+    for method in ("uniform", "logging_own:first"):
+        done = subprocess.run(
+            [*words, "--method", method], cwd=tmp_path, capture_output=True, check=True
+        )
+        assert len(done.stdout.splitlines()) == 501
+    assert (tmp_path / "log.txt").read_text() == "called"
+    failed = subprocess.run([*words, "--method", "none"], cwd=tmp_path, capture_output=True)
+    assert failed.returncode == 2
+
+
 def test_an_exception_in_a_subclass_of_method_is_one_message(run, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "faulty_class.py").write_text(

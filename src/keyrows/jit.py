@@ -1,6 +1,7 @@
 """The one way that keyrows compiles a function, and the cache of what it has compiled."""
 
 import hashlib
+import io
 import os
 import pickle
 import shutil
@@ -59,11 +60,13 @@ def pointer(context: Any, address: Any, like: Any) -> tuple[Any, Callable[..., A
 
 def source_digest() -> str:
     """A digest of all of keyrows' source, since a kernel holds code and constants of many files."""
-    package, digest = Path(__file__).parent, hashlib.sha256()
-    for folder, _, names in sorted(os.walk(package)):
+    digest = hashlib.sha256()
+    for folder, folders, names in os.walk(Path(__file__).parent):
+        folders[:] = sorted(set(folders) - {"__pycache__"})
         for name in sorted(names):
             if name.endswith(".py") and not name.startswith("."):  # an editor's lock is no source
-                digest.update(name.encode() + b"\0" + Path(folder, name).read_bytes())
+                with io.FileIO(f"{folder}/{name}") as file:  # half the time of Path.read_bytes
+                    digest.update(name.encode() + b"\0" + file.readall())
     return digest.hexdigest()[:16]
 
 

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keyrows.api.chosen_lines import ChosenLines
 from keyrows.api.problem import Problem
 from keyrows.arrays import Floats, Ints
 from keyrows.engines.blas import serial_blas
@@ -24,7 +23,6 @@ from keyrows.reductions.rows import Rows
 from keyrows.sources.arrow_types import standard_table
 from keyrows.sources.cell_text import typed
 from keyrows.sources.writing import check_output, write_tables
-from keyrows.storage.measured import Measured
 from keyrows.storage.worksheet_guard import protect_measurements
 from keyrows.table.counts import RowCounts
 from keyrows.table.sample import Sample
@@ -32,7 +30,9 @@ from keyrows.table.sample import Sample
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from keyrows.api.chosen_lines import ChosenLines
     from keyrows.api.plots.canvas import Ax
+    from keyrows.storage.measured import Measured
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,6 +130,8 @@ class Selection:
 
     @property
     def _lines(self) -> ChosenLines:
+        from keyrows.api.chosen_lines import ChosenLines
+
         return ChosenLines(self.problem, self.sample, self.design_rows, self.earlier)
 
     @serial_blas()

@@ -11,6 +11,7 @@ import click
 
 import keyrows
 from keyrows.cli import fitting, measuring, screening, studies
+from keyrows.cli.leaving import leaving_quickly
 from keyrows.cli.output import complain, talking
 from keyrows.errors import KeyrowsError
 from keyrows.importing import with_roomy_stack
@@ -51,12 +52,10 @@ def _terminate(number: int, frame: Any) -> None:
 
 
 def launch() -> None:
-    """The entry point. Collecting garbage among the imports, and at exit, is a fifth of a run."""
+    """The entry point. Collecting garbage among the imports would be a tenth of a short run."""
     gc.set_threshold(500_000)
-    try:
+    with leaving_quickly():
         with_roomy_stack(main)
-    finally:
-        gc.freeze()
 
 
 def main() -> None:

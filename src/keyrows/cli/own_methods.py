@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from keyrows.cli.leaving import leave_slowly
 from keyrows.errors import KeyrowsError, OptionError, suggestion
 
 _PACKAGE = Path(__file__).parents[1]
@@ -22,6 +23,7 @@ def method_named(text: str | None) -> Any:
     from keyrows.methods import Method
     from keyrows.methods.function import Function
 
+    leave_slowly()
     found = _imported(text)
     if isinstance(found, type) and issubclass(found, Method):
         with _outside_code(text):

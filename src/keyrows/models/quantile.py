@@ -12,7 +12,6 @@ from keyrows.arrays import Array, Floats
 from keyrows.errors import OptionError
 from keyrows.models.base import Model, Solution
 from keyrows.models.least_squares import without_offset
-from keyrows.models.quantile_passes import Search
 from keyrows.plane import Plane
 from keyrows.reductions.block import Block
 from keyrows.reductions.window import Window
@@ -41,6 +40,8 @@ class Quantile(Model):
         object.__setattr__(self, "quantile", float(self.quantile))
 
     def solve(self, table: Table, start: Plane | None = None) -> Solution:
+        from keyrows.models.quantile_passes import Search
+
         optimum = Search(without_offset(table), self.quantile, start).run()
         return Solution(
             model=replace(self, window=optimum.window, tied_score=optimum.tied_score),
