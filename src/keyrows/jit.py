@@ -42,6 +42,11 @@ def lean_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False)
 
 
+def fast_lean_kernel(function: Function) -> Function:
+    """Both a `fast_kernel` and a `lean_kernel`."""
+    return _compile(function, _nrt=False, fastmath={"reassoc", "contract"})
+
+
 def inlined(function: Function) -> Function:
     """A `lean_kernel` that becomes part of each caller, so that its values stay in registers."""
     return _compile(function, _nrt=False, forceinline=True)
