@@ -91,11 +91,19 @@ class Block(Carrier):
         return self._swept(rule, None, sieve)
 
     def _swept(self, rule: Rule, center: Center | None, sieve: Sieve | None) -> tuple[Sifted, Sums]:
+        weights = self.present_weights()
+        return sweep(self.x, self.y, weights, rule, center, sieve and sieve.for_kernel(self.start))
+
+    def offer_sums(self, center: Center, sums: Sums) -> None:
+        """Tell a census the sums of a block whose rows are all usable, which saves it a sweep."""
+
+    def present_weights(self) -> Floats | None:
+        """The weights, with zeros for the rows that lack a group or an offset."""
         weights = self.weights
         for present in () if self.all_usable else self._unswept_values_present():
-            if not present.all():  # the other rows have no weight in a fit
+            if not present.all():
                 weights = np.where(present, 1.0 if weights is None else weights, 0.0)
-        return sweep(self.x, self.y, weights, rule, center, sieve and sieve.for_kernel(self.start))
+        return weights
 
     def _unswept_values_present(self) -> Iterator[Mask]:
         """Which rows have each of the values that the sweep itself does not read."""

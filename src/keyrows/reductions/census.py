@@ -185,6 +185,10 @@ class _CountedBlock(Block):
         first.usable = usable_rows(self.size, found, first.sums, sieve is not None)
         return found, first.sums
 
+    def offer_sums(self, center: Center, sums: Sums) -> None:
+        if center is self.first_sweep.center:
+            self.first_sweep.sums = sums
+
     def usable_mask(self) -> Mask | None:
         if self.first_sweep.sums is None:
             Block.usable_mask(self)
