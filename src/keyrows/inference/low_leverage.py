@@ -12,7 +12,7 @@ import numpy as np
 
 from keyrows.arrays import Floats, Ints
 from keyrows.inference.scores import Scored, Scores
-from keyrows.jit import fast_kernel, kernel
+from keyrows.jit import fast_lean_kernel, kernel
 from keyrows.reductions.block import Block
 from keyrows.reductions.matrix import Matrix
 from keyrows.reductions.strip_kernels import (
@@ -74,30 +74,28 @@ class LeverageBound:
         return cls(scales, directions, values[own] - level, threshold, rank / total)
 
     def add_low_rows(
-        self, block: Block, scored: Scored, center: Floats, meat: Floats, totals: Floats
-    ) -> Ints:
-        """Add the low rows' HC3 scores to the meat, and return the positions of the other rows.
+        self, block: Block, scores: Scores, meat: Floats, totals: Floats
+    ) -> tuple[Ints, Scored]:
+        """Add the low rows' HC3 scores to the meat. Returns the other rows, and their figures.
 
         A low row's leverage is taken as ĥ, its bound times the tightness. With s its weight as
         part of a sample, `totals` gains Σ ĥ, Σ s ĥ and Σ (s ĥ)².
         """
         assert isinstance(block.x, Matrix)
         x, side = contiguous(block.x), block.x.width + 1
-        bound = (vector(self.scales, side), self.directions, self.excess)
-        figures, bounds = tuple(vector(own, x.size) for own in scored), np.empty(x.size)
+        scored, line = scores.for_kernel(block)
+        plane = (vector(scores.plane.center, x.width), line)
         limits = (self.threshold, self.tightness)
-        add = partial(
-            _add_low_rows,
-            layout(x),
-            vector(center, x.width),
-            figures,
-            bound,
-            limits,
-            bounds,
-            totals,
+        bound = (vector(self.scales, side), self.directions, self.excess, limits)
+        high = found, positions, residuals = (
+            np.zeros(1, np.int64),
+            np.empty(x.size, np.int64),
+            np.empty(x.size),
         )
+        add = partial(_add_low_rows, layout(x), plane, tuple(scored), bound, high, totals)
         meat += cross_products(x, add, side)
-        return np.flatnonzero(bounds > self.threshold)
+        positions = positions[: found[0]]
+        return positions, scored.at(positions)._replace(residual=residuals[: found[0]])
 
 
 def low_threshold(table: Table) -> float:
@@ -111,57 +109,74 @@ def low_factors(scored: Scored, lengths: Floats, threshold: float, totals: Float
     Those become leverages, in place. The result is what multiplies a low row in the meat.
     """
     figures, factors = tuple(vector(own, len(lengths)) for own in scored), np.empty(len(lengths))
-    _factors(0, figures, (threshold, 1.0), lengths, factors, totals)
+    _factors(figures[0], 0, figures, (threshold, 1.0), lengths, factors, totals)
     return factors
 
 
 @kernel
 def _add_low_rows(
     x: tuple,
-    center: Floats,
+    plane: tuple,
     scored: tuple,
     bound: tuple,
-    limits: tuple,
-    bounds: Floats,
+    high: tuple,
     totals: Floats,
     span: tuple,
     out: tuple,
 ) -> None:
-    (scales, directions, excess), (start, stop, height) = bound, span
+    """`high` is (how many rows have passed the threshold, their positions, their residuals)."""
+    (center, line), (scales, directions, excess, limits) = plane, bound
+    (start, stop, height), (found, positions, high_residuals) = span, high
     own, columns, strip = workspace(x, height, out)
-    space = np.empty(height)
+    space = np.empty((3, height))
     for first in range(start, stop, height):
         count = min(height, stop - first)
-        at, lengths, along = (
-            load(x, first, count, columns),
-            bounds[first : first + count],
-            space[:count],
-        )
-        lengths.fill(scales[0])
-        add_squares(own, at, center, scales[1:], lengths)
+        at, residuals = load(x, first, count, columns), scored[0][first:]
+        bounds, along = space[0, :count], space[1, :count]
+        if len(line):
+            along.fill(line[0])
+            add_products(own, at, center, line[1:], along)
+            given, curvature, residuals = residuals, scored[1][first:], space[2]
+            for i in range(count):
+                residuals[i] = given[i] - curvature[i] * along[i]
+        bounds.fill(scales[0])
+        add_squares(own, at, center, scales[1:], bounds)
         for k in range(len(directions)):
             along.fill(directions[k, 0])
             add_products(own, at, center, directions[k, 1:], along)
             for i in range(count):
-                lengths[i] += excess[k] * along[i] * along[i]
-        factors = space[:count]
-        _factors(first, scored, limits, lengths, factors, totals)
+                bounds[i] += excess[k] * along[i] * along[i]
+        factors = along
+        any_high = _factors(residuals, first, scored, limits, bounds, factors, totals)
         add_outer_products(own, at, center, factors, strip, out, first - start)
+        for i in range(count if any_high else 0):
+            if bounds[i] > limits[0]:
+                positions[found[0]], high_residuals[found[0]] = first + i, residuals[i]
+                found[0] += 1
 
 
-@fast_kernel
+@fast_lean_kernel
 def _factors(
-    first: int, scored: tuple, limits: tuple, bounds: Floats, factors: Floats, totals: Floats
-) -> None:
-    """Turn some rows' squared lengths into bounds, and find the factors of the low ones."""
-    residual, curvature = scored[0][first:], scored[1][first:]
-    represented, copies, (threshold, tightness) = scored[2][first:], scored[3][first:], limits
+    residual: Floats,
+    first: int,
+    scored: tuple,
+    limits: tuple,
+    bounds: Floats,
+    factors: Floats,
+    totals: Floats,
+) -> int:
+    """Turn some rows' squared lengths into bounds, and find the factors of the low ones.
+
+    Returns how many are high.
+    """
+    curvature, represented, copies = scored[1][first:], scored[2][first:], scored[3][first:]
+    (threshold, tightness), high = limits, 0
     leverage = weighted = squares = 0.0
     for i in range(len(bounds)):
         each = 1 / copies[i]
         own = bounds[i] = bounds[i] * curvature[i] * each if residual[i] == residual[i] else np.nan
         low = own <= threshold
-        h = own * tightness
+        high, h = high + (own > threshold), own * tightness
         factors[i] = residual[i] * np.sqrt(each) / (1 - h) if low else 0.0
         leverage += h * copies[i] if low else 0.0
         weighted += h * copies[i] * represented[i] if low else 0.0
@@ -169,3 +184,4 @@ def _factors(
     totals[0] += leverage
     totals[1] += weighted
     totals[2] += squares
+    return high

@@ -154,11 +154,11 @@ class _RowSums(Reduction[_Sums]):
     def add(self, state: _Sums, block: Block) -> _Sums:
         scores = self.scores
         if self.bound is not None:
-            scored, center = scores.of(block), scores.plane.center
-            raw = state.raw_sums(len(scores.whitener))
-            high = self.bound.add_low_rows(block, scored, center, raw, state.low_totals)
-            for own in block.tiles_at(high, Center(center, 0.0), weighted=False):
-                self._add_whitened(state, self._whitener.times(own.z), scored.at(own.positions))
+            raw, done = state.raw_sums(len(scores.whitener)), 0
+            high, scored = self.bound.add_low_rows(block, scores, raw, state.low_totals)
+            for own in block.tiles_at(high, Center(scores.plane.center, 0.0), weighted=False):
+                figures = scored.at(np.arange(done, done := done + len(own.positions)))
+                self._add_whitened(state, self._whitener.times(own.z), figures)
             return state
         for tile, scored in scores.tiles(block):
             if isinstance(tile, Tile):

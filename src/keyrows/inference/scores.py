@@ -17,6 +17,7 @@ import numpy as np
 from keyrows.arrays import Floats, Ints, Mask, ones
 from keyrows.layout import INTERCEPT
 from keyrows.models.base import Model
+from keyrows.models.least_squares import LEAST_SQUARES
 from keyrows.plane import Plane, shifted
 from keyrows.reductions.block import Block, as_slice
 from keyrows.reductions.coded_tiles import AnyTile
@@ -132,14 +133,22 @@ class Scores:
             curvature = weights if curvature is None else curvature * weights
         if sums.count < block.size:
             residual = np.where(np.isnan(eta), np.nan, residual)
-        copies = independent_copies(block)
-        if (free := block.values.get(Role.FREE)) is not None:
-            # As in HC2: the residual's variance is short by that of the row's absorbed effects.
-            copies = free if copies is None else copies * free
-            residual = residual / np.sqrt(free) if self.leaves_out else residual
-        figures = (residual, curvature, block.product_of(REPRESENTING), copies)
-        size = block.size
-        return Scored(*(ones(size) if own is None else vector(own, size) for own in figures))
+        if self.leaves_out and (free := block.values.get(Role.FREE)) is not None:
+            residual = residual / np.sqrt(free)
+        return _scored(block, residual, curvature)
+
+    def for_kernel(self, block: Block) -> tuple[Scored, Floats]:
+        """As `of`, for a kernel that reads the rows anyway, and so can find a plane's values.
+
+        Each residual is still to be lessened by the row's curvature times the line, if that has
+        any coefficients. They are those of (1, x - plane.center).
+        """
+        if self.model != LEAST_SQUARES or self.leaves_out or not block.all_usable:
+            return self.of(block), np.empty(0)
+        y, weights = block.response, block.weights
+        y = y if block.offset is None else y - block.offset
+        line = vector(self.plane.coefficients, block.x.width + 1)
+        return _scored(block, y if weights is None else y * weights, weights), line
 
     def tiles(self, block: Block, among: Mask | None = None) -> Iterator[tuple[AnyTile, Scored]]:
         """The usable rows, unweighted, each tile with its figures."""
@@ -148,6 +157,15 @@ class Scores:
         positions = np.flatnonzero(usable if among is None else usable & among)
         for tile in block.compact_tiles(center, positions, weighted=False):
             yield tile, scored.at(tile.positions)
+
+
+def _scored(block: Block, residual: Floats, curvature: Floats | None) -> Scored:
+    copies, size = independent_copies(block), block.size
+    if (free := block.values.get(Role.FREE)) is not None:
+        # As in HC2: the residual's variance is short by that of the row's absorbed effects.
+        copies = free if copies is None else copies * free
+    figures = (residual, curvature, block.product_of(REPRESENTING), copies)
+    return Scored(*(ones(size) if own is None else vector(own, size) for own in figures))
 
 
 def independent_copies(rows: Carrier) -> Floats | None:

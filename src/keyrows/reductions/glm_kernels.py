@@ -12,7 +12,7 @@ import numpy as np
 from numba.extending import intrinsic
 
 from keyrows.arrays import Floats
-from keyrows.jit import fast_kernel, kernel, pointer
+from keyrows.jit import fast_lean_kernel, kernel, lean_kernel, pointer
 from keyrows.reductions.strip_kernels import (
     add_gradient,
     add_outer_products,
@@ -63,7 +63,7 @@ def _log1p(x: float) -> float:
     return _fma(total, s, _LN2 if halved else 0.0)
 
 
-@kernel
+@lean_kernel
 def row_terms(family: int, y: Floats, eta: Floats, terms: Floats) -> None:
     """Write each row's loss, residual and observed curvature into the three rows of `terms`."""
     loss, residual, curvature = terms[0], terms[1], terms[2]
@@ -88,7 +88,7 @@ def row_terms(family: int, y: Floats, eta: Floats, terms: Floats) -> None:
             curvature[i] = ratio if ratio > _LEAST_RATIO else _LEAST_RATIO
 
 
-@fast_kernel
+@fast_lean_kernel
 def _weigh(y: Floats, eta: Floats, weights: Floats, terms: Floats, totals: Floats) -> None:
     """Weight the residuals and curvatures, with zeros in unusable rows, and add to the totals."""
     loss, residual, curvature = terms[0], terms[1], terms[2]
@@ -104,13 +104,13 @@ def _weigh(y: Floats, eta: Floats, weights: Floats, terms: Floats, totals: Float
         totals[at] += total
 
 
-@kernel
+@lean_kernel
 def weighted_terms(family: int, expected: bool, rows: tuple, terms: Floats, totals: Floats) -> None:
     """`row_terms` with the rows' weights, given their y, η and weights. It adds to the totals."""
     y, eta, weights = rows
     row_terms(family, y, eta, terms)
     if expected and family == GAMMA:
-        terms[2] = 1.0
+        terms[2].fill(1.0)
     _weigh(y, eta, weights, terms, totals)
 
 
@@ -142,7 +142,7 @@ def add_derivatives(
             add_outer_products(own, at, center, roots, strip, out, first - start)
 
 
-@kernel
+@lean_kernel
 def _copy(address: int, first: int, shift: float, otherwise: float, out: Floats) -> None:
     if address:
         values = pointer(address + 8 * first, shift)

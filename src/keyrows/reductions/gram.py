@@ -5,16 +5,23 @@ from functools import partial
 import numpy as np
 
 from keyrows.arrays import Floats
-from keyrows.jit import kernel
+from keyrows.jit import fast_lean_kernel, kernel
+from keyrows.layout import ONE, X, Y
 from keyrows.plane import Plane
 from keyrows.reductions.array_states import Summed
 from keyrows.reductions.block import Block
 from keyrows.reductions.coded_tiles import add_tile_products
 from keyrows.reductions.matrix import Matrix
 from keyrows.reductions.rules import Rule
-from keyrows.reductions.strip_kernels import add_cross_products, fill_tile, load, workspace
+from keyrows.reductions.strip_kernels import (
+    add_cross_products,
+    add_squares,
+    fill_tile,
+    load,
+    workspace,
+)
 from keyrows.reductions.strips import FEW_COLUMNS, cross_products, layout, vector
-from keyrows.reductions.sweep import Center
+from keyrows.reductions.sweep import Center, Sums
 from keyrows.triangular import mirrored
 
 _FEWEST_FOR_STRIPS = 20_000
@@ -28,6 +35,7 @@ class Gram(Summed):
     """
 
     label = "Fitting"
+    tall = True
 
     def __init__(
         self,
@@ -55,14 +63,20 @@ class Gram(Summed):
         return mirrored(state)
 
     def _by_strips(self, x: Matrix, block: Block) -> Floats:
-        weights = block.usable_weights()
+        """The kernel finds the unusable rows itself, so the block is read only once."""
+        weights, judging = block.present_weights(), not block.all_usable
         center = (vector(self.center.x, x.width), float(self.center.y))
         sides = (
             np.full(x.size, self.center.y) if block.y is None else vector(block.y, x.size),
             _NONE if weights is None else vector(weights, x.size),
         )
-        add = partial(_add_gram, layout(x), center, sides)
-        return cross_products(x, add, x.width + 2, precision=self.precision)
+        totals = np.zeros(2)
+        add = partial(_add_gram, layout(x), center, sides, judging, totals)
+        products = cross_products(x, add, x.width + 2, precision=self.precision)
+        if totals[0] == x.size and self.precision == np.float64 and np.isfinite(products).all():
+            sums = np.array([x.size, products[ONE, ONE], totals[1], *products[[ONE, Y], Y]])
+            block.offer_sums(self.center, Sums(products[ONE, X], np.diag(products)[X], sums))
+        return products
 
 
 def _suits_strips(x: Matrix, block: Block) -> bool:
@@ -72,20 +86,45 @@ def _suits_strips(x: Matrix, block: Block) -> bool:
 
 
 @kernel
-def _add_gram(x: tuple, center: tuple, sides: tuple, span: tuple, out: tuple) -> None:
+def _add_gram(
+    x: tuple, center: tuple, sides: tuple, judging: bool, totals: Floats, span: tuple, out: tuple
+) -> None:
+    """If `judging`, rows may be unusable, and `totals` gains the usable ones' count and Σ w²."""
     (start, stop, height), (y, weights), last = span, sides, len(x[0]) + 1
     own, columns, strip = workspace(x, height, out)
-    space = np.ones(height)
+    space, scales = np.zeros((2, height)), np.ones(len(x[0]))
     for first in range(start, stop, height):
         count = min(height, stop - first)
-        roots, own_y, own_weights = space[:count], y[first:], weights[first:]
-        for i in range(count if len(weights) else 0):
-            roots[i] = np.sqrt(own_weights[i])
-        fill_tile(own, load(x, first, count, columns), center[0], roots, strip, 0)
-        target = strip[last]
-        for i in range(count):
-            target[i] = roots[i] * (own_y[i] - center[1] if roots[i] != 0 else 0.0)
+        at, roots, lengths = load(x, first, count, columns), space[0, :count], space[1, :count]
+        if judging:
+            lengths.fill(0.0)
+            add_squares(own, at, center[0], scales, lengths)
+        _weigh(y[first:], center[1], weights[first:], lengths, roots, strip[last], totals)
+        fill_tile(own, at, center[0], roots, strip, 0)
         add_cross_products(strip, count, last + 1, out[1])
+
+
+@fast_lean_kernel
+def _weigh(
+    y: Floats,
+    center: float,
+    weights: Floats,
+    lengths: Floats,
+    roots: Floats,
+    responses: Floats,
+    totals: Floats,
+) -> None:
+    """Each row's √w and √w (y - center), or zeros if it is unusable."""
+    usable_rows = squares = 0.0
+    for i in range(len(roots)):
+        w, t = weights[i] if len(weights) else 1.0, y[i] - center
+        usable = (w > 0) & (lengths[i] + t * t + w < np.inf)
+        w = w if usable else 0.0
+        roots[i] = root = np.sqrt(w) if len(weights) else w
+        responses[i] = root * t if usable else 0.0
+        usable_rows, squares = usable_rows + usable, squares + w * w
+    totals[0] += usable_rows
+    totals[1] += squares
 
 
 class Gradient(Summed):

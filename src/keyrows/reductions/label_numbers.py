@@ -3,10 +3,11 @@
 import numpy as np
 
 from keyrows.arrays import Array, Ints
-from keyrows.jit import kernel
+from keyrows.jit import inlined, lean_kernel
+from keyrows.reductions.lanes import prefetch
 from keyrows.reductions.roles import NO_GROUP
 
-_LEAST_SLOTS = 1 << 10
+_LEAST_SLOTS, _CACHED_SLOTS, _AHEAD = 1 << 10, 1 << 14, 24
 _LEAST_REACH, _SPARSEST = 1 << 21, 32  # of the labels that are looked up by position
 
 
@@ -70,22 +71,35 @@ def _as_int64(labels: Array) -> Ints:
     return own
 
 
-@kernel
+@inlined
+def _home(slots: Ints, label: int) -> int:
+    spread = np.uint64(label) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)
+    return np.int64(spread) & (len(slots) - 1)  # type: ignore[return-value]
+
+
+@inlined
+def _prefetch_slot(slots: Ints, labels: Ints, at: int) -> None:
+    """For a label a little further on, if the hashed part is too large for the cache."""
+    if len(slots) > _CACHED_SLOTS and at + _AHEAD < len(labels):
+        prefetch(np.int64(slots.ctypes.data) + 16 * _home(slots, labels[at + _AHEAD]))
+
+
+@inlined
 def _slot(slots: Ints, label: int) -> int:
     """Where the label is, or else where it would go."""
-    last = len(slots) - 1
-    at = np.int64(np.uint64(label) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & last
+    at, last = _home(slots, label), len(slots) - 1
     while slots[at, 1] and slots[at, 0] != label:
         at = (at + 1) & last
-    return at  # type: ignore[return-value]
+    return at
 
 
-@kernel
+@lean_kernel
 def _add(labels: Ints, table: tuple, known: Ints, counts: Ints, numbers: Ints) -> int:
     """Returns how many were numbered before the hashed part was half full."""
     by_position, slots = table
     for i in range(len(labels)):
         label = labels[i]
+        _prefetch_slot(slots, labels, i)
         near = 0 <= label < len(by_position)
         at = label if near else _slot(slots, label)
         found = by_position[at] if near else slots[at, 1]
@@ -102,11 +116,12 @@ def _add(labels: Ints, table: tuple, known: Ints, counts: Ints, numbers: Ints) -
     return len(labels)
 
 
-@kernel
+@lean_kernel
 def _find(labels: Ints, table: tuple, numbers: Ints) -> None:
     by_position, slots = table
     for i in range(len(labels)):
         label = labels[i]
+        _prefetch_slot(slots, labels, i)
         if 0 <= label < len(by_position):
             numbers[i] = by_position[np.uint64(label)] - 1
         else:

@@ -102,7 +102,7 @@ class Differentiate(Reduction[Derivatives]):
     @np.errstate(all="ignore")  # a step that overflows has an infinite loss, and is shortened
     def add(self, state: Derivatives, block: Block) -> Derivatives:
         # The kernels see every other reason why a row is unusable.
-        weights = block.usable_weights() if block.groups else block.weights
+        weights = block.present_weights()
         if isinstance(block.x, CodedMatrix):
             return self._add_coded(state, block, block.x, weights)
         x, size = contiguous(block.x), block.size

@@ -7,9 +7,9 @@ a kernel does.
 import numpy as np
 
 from keyrows.arrays import Array, Floats
-from keyrows.jit import fast_kernel, inlined, kernel, pointer
+from keyrows.jit import fast_lean_kernel, inlined, kernel, lean_kernel, pointer
 from keyrows.reductions import lanes
-from keyrows.reductions.lanes import prefetch
+from keyrows.reductions.lanes import LANES, prefetch
 
 NARROW = 16  # rows no longer than this do not fill vectors, and are turned into columns
 _LINE, _AHEAD = 64, 4096  # bytes: of a line of the cache, and from a read to what it prefetches
@@ -35,7 +35,7 @@ def _aligned(count: int, length: int, like: Array) -> Array:
     return space[first : first + count * length].reshape((count, length))
 
 
-@kernel
+@lean_kernel
 def load(x: tuple, first: int, count: int, columns: Array) -> int:
     """Bring a strip into the workspace's matrix, and return the row where it starts there."""
     if not len(columns):
@@ -44,7 +44,7 @@ def load(x: tuple, first: int, count: int, columns: Array) -> int:
     return 0
 
 
-@kernel
+@lean_kernel
 def add_outer_products(
     x: tuple, first: int, center: Floats, roots: Floats, strip: Floats, out: tuple, at: int
 ) -> None:
@@ -63,7 +63,7 @@ def add_to(address: int, like: Array, count: int, values: Array) -> None:
     lanes.write(address, like, count, lanes.load(address, like, count) + values)
 
 
-@kernel
+@inlined
 def _four(base: int, step: int, like: Array, at: int, stop: int) -> tuple:
     """Four rows from `at` on. Past the end, the last row stands in."""
     return (
@@ -74,7 +74,7 @@ def _four(base: int, step: int, like: Array, at: int, stop: int) -> tuple:
     )
 
 
-@kernel
+@inlined
 def _prefetch_rows(base: int, step: int, at: int, count: int) -> None:
     """Ask for as much memory as these rows take, from a little further on."""
     ahead = base + at * step + max(_AHEAD, count * step)
@@ -82,7 +82,7 @@ def _prefetch_rows(base: int, step: int, at: int, count: int) -> None:
         prefetch(address)
 
 
-@fast_kernel
+@fast_lean_kernel
 def add_products(x: tuple, first: int, center: Floats, slopes: Floats, eta: Floats) -> None:
     """Add slopes · (x - center) to η, for the rows from `first` on."""
     addresses, step, like, by_rows = x
@@ -109,7 +109,7 @@ def add_products(x: tuple, first: int, center: Floats, slopes: Floats, eta: Floa
                 eta[i + at] += total
 
 
-@fast_kernel
+@fast_lean_kernel
 def add_squares(x: tuple, first: int, center: Floats, scales: Floats, totals: Floats) -> None:
     """Add scales · (x - center)² to the totals."""
     addresses, step, like, by_rows = x
@@ -126,7 +126,7 @@ def add_squares(x: tuple, first: int, center: Floats, scales: Floats, totals: Fl
         totals[i] += total
 
 
-@fast_kernel
+@fast_lean_kernel
 def add_gradient(x: tuple, first: int, center: Floats, pulls: Floats, gradient: Floats) -> None:
     """Add Σ pull (x - center). A row with no pull may hold NaN."""
     addresses, step, like, by_rows = x
@@ -154,19 +154,48 @@ def add_gradient(x: tuple, first: int, center: Floats, pulls: Floats, gradient: 
             gradient[j] += u0 * (r0[j] - c) + u1 * (r1[j] - c) + u2 * (r2[j] - c) + u3 * (r3[j] - c)
 
 
-@kernel
+@lean_kernel
 def _transpose(x: tuple, first: int, count: int, columns: Array) -> None:
+    """Meanwhile it prefetches the next strip."""
     addresses, step, like, _ = x
-    for i in range(0, count, 4):
-        _prefetch_rows(addresses[0], step, first + i, 4)
-        r0, r1, r2, r3 = _four(addresses[0], step, like, first + i, first + count)
-        target = columns.ctypes.data + i * like.itemsize
-        for j in range(len(addresses)):
-            cells = pointer(target + j * columns.strides[0], like)
-            cells[0], cells[1], cells[2], cells[3] = r0[j], r1[j], r2[j], r3[j]
+    width, cell, apart = len(addresses), like.itemsize, columns.strides[0]
+    top, done = addresses[0] + first * step, 0
+    ahead, target = top + count * step, np.int64(columns.ctypes.data)
+    if 1 < width <= lanes.NARROW and step == width * cell:
+        done = count // LANES * LANES
+        for i in range(0, done, LANES):
+            for line in range(lanes.NARROW):
+                prefetch(ahead + i * step + line * _LINE)
+            lanes.turn(top + i * step, width, columns, i)
+    for i in range(done, count, LANES):
+        for j in range(0, width, LANES):
+            cells = min(width - j, LANES)
+            square = turned(top + i * step + j * cell, step, like, count - i, cells)
+            for k in range(LANES):
+                if k < cells:
+                    prefetch(ahead + i * step + (j + k) * LANES * cell)
+                    lanes.write(target + (j + k) * apart + i * cell, like, LANES, square[k])
 
 
-@fast_kernel
+@inlined
+def turned(top: int, step: int, like: Array, rows: int, cells: int) -> tuple:
+    """The columns of up to eight rows of so many cells. Past the end, the last row stands in."""
+    last = rows - 1
+    return lanes.transposed(
+        (
+            lanes.load(top, like, cells),
+            lanes.load(top + min(1, last) * step, like, cells),
+            lanes.load(top + min(2, last) * step, like, cells),
+            lanes.load(top + min(3, last) * step, like, cells),
+            lanes.load(top + min(4, last) * step, like, cells),
+            lanes.load(top + min(5, last) * step, like, cells),
+            lanes.load(top + min(6, last) * step, like, cells),
+            lanes.load(top + min(7, last) * step, like, cells),
+        )
+    )
+
+
+@fast_lean_kernel
 def fill_tile(x: tuple, first: int, center: Floats, roots: Floats, tile: Array, at: int) -> None:
     """Write root (1, x - center) from row `at` on. For column-major x, the tile is transposed."""
     addresses, step, like, by_rows = x
@@ -189,13 +218,13 @@ def fill_tile(x: tuple, first: int, center: Floats, roots: Floats, tile: Array, 
             target[j] = root * (cell if root != 0 else 0.0)
 
 
-@kernel
+@lean_kernel
 def add_cross_products(tile: Floats, count: int, side: int, products: Floats) -> None:
     """For the upper triangle. On few columns, this is twice as fast as BLAS."""
     add_rectangle(tile, (0, count), (0, side), (0, side), products)
 
 
-@fast_kernel
+@fast_lean_kernel
 def add_rectangle(tile: Floats, span: tuple, left: tuple, right: tuple, products: Floats) -> None:
     """The products of one range of columns with another, over a span of rows.
 
