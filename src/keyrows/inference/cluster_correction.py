@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from keyrows.arrays import Floats
+from keyrows.engines.base import Engine
 from keyrows.inference.cluster_sums import ClusterSums, ClusterTotals, Grouping
-from keyrows.inference.scores import FULL_LEVERAGE, Middle
+from keyrows.inference.scores import FULL_LEVERAGE, Middle, Scores
+from keyrows.jit import fast_lean_kernel
 from keyrows.models.absorbed import Absorbed, SpanningEffects
 from keyrows.table.table import Table
+from keyrows.triangular import whitened
 
 # The exact correction takes a q × q matrix for each cluster, and its eigenvalues.
 MOST_MATRICES, _MOST_CELLS, _MOST_WORK = 1000, 2e7, 3e9
-_SMALL_NORM, _SERIES_ERROR = 0.2, 1e-13  # below that norm, a series needs at most 18 terms
-_BATCH_CELLS = 1 << 15  # of the matrices whose series are summed together, in the cache
+_SMALL_NORM, _SERIES_ERROR = 0.3, 1e-12  # below that norm, a series needs at most 22 terms
+_BATCH_CELLS = 1 << 15  # of the matrices that are corrected together, in the cache
 _INFLUENTIAL = 0.05  # a lower leverage changes a cluster's score by under 3%
 _FEW_CLUSTERS = 20  # so few that most are influential
 _DOMINANT = 0.3  # a leverage that is too high to be left uncorrected
@@ -33,13 +39,24 @@ def _for_effects_across(df: int, clusters: int, free: float) -> float:
     return max(free / (free - df), clusters / (clusters - 1)) if df else 1.0
 
 
-def whitened_squares(sums: Floats, whitener: Floats) -> Floats:
+def whitened_squares(sums: Floats, scores: Scores, engine: Engine) -> Floats:
     """The cross products of the whitened sums, without a second array of their size."""
-    meat = np.zeros((whitener.shape[1],) * 2)
-    for first in range(0, len(sums), 4096):
-        whitened = sums[first : first + 4096] @ whitener
-        meat += whitened.T @ whitened
-    return meat
+    whitener = scores.whitener
+    later = scores.well_conditioned and len(sums) > 2 * len(whitener)  # then it is less work
+
+    def squares(span: tuple[int, int]) -> Floats:
+        meat = np.zeros((len(whitener) if later else scores.rank,) * 2)
+        for rows in _batches(span, 4096):
+            own = sums[rows] if later else sums[rows] @ whitener
+            meat += own.T @ own
+        return meat
+
+    meat = reduce(np.add, engine.split(squares, *sums.shape))
+    return whitened(meat, whitener) if later else meat
+
+
+def _batches(span: tuple[int, int], size: int) -> list[slice]:
+    return [slice(first, min(first + size, span[1])) for first in range(*span, size)]
 
 
 def corrected_middle(
@@ -63,8 +80,8 @@ def corrected_middle(
 
     def exact(own: ClusterTotals) -> tuple[Floats, Floats, Floats, Floats]:
         if own.numbering.count <= room:
-            return _exact(own, sums, effects)
-        meat, unseen, total, squares = _exact(own, sums, None)
+            return _exact(own, sums, effects, table.engine)
+        meat, unseen, total, squares = _exact(own, sums, None, table.engine)
         return factor * meat, unseen, total, squares
 
     # With many effects the matrices are costly, and only the influential clusters need them.
@@ -77,7 +94,8 @@ def corrected_middle(
     meat, unseen = np.zeros((scores.rank, scores.rank)), np.zeros((0, scores.rank))
     total, squares = np.zeros((2, len(contrasts)))
     leverages, sizes = totals.leverages, totals.weights[:, 0]
-    influential = leverages.max(axis=1) > _INFLUENTIAL
+    influential = np.zeros(count, bool)
+    influential[np.flatnonzero(leverages > _INFLUENTIAL) // len(contrasts)] = True
     if room:
         influential |= sizes > _INFLUENTIAL * sizes.sum()
     if 0 < np.count_nonzero(influential) <= sums.most_matrices:
@@ -86,18 +104,30 @@ def corrected_middle(
         )
         meat, unseen, total, squares = exact(table.scan(again)[0])
         leverages[influential] = totals.scores[influential] = 0.0
-    untrusted = leverages.max(axis=0) > _DOMINANT
-    np.minimum(leverages, _DOMINANT, out=leverages)
-    totals.scores /= np.sqrt(1 - leverages.mean(axis=1))[:, None]
-    weights = _mean_weights(totals)
-    total += weights @ leverages
-    squares += np.einsum("g,gj,gj->j", weights**2, leverages, leverages / (1 - leverages))
-    df = np.where(untrusted, 0.0, _satterthwaite(total, squares))
-    return Middle(meat + factor * whitened_squares(totals.scores, scores.whitener), unseen, df)
+    largest = np.zeros(len(contrasts))
+    _correct_by_means(leverages, _mean_weights(totals), totals.scores, (largest, total, squares))
+    df = np.where(largest > _DOMINANT, 0.0, _satterthwaite(total, squares))
+    return Middle(meat + factor * whitened_squares(totals.scores, scores, table.engine), unseen, df)
+
+
+@fast_lean_kernel
+def _correct_by_means(leverages: Floats, weights: Floats, scores: Floats, out: tuple) -> None:
+    """Correct each score in place. For each contrast, find the top leverage, tr Ω and tr Ω²."""
+    largest, total, squares = out
+    for g in range(len(leverages)):
+        mean = 0.0
+        for j in range(len(total)):
+            largest[j], h = max(largest[j], leverages[g, j]), min(leverages[g, j], _DOMINANT)
+            mean += h / len(total)
+            total[j] += weights[g] * h
+            squares[j] += (weights[g] * h) ** 2 / (1 - h)
+        factor = 1 / np.sqrt(1 - mean)
+        for j in range(scores.shape[1]):
+            scores[g, j] *= factor
 
 
 def _exact(
-    totals: ClusterTotals, sums: ClusterSums, effects: SpanningEffects | None
+    totals: ClusterTotals, sums: ClusterSums, effects: SpanningEffects | None, engine: Engine
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """The meat, the unseen directions, and tr Ω and tr Ω² for each contrast c.
 
@@ -105,53 +135,75 @@ def _exact(
     whose leverage is below 1. Ω holds the covariances of the clusters' terms in c's variance:
     cᵀHc on its diagonal, and elsewhere minus the inner products of their vectors HAc.
     """
-    scores, contrasts = sums.scores, sums.contrasts
-    matrices, whitened, rank = sums.matrices(totals), totals.scores @ scores.whitener, scores.rank
+    scores, contrasts, count = sums.scores, sums.contrasts, totals.numbering.count
+    uncorrected, rank = totals.scores @ scores.whitener, scores.rank
     if effects:  # further columns, which are orthogonal to the others
         parts = effects.in_clusters(totals.numbering.labels, scores.plane)
-        mixed = parts.with_columns @ scores.whitener
-        matrices = np.block([[matrices, mixed.transpose(0, 2, 1)], [mixed, parts.curvatures]])
-        whitened = np.hstack([whitened, parts.scores])
-    corrections, lone = _corrections(matrices)
-    corrected = np.einsum("gij,gj->gi", corrections[:, :rank], whitened)
+        uncorrected = np.hstack([uncorrected, parts.scores])
+    side, weights = uncorrected.shape[1], _mean_weights(totals)[:, None]
+    corrected, diagonal = np.empty((count, rank)), np.empty((count, len(contrasts)))
+    vectors = np.empty((len(contrasts), count, side))
 
-    weights, along = _mean_weights(totals)[:, None], contrasts @ matrices[:, :rank]
-    diagonal = np.einsum("gcj,cj->gc", along[..., :rank], contrasts) * weights
-    squares = (diagonal**2).sum(axis=0)
-    for at, own in enumerate((along @ corrections).transpose(1, 0, 2)):
-        own = own * np.sqrt(weights)
-        products = own @ own.T if len(own) < own.shape[1] else own.T @ own
+    def correct(own: slice) -> Floats:
+        matrices = sums.matrices(totals.curvatures[own])
+        if effects:
+            mixed = parts.with_columns[own] @ scores.whitener
+            matrices = np.block([[matrices, mixed.mT], [mixed, parts.curvatures[own]]])
+        corrections, lone = _corrections(matrices)
+        corrected[own] = np.einsum("gij,gj->gi", corrections[:, :rank], uncorrected[own])
+        along = contrasts @ matrices[:, :rank]
+        diagonal[own] = np.einsum("gcj,cj->gc", along[..., :rank], contrasts) * weights[own]
+        along *= np.sqrt(weights[own, None])
+        np.matmul(along, corrections, out=vectors[:, own].transpose(1, 0, 2))
+        return lone[:, :rank]
+
+    def off_diagonal(own: Floats) -> float:
+        products = own @ own.T if count < side else own.T @ own
         lengths = np.einsum("gi,gi->g", own, own)
-        squares[at] += max(np.vdot(products, products) - lengths @ lengths, 0.0)
-    return corrected.T @ corrected, lone[:, :rank], diagonal.sum(axis=0), squares
+        return max(float(np.vdot(products, products) - lengths @ lengths), 0.0)
+
+    def shared(work: Callable[[Any], Any], items: Any) -> list[Any]:
+        return (
+            engine.in_process.map(work, items)
+            if vectors.size > _BATCH_CELLS
+            else list(map(work, items))
+        )
+
+    unseen = np.vstack(shared(correct, _batches((0, count), max(_BATCH_CELLS // side**2, 1))))
+    squares = (diagonal**2).sum(axis=0) + shared(off_diagonal, vectors)
+    return corrected.T @ corrected, unseen, diagonal.sum(axis=0), squares
 
 
 def _corrections(curvatures: Floats) -> tuple[Floats, Floats]:
     """Each cluster's A, and the directions of leverage 1, which are taken out of its curvature."""
-    norms = np.sqrt(np.einsum("gij,gij->g", curvatures, curvatures))
-    small, corrections = norms < _SMALL_NORM, np.empty_like(curvatures)
-    clusters, height = np.flatnonzero(small), max(_BATCH_CELLS // max(curvatures[0].size, 1), 1)
-    for first in range(0, len(clusters), height):
-        own = clusters[first : first + height]
-        corrections[own] = _by_series(curvatures[own], norms[own].max())
+    squares = curvatures @ curvatures
+    norms = np.einsum("gij,gij->g", squares, squares) ** 0.25  # no eigenvalue is larger
+    if (small := norms < _SMALL_NORM).all():
+        return _by_series(curvatures, squares, norms.max()), np.zeros((0, curvatures.shape[1]))
+    corrections = np.empty_like(curvatures)
+    corrections[small] = _by_series(curvatures[small], squares[small], norms[small].max(initial=0))
     leverages, vectors = np.linalg.eigh(curvatures[~small])
-    seen, directions = leverages < FULL_LEVERAGE, vectors.transpose(0, 2, 1)
+    seen, directions = leverages < FULL_LEVERAGE, vectors.mT
     roots = np.where(seen, 1 - leverages, np.inf) ** -0.5
     corrections[~small] = vectors * roots[:, None] @ directions
     curvatures[~small] = vectors * (leverages * seen)[:, None] @ directions
     return corrections, directions[~seen]
 
 
-def _by_series(curvatures: Floats, norm: float) -> Floats:
-    """(I - H)^(-1/2) by the binomial series, which takes far less time than eigenvalues do."""
-    total = np.zeros_like(curvatures)
-    total[:] = np.eye(curvatures.shape[1])
-    term, power = total, 0
-    while norm ** (power := power + 1) > _SERIES_ERROR:
-        term = term @ curvatures
-        term *= 1 - 0.5 / power
-        total += term
-    return total
+def _by_series(curvatures: Floats, squares: Floats, norm: float) -> Floats:
+    """(I - H)^(-1/2) by the binomial series, which takes far less time than eigenvalues do.
+
+    It is summed two terms at a time, by Horner's rule in H².
+    """
+    factors, every = [1.0, 0.5], np.arange(curvatures.shape[1])
+    while len(factors) % 2 or factors[-1] * norm ** len(factors) > _SERIES_ERROR:
+        factors.append(factors[-1] * (1 - 0.5 / len(factors)))
+    total = None
+    while factors:
+        pair = factors.pop() * curvatures
+        pair[:, every, every] += factors.pop()
+        total = pair if total is None else np.add(total @ squares, pair, out=pair)
+    return pair
 
 
 def _mean_weights(totals: ClusterTotals) -> Floats:

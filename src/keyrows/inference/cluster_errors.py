@@ -31,7 +31,7 @@ def cluster_middle(
     groupings += [Grouping(columns, False)] * (len(columns) > 1)
     most = most_matrices(rank)
     contrasts = np.zeros((0, rank)) if contrasts is None else contrasts
-    sums = ClusterSums(scores, groupings, contrasts, most, table.coded and scores.well_conditioned)
+    sums = ClusterSums(scores, groupings, contrasts, most, table.coded)
     totals = table.scan(sums)
     counts = {name: own.numbering.count for name, own in zip(columns, totals, strict=False)}
     if lone := [name for name, count in counts.items() if count < 2]:
@@ -51,7 +51,7 @@ def cluster_middle(
             count, spent = min(counts.values()), rank + 1 + absorbed.not_nested()
         factor = count / (count - 1) * (rows - 1) / (rows - spent)
         middles.append(
-            Middle(factor * whitened_squares(own.scores, scores.whitener), np.zeros((0, rank)))
+            Middle(factor * whitened_squares(own.scores, scores, table.engine), np.zeros((0, rank)))
         )
     first, *others = middles
     if not others:

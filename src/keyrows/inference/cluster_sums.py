@@ -9,17 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keyrows.arrays import Floats, Ints, contains, ones
+from keyrows.arrays import Floats, Ints, Mask, contains, ones
+from keyrows.inference.cluster_kernels import add_cluster_sums, patch_places
 from keyrows.inference.scores import Scored, Scores
-from keyrows.jit import fast_kernel
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block, as_slice
 from keyrows.reductions.coded_tiles import AnyTile, CodedTile
 from keyrows.reductions.label_numbers import LabelNumbers
+from keyrows.reductions.matrix import Matrix
+from keyrows.reductions.roles import NO_GROUP
 from keyrows.reductions.tiles import add_rows_by_group
 from keyrows.triangular import times_whitener
 
 _SUMS = ("scores", "weights", "leverages", "curvatures")
+_MOST_FOR_KERNEL = 320  # columns; with more, BLAS is the quicker way to the leverages
 
 
 class Grouping(NamedTuple):
@@ -42,8 +45,11 @@ class ClusterTotals:
     scores: Floats  # not whitened
     weights: Floats  # Σ curvature, and Σ curvature × the weight as part of a sample
     leverages: Floats  # the cluster's leverage along each contrast
-    curvatures: Floats  # its share of the curvature: a lower triangle, row after row
+    curvatures: Floats  # its share of the curvature: see `ClusterSums.matrices`
     numbering: LabelNumbers = field(default_factory=LabelNumbers)
+
+    def arrays(self) -> tuple[Floats, Floats, Floats, Floats]:
+        return self.scores, self.weights, self.leverages, self.curvatures
 
     def resize(self, count: int) -> None:
         for name in _SUMS:
@@ -61,23 +67,20 @@ class ClusterSums(Reduction[list[ClusterTotals]]):
     groupings: Sequence[Grouping]
     contrasts: Floats
     most_matrices: int
-    by_look_up: bool  # whether the rows are coded, and their curvatures are whitened only later
-    only: Ints | None = (
-        None  # the ascending labels of the first grouping's clusters that are wanted
-    )
+    coded: bool  # whether the blocks hold factors as codes
+    only: Ints | None = None  # the ascending labels of the first grouping's wanted clusters
 
     label = "Standard errors"
     any_order = True
 
     def start(self) -> list[ClusterTotals]:
-        width, rank = self.scores.whitener.shape
-        side = width if self.by_look_up else rank
-        triangle = side * (side + 1) // 2
+        width = len(self.scores.whitener)
+        triangle = self._places[1] if self.most_matrices else 0
         return [
             ClusterTotals(
                 scores=np.zeros((0, width)),
                 weights=np.zeros((0, 2 * own.detailed)),
-                leverages=np.zeros((0, 0)),
+                leverages=np.zeros((0, 0 if triangle else len(self.contrasts) * own.detailed)),
                 curvatures=np.zeros((0, triangle * own.detailed)),
             )
             for own in self.groupings
@@ -86,54 +89,70 @@ class ClusterSums(Reduction[list[ClusterTotals]]):
     def add(self, state: list[ClusterTotals], block: Block) -> list[ClusterTotals]:
         labels = [grouping.labels(block) for grouping in self.groupings]
         among = None if self.only is None else contains(self.only, labels[0])
+        if isinstance(block.x, Matrix) and self._raw:
+            self._add_by_kernel(state, block, block.x, labels, among)
+            return state
         for tile, scored in self.scores.tiles(block, among=among):
             for grouping, own, totals in zip(self.groupings, labels, state, strict=True):
-                numbers = totals.numbering.numbers(own[as_slice(tile.positions)])
-                self._make_room(totals)
+                numbers = self._numbers(totals, own[as_slice(tile.positions)])
                 tile.add_by_group(scored.residual, numbers, totals.scores)
                 if grouping.detailed:
                     self._add_curvature(totals, tile, scored, numbers)
         return state
 
+    def _add_by_kernel(
+        self,
+        state: list[ClusterTotals],
+        block: Block,
+        x: Matrix,
+        labels: list[Ints],
+        among: Mask | None,
+    ) -> None:
+        scored, center = self.scores.for_kernel(block), self.scores.plane.center
+        if not block.all_usable:
+            usable = ~np.isnan(scored[0].residual)
+            among = usable if among is None else among & usable
+        for own, totals in zip(labels, state, strict=True):
+            numbers = self._numbers(
+                totals, own if among is None else np.where(among, own, NO_GROUP)
+            )
+            add_cluster_sums(x, center, scored, numbers, self._to_contrasts, totals.arrays())
+
     def _add_curvature(
         self, totals: ClusterTotals, tile: AnyTile, scored: Scored, numbers: Ints
     ) -> None:
-        curvature, whole = scored.curvature, totals.curvatures.shape[1] > 0
+        curvature = scored.curvature
         both = np.stack([ones(len(curvature)), scored.represented]).T
         add_rows_by_group(both, curvature, numbers, totals.weights)
-        if whole and self.by_look_up:
-            assert isinstance(tile, CodedTile)
+        if not totals.curvatures.shape[1]:
+            for rows, along in tile.products(self._to_contrasts):
+                squares = np.square(along, out=along)
+                add_rows_by_group(squares, curvature[rows], numbers[rows], totals.leverages)
+        elif self._raw and isinstance(tile, CodedTile):
             tile.add_triangles_by_group(curvature, numbers, totals.curvatures)
-            return
-        for rows, part in tile.parts(self.scores.rank):
-            weights, own = curvature[as_slice(rows)], numbers[as_slice(rows)]
-            if whole:
-                order = np.argsort(own.astype(np.int16), kind="stable")  # a radix sort
-                whitened = part.times(self.scores.metric.transform)
-                _add_triangles(whitened, weights, order, own[order], totals.curvatures)
-            else:
-                along = part.times(self._to_contrasts)
-                add_rows_by_group(np.square(along, out=along), weights, own, totals.leverages)
+        else:
+            for rows, u in tile.products(self.scores.metric.transform):
+                only = (*[np.empty((len(totals.scores), 0))] * 3, totals.curvatures)
+                figures = (Scored(*(own[rows] for own in scored)), np.empty(0))
+                zero = np.zeros(u.shape[1])
+                add_cluster_sums(Matrix.of(u), zero, figures, numbers[rows], np.empty((0, 0)), only)
 
-    def matrices(self, totals: ClusterTotals) -> Floats:
-        """The curvatures as whole, whitened matrices."""
-        whitener = self.scores.whitener
-        side = len(whitener) if self.by_look_up else self.scores.rank
-        matrices, (i, j) = np.empty((len(totals.curvatures), side, side)), np.tril_indices(side)
-        matrices[:, i, j] = matrices[:, j, i] = totals.curvatures
-        return whitener.T @ matrices @ whitener if self.by_look_up else matrices
+    def matrices(self, curvatures: Floats) -> Floats:
+        """Some clusters' curvatures as whole, whitened matrices."""
+        whitener, places = self.scores.whitener, self._places[0]
+        matrices = curvatures.take(places, axis=1)
+        return whitener.T @ matrices @ whitener if self._raw else matrices
 
     def merge(
         self, earlier: list[ClusterTotals], later: list[ClusterTotals]
     ) -> list[ClusterTotals]:
         for a, b in zip(earlier, later, strict=True):
-            numbers = a.numbering.numbers(b.numbering.labels)
-            self._make_room(a)
+            numbers = self._numbers(a, b.numbering.labels)
             if not (a.curvatures.shape[1] and b.curvatures.shape[1]):
                 self.drop_matrices(a)
                 self.drop_matrices(b)
-            for name in _SUMS:
-                getattr(a, name)[numbers] += getattr(b, name)[: len(numbers)]
+            for sums, more in zip(a.arrays(), b.arrays(), strict=True):
+                add_rows_by_group(more[: len(numbers)], ones(len(numbers)), numbers, sums)
         return self.finish(earlier)
 
     def finish(self, state: list[ClusterTotals]) -> list[ClusterTotals]:
@@ -143,35 +162,38 @@ class ClusterSums(Reduction[list[ClusterTotals]]):
         return state
 
     @cached_property
+    def _raw(self) -> bool:
+        """Whether the curvatures are whitened only after they are summed."""
+        narrow = len(self.scores.whitener) <= _MOST_FOR_KERNEL
+        return self.scores.well_conditioned and (self.coded or narrow)
+
+    @cached_property
+    def _places(self) -> tuple[Ints, int]:
+        """Where a row of `curvatures` holds each cell of the matrix, and that row's length."""
+        side, rank = self.scores.whitener.shape
+        if self._raw and self.coded:  # a lower triangle, row after row
+            i, j = np.indices((side, side))
+            high = np.maximum(i, j)
+            return high * (high + 1) // 2 + np.minimum(i, j), side * (side + 1) // 2
+        # The kernel puts a 1 before every row, even one that is whitened.
+        places, length = patch_places(side if self._raw else rank + 1)
+        return places if self._raw else places[1:, 1:], length
+
+    @cached_property
     def _to_contrasts(self) -> Floats:
         return times_whitener(self.scores.whitener, self.contrasts.T)
 
-    def _make_room(self, totals: ClusterTotals) -> None:
+    def _numbers(self, totals: ClusterTotals, labels: Ints) -> Ints:
+        """Of these labels' clusters, which then have room for their sums."""
+        numbers = totals.numbering.numbers(labels)
         if (count := totals.numbering.count) > self.most_matrices:
             self.drop_matrices(totals)
         if count > len(totals.scores):
             totals.resize(count + count // 2)
+        return numbers
 
     def drop_matrices(self, totals: ClusterTotals) -> None:
         if totals.curvatures.shape[1]:
-            turned = self.matrices(totals) @ self.contrasts.T
+            turned = self.matrices(totals.curvatures) @ self.contrasts.T
             totals.leverages = np.einsum("gij,ji->gj", turned, self.contrasts, order="C")
             totals.curvatures = np.zeros((len(turned), 0))
-
-
-@fast_kernel
-def _add_triangles(u: Floats, factors: Floats, rows: Ints, numbers: Ints, sums: Floats) -> None:
-    """The rows come sorted by cluster, so that most can be added four at a time."""
-    at = 0
-    while at < len(rows):
-        four = at + 3 < len(rows) and numbers[at + 3] == numbers[at]
-        target, others = sums[numbers[at]], int(four)
-        i0, i1, i2, i3 = rows[at], rows[at + others], rows[at + 2 * others], rows[at + 3 * others]
-        r0, r1, r2, r3 = u[i0], u[i1], u[i2], u[i3]
-        w0, w1, w2, w3 = factors[i0], factors[i1] * four, factors[i2] * four, factors[i3] * four
-        for i in range(len(r0)):
-            f0, f1, f2, f3 = w0 * r0[i], w1 * r1[i], w2 * r2[i], w3 * r3[i]
-            line = target[i * (i + 1) // 2 :]
-            for j in range(i + 1):
-                line[j] += f0 * r0[j] + f1 * r1[j] + f2 * r2[j] + f3 * r3[j]
-        at += 1 + 3 * others
