@@ -147,3 +147,25 @@ def test_a_plan_for_counts_allows_for_the_exposure():
         sheet = measure(frame, [200], formula, family="poisson", seed=seed)
         estimates.append(kr.fit(pool, formula, measured=sheet, family="poisson").params)
     np.testing.assert_allclose(planned, np.std(estimates, axis=0), rtol=0.2)
+
+
+def test_a_plan_averages_over_the_draws_of_any_function_that_uses_its_seed():
+    X, _ = kr.simulate(5000, 3, "t2")
+    seeds = []
+
+    def drawn(X, k, seed):
+        seeds.append(seed)
+        return np.random.default_rng(seed).choice(len(X), k, replace=False)
+
+    def first(X, k, seed):
+        seeds.append(seed)
+        return np.arange(k)
+
+    errors = kr.plan(X, k=100, method=drawn).table.std_error
+    samples = [np.c_[np.ones(100), X[drawn(X, 100, seed)]] for seed in list(seeds)]
+    assert len(samples) == 10
+    expected = np.mean([np.diag(np.linalg.inv(z.T @ z)) for z in samples], axis=0) ** 0.5
+    np.testing.assert_allclose(errors, expected)
+    seeds.clear()
+    kr.plan(X, k=100, method=first)
+    assert len(seeds) == 2

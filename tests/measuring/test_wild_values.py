@@ -1,11 +1,15 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from containers import as_kind, assert_same_fit
 from studied import FORMULA, measure, population
 
 import keyrows as kr
+from keyrows.api.options import DataOptions
+from keyrows.api.problem import Problem
+from keyrows.measuring.wild_values import ordinary_ranges
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some rows have a level of the proxy")
 
@@ -58,6 +62,26 @@ def test_long_tails_and_rare_values_are_kept(draw):
         pool = frame.assign(guess=draw(np.random.default_rng(seed), len(frame)))
         with warnings.catch_warnings(action="error"):
             assert not kr.select(pool, 100, formula=FORMULA, proxy="guess").notes
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_true_extremes_of_a_pareto_tail_are_kept_and_a_code_is_not(sign):
+    def wild_rows(values):
+        frame = pd.DataFrame({"guess": sign * values, "y": 0.0})
+        table = Problem.open(frame, "y ~ guess", DataOptions()).table
+        return sum(own.wild_rows for own in ordinary_ranges(table._reader))
+
+    tails = np.random.default_rng(0).pareto(1, (100, 2000))
+    assert sum(map(bool, map(wild_rows, tails))) <= 3  # by the width of the gap alone, about 19
+    assert wild_rows(np.append(tails[0], -1e9)) == 1
+    assert wild_rows(np.append(tails[0], [20 * tails[0].max()] * 10)) == 10
+
+
+def test_a_code_is_found_beside_values_that_vary_little():
+    frame = population()
+    kelvin = frame.assign(guess=290 + frame.guess.clip(-20, 20))
+    with pytest.warns(kr.KeyrowsWarning, match="In 2 rows"):
+        kr.select(with_guess(kelvin, [5, 6], -9999), 100, formula=FORMULA, proxy="guess")
 
 
 def test_an_infinite_proxy_is_still_an_error():

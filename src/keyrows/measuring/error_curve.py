@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from keyrows.arrays import Floats, Ints
 from keyrows.measuring.forecast import Forecast
 from keyrows.measuring.rounds import Round, next_rows
 from keyrows.measuring.study import Study
-from keyrows.methods import Method, Spread
+from keyrows.methods import Method, Spread, is_built_in
 from keyrows.reductions.rows import Rows
 
 _LARGEST_TRIED = 4000  # beyond so many rows, a variance is all but linear in 1/k
@@ -60,9 +60,8 @@ def trace_curve(
 
     def mean_variances(k: int) -> Floats:
         # The rows that are already measured are the same in every draw, and add no noise.
-        enough = math.ceil(_ROWS_TO_AVERAGE / (k + before)) if k and method.random else 1
-        draws = min(enough, _MOST_DRAWS)
-        samples = (_in_the_fit(forecast.round, method, k, seed + draw) for draw in range(draws))
+        draws = min(math.ceil(_ROWS_TO_AVERAGE / (k + before)), _MOST_DRAWS) if k else 1
+        samples = _samples(forecast.round, method, k, range(seed, seed + draws))
         variances = np.mean([forecast.variances(rows) for rows in samples], axis=0)
         return variances if k else np.where(study.unbounded, np.inf, variances)
 
@@ -83,6 +82,16 @@ def _may_be_needed(k: int, found: dict[int, Floats], wanted: Floats) -> bool:
     upper = min(own for own in found if own > k)
     unmet = np.isfinite(wanted) if lower is None else found[lower] > wanted
     return bool((unmet & (found[upper] <= wanted)).any())
+
+
+def _samples(round_: Round, method: Method, k: int, seeds: range) -> Iterator[Rows]:
+    """One for each seed, or just one if the seed makes no difference."""
+    yield (first := _in_the_fit(round_, method, k, seeds[0]))
+    for seed in seeds[1:] if method.random or not is_built_in(method) else ():
+        rows = _in_the_fit(round_, method, k, seed)
+        if not method.random and np.array_equal(rows.index, first.index):
+            return
+        yield rows
 
 
 def _in_the_fit(round_: Round, method: Method, k: int, seed: int) -> Rows:

@@ -17,7 +17,9 @@ from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block
 from keyrows.table.reader import Reader
 
-_GAP = 5.0  # times the range of the ordinary values. A long tail seldom has so wide a gap
+_GAP = 5.0  # times the range of the ordinary values
+_SURPRISE = 6.0  # a long tail leaves such a gap with a probability of about exp(-6)
+_TAIL_ROWS = 50
 _DIGITS = 52  # the bits of a float64 after its sign and exponent
 _BINS = 1 << (64 - _DIGITS)
 
@@ -58,20 +60,49 @@ def ordinary_ranges(proxy: Reader) -> tuple[Ordinary, ...]:
 def _ordinary_range(column: int, bins: Floats) -> Ordinary | None:
     """Grow a range from the median, until a wide gap parts it from a few tight clumps of values."""
     bins = bins[bins[:, 0] > 0]
-    if len(bins) < 3:
+    if len(bins) < 2:
         return None
-    counts, lows, highs = bins[np.argsort(bins[:, 1])].T
+    bins = bins[np.argsort(bins[:, 1])]
+    counts, lows, highs = bins.T
     first = last = int(np.searchsorted(counts.cumsum(), counts.sum() / 2))
     while outside := [*range(first), *range(last + 1, len(counts))]:
         span, wild_rows = highs[last] - lows[first], counts[outside].sum()
         below = lows[first] - highs[first - 1] if first else np.inf
         above = lows[last + 1] - highs[last] if last + 1 < len(counts) else np.inf
         is_most = span > 0 and wild_rows < counts.sum() / 2
-        if is_most and min(below, above) > _GAP * span >= _GAP * (highs - lows)[outside].max():
+        is_apart = min(below, above) > _GAP * span >= _GAP * (highs - lows)[outside].max()
+        if is_most and is_apart and _is_beyond_the_tails(bins, first, last):
             example = lows[outside][counts[outside].argmax()]
             return Ordinary(column, lows[first], highs[last], int(wild_rows), example)
         first, last = (first - 1, last) if below < above else (first, last + 1)
     return None
+
+
+def _is_beyond_the_tails(bins: Floats, first: int, last: int) -> bool:
+    """Whether the values outside these bins are too far out to be the ends of long tails."""
+    inside, below, above = bins[first : last + 1], bins[:first], bins[last + 1 :]
+    mirrored = [own[::-1, [0, 2, 1]] * [1, -1, -1] for own in (inside, below)]
+    return _is_beyond_the_upper_tail(inside, above) and _is_beyond_the_upper_tail(*mirrored)
+
+
+def _is_beyond_the_upper_tail(inside: Floats, above: Floats) -> bool:
+    """Test the gap against a Pareto tail, with distances taken from the median.
+
+    There, m times the log of the ratio of the m-th largest value to the next is exponential. Its
+    mean is estimated from the values below the gap, by Hill's estimator.
+    """
+    if not len(above):
+        return True
+    counts, size = inside[:, 0], inside[:, 0].sum()
+    # The rank of each bin's least and greatest value. Those between are taken as evenly spaced.
+    ranks = np.column_stack([counts.cumsum() - counts, counts.cumsum() - 1]).ravel()
+    wanted = np.append(size / 2, size - 1 - np.arange(min(_TAIL_ROWS, size // 4)))
+    median, *tail = np.interp(wanted, ranks, inside[:, 1:].ravel())
+    logs = np.log([value - median for value in tail if value > median])
+    if len(logs) < 2:
+        return True
+    spacing = above[:, 0].sum() * (np.log(above[0, 1] - median) - logs[0])
+    return bool(spacing > _SURPRISE * (logs[:-1] - logs[-1]).mean())
 
 
 @dataclass(frozen=True)
