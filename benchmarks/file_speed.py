@@ -1,5 +1,6 @@
 """Files, the command and Dask, against a bare decode of the same file. Needs 25 GB of disk."""
 
+import gzip
 import os
 import pickle
 import subprocess
@@ -17,6 +18,7 @@ from measure import against, header, ms, peak_memory, race, row, second_run, sha
 import keyrows as kr
 from keyrows.engines.threads import Threads
 from keyrows.sources.opening import open_source
+from keyrows.sources.writing import write_tables
 
 JOBS = ("iboss", "uniform", "ssda", "spread", "exact")
 DIAMONDS = Path(__file__).parents[1] / "examples" / "diamonds.parquet"
@@ -149,16 +151,20 @@ def short_run():
         row(name, ms(times["now"]), share and against(share, 2 / 3))
 
 
-def awkward_text():
-    def parsed(path):
-        source = open_source(path)
-        return source.read(source.names, Threads())
+def parsed(path):
+    source = open_source(path)
+    return source.read(source.names, Threads())
 
+
+def awkward_text():
     folder, wide = Path(_FOLDER.name), table_file(10_000, 2000, ".csv")
     tall = pl.read_csv(table_file(500_000, 20, ".csv"))
     pl.read_csv(wide).write_csv(folder / "short.csv", float_precision=4)
     tall.write_csv(plain := folder / "plain.csv", float_precision=6)
     (folder / "padded.csv").write_bytes(plain.read_bytes().replace(b",", b" ,"))
+    (folder / "plain.csv.gz").write_bytes(gzip.compress(plain.read_bytes(), 1))
+    diamonds = pl.concat([pl.read_parquet(DIAMONDS)] * 20)
+    diamonds.write_csv(folder / "diamonds.csv", quote_style="non_numeric")
     for at in range(500):
         tall[200 * at : 200 * (at + 1)].write_csv(folder / f"part{at}.csv", float_precision=6)
     header("Parsing text, beside Polars' read_csv", "text", "Polars", "keyrows", "ratio")
@@ -167,11 +173,44 @@ def awkward_text():
         ("the same with 4 decimals", *[folder / "short.csv"] * 2, 2),
         ("500,000 × 20", plain, plain, 2),
         ("the same with spaces after numbers", folder / "padded.csv", plain, None),
+        ("the same with gzip", *[folder / "plain.csv.gz"] * 2, None),
+        ("diamonds × 20, with text in quotes", *[folder / "diamonds.csv"] * 2, None),
         ("500 files of 200 × 20", *[folder / "part*.csv"] * 2, None),
     ]:
         jobs = {"Polars": partial(pl.read_csv, for_polars), "keyrows": partial(parsed, path)}
         times = race(jobs, rounds=(4, 4))
         row(name, *map(ms, times.values()), against(times["keyrows"] / times["Polars"], most))
+
+
+def other_formats():
+    import fastexcel
+
+    folder, table = Path(_FOLDER.name), pq.read_table(table_file(500_000, 20, ".parquet"))
+    frame, book, out = pl.DataFrame(table), folder / "book.xlsx", folder / "out.csv"
+    frame[:25_000].write_excel(book)
+    (parts := folder / "parts").mkdir()
+    for at in range(500):
+        pq.write_table(table[1000 * at : 1000 * (at + 1)], parts / f"{at}.parquet")
+    header("Other formats, beside the library alone", "job", "library", "keyrows", "ratio")
+    for name, bare, own in [
+        (
+            "read 25,000 × 20 from Excel (fastexcel)",
+            lambda: fastexcel.read_excel(book).load_sheet(0).to_arrow(),
+            partial(parsed, book),
+        ),
+        (
+            "write 500,000 × 20 as CSV (Polars)",
+            partial(frame.write_csv, out),
+            partial(write_tables, out, [table]),
+        ),
+        (
+            "exact fit on 500 Parquet files of 1,000 × 20 (PyArrow's read)",
+            partial(pq.read_table, parts),
+            fits(parts)["exact"],
+        ),
+    ]:
+        times = race({"bare": bare, "own": own}, rounds=(3, 3))
+        row(name, *map(ms, times.values()), times["own"] / times["bare"])
 
 
 def slowest_screening():
@@ -248,6 +287,7 @@ SECTIONS = [
     start_up,
     short_run,
     awkward_text,
+    other_formats,
     slowest_screening,
     cluster,
 ]

@@ -59,6 +59,12 @@ def test_a_workbook_gives_the_clean_fit(saved, form):
     assert_same_fit(kr.fit(saved(**CLEAN[form]), FORMULA), kr.fit(FRAME, FORMULA), rtol=1e-11)
 
 
+def test_line_breaks_in_cells_do_not_count_as_rows(saved):
+    rows = [[*row, 'two\n"lines"'] for row in with_response(lambda i, y: "?!" if i == 7 else y)]
+    with pytest.raises(kr.DataError, match="line 9, column 'y'"):
+        kr.fit(saved(data=rows), FORMULA)
+
+
 @pytest.mark.parametrize("stray", ["broken", "#DIV/0!", "12%", date(2024, 5, 1)])
 def test_a_stray_among_numbers_is_named_with_its_row(saved, stray):
     path = saved(data=[[], *with_response(lambda i, y: stray if i == 7 else y)])

@@ -23,7 +23,6 @@ from keyrows.sources.categories import value_type
 from keyrows.sources.columns import type_of
 
 _INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]")
-_STRINGS = (pa.string(), pa.large_string())
 
 
 def lookalike_doubts(name: str, labels: Iterable[Any]) -> list[str]:
@@ -45,7 +44,7 @@ def lookalike_doubts(name: str, labels: Iterable[Any]) -> list[str]:
 
 def suspects(column: Any) -> list[str]:
     """Those labels of a column that may look like another. It is quick for millions of them."""
-    if value_type(type_of(column)) not in _STRINGS:
+    if not _holds_strings(type_of(column)):
         return []
     labels = _distinct(column)
     folded, unusual = pc.ascii_lower(labels), pc.invert(pc.ascii_is_printable(labels))
@@ -58,10 +57,14 @@ def suspects(column: Any) -> list[str]:
 
 def suspects_in(name: str, reading: Reading, engine: Engine) -> list[str]:
     """The `suspects` of a whole column. Text takes a pass."""
-    if value_type(reading.types[name]) not in _STRINGS:
+    if not _holds_strings(reading.types[name]):
         return []
     found = engine.scan(_Listing(name), reading.only([name]).partitions, in_pieces, 1)
     return suspects(pa.chunked_array(found.labels, pa.large_string()).combine_chunks())
+
+
+def _holds_strings(kind: pa.DataType) -> bool:
+    return value_type(kind) in (pa.string(), pa.large_string())
 
 
 def _folded(label: str) -> str:
@@ -69,7 +72,7 @@ def _folded(label: str) -> str:
 
 
 def _distinct(column: Any, known: LabelNumbers | None = None) -> pa.Array:
-    """Each label that is not yet known, once. It then is known."""
+    """The column's labels, each once, without those that are `known`. It adds them to those."""
     if isinstance(column, pa.DictionaryArray):
         levels = column.dictionary
         column = levels.filter(values.occurring(values.codes_of(column), len(levels)))
@@ -95,7 +98,8 @@ class _Listing(Reduction[_Listed]):
         return _Listed()
 
     def add(self, state: _Listed, block: HeldPartition) -> _Listed:
-        state.labels.append(_distinct(block.batch.columns[self.name], state.known))
+        if _holds_strings(type_of(column := block.batch.columns[self.name])):  # unless it is blank
+            state.labels.append(_distinct(column, state.known))
         return state
 
     def merge(self, earlier: _Listed, later: _Listed) -> _Listed:

@@ -36,6 +36,11 @@ class TabAsText(File):
     def open(self) -> pa.NativeFile:
         return pa.BufferReader(self.contents)
 
+    def place(self, line: int) -> str:
+        """By Excel's number for the row, which does not count the line breaks within cells."""
+        above = self.contents[: len(self.contents) - len(self.contents.split(b"\n", line - 1)[-1])]
+        return super().place(1 + b"".join(above.split(b'"')[::2]).count(b"\n"))
+
 
 def as_text(file: File, text: TextFormat, wanted: Collection[str]) -> tuple[File, TextFormat]:
     """The tab that holds the wanted columns, and the format in which it is then written."""

@@ -76,6 +76,10 @@ class File:
             if self.ends != _ends(self.filesystem, self.path):
                 raise changed(f"{self.name} has been written to")
 
+    def place(self, line: int) -> str:
+        """A line of the file's text, for a message."""
+        return f"{self.name}, line {line}"
+
     def key_columns(self, names: Sequence[str], size: int) -> dict[str, pa.Array]:
         """Those of the named columns that the file's folders supply."""
         return {name: pa.repeat(self.keys[name], size) for name in names if name in self.keys}

@@ -123,12 +123,13 @@ class QuerySource(Source):
 
 
 def in_even_tables(batches: Iterable[pa.RecordBatch], height: int) -> Iterator[pa.Table]:
-    """The rows in tables of about this height, however small or large their batches are."""
-    waiting, count = [], 0
+    """The rows in tables of up to about this height. Only small batches are joined, by a copy."""
+    waiting: list[pa.RecordBatch] = []
+    count = 0
     for batch in batches:
         for first in range(0, len(batch), height):
-            waiting.append(batch.slice(first, height))
-            if 2 * (count := count + len(waiting[-1])) > height:
+            waiting.append(piece := batch.slice(first, height))
+            if 2 * (count := count + len(piece)) > height or 8 * len(piece) > height:
                 yield pa.Table.from_batches(waiting)
                 waiting, count = [], 0
     if waiting:

@@ -62,7 +62,7 @@ class Layout:
         return f'{self.delimiter}" \r\n'.encode()
 
     def place(self, line: int) -> str:
-        return f"{self.file.name}, line {line}"
+        return self.file.place(line)
 
 
 @contextmanager

@@ -39,7 +39,7 @@ def data_chunks(layout: Layout, position: Position | None = None) -> Iterator[Ch
         if chunk.followed:
             yield from map(require_full, waiting)
             waiting, last = [], -1
-    if last >= 0 and _is_totals(layout, waiting[0], last):
+    if last >= 0 and _is_totals(waiting[0], last):
         others = waiting[0].take(np.delete(np.arange(waiting[0].size), last))
         waiting[0] = replace(others, totals=(layout.place(waiting[0].lines[last]),))
     yield from map(require_full, waiting)
@@ -53,8 +53,9 @@ def _last_filled(chunk: Chunk) -> int:
     return int(np.searchsorted(chunk.starts, len(text))) - 1
 
 
-def _is_totals(layout: Layout, chunk: Chunk, record: int) -> bool:
+def _is_totals(chunk: Chunk, record: int) -> bool:
     """Whether the record has a label of its own, and says Total or holds the columns' sums."""
+    layout = chunk.layout
     cells = chunk.cells(record)[: len(layout.names)]
     words = [j for j, cell in enumerate(cells) if cell and not is_numeral(cell)]
     if not (words or "" in cells):
@@ -72,9 +73,9 @@ def _is_totals(layout: Layout, chunk: Chunk, record: int) -> bool:
     says_so = _LABEL.fullmatch(cells[label]) and not any(cells[:label])
     if not says_so and _plainly_no_sums(cells, just_above, has_all_rows):
         return False
-    if label_occurs([just_above]):
-        return False
-    if not (says_so or _holds_sums(layout, cells, line, just_above, has_all_rows)):
+    if label_occurs([just_above]) or not (
+        says_so or _holds_sums(cells, line, just_above, has_all_rows)
+    ):
         return False
     return has_all_rows or not label_occurs(cut_records(layout))
 
@@ -100,10 +101,9 @@ def _plainly_no_sums(cells: list[str], just_above: Chunk, has_all_rows: bool) ->
     return False
 
 
-def _holds_sums(
-    layout: Layout, cells: list[str], line: int, just_above: Chunk, has_all_rows: bool
-) -> bool:
+def _holds_sums(cells: list[str], line: int, just_above: Chunk, has_all_rows: bool) -> bool:
     """Whether each number among the cells is the sum of its column, and hardly by chance."""
+    layout = just_above.layout
     plain = plain_numbers(pa.array(cells), layout.decimal)
     if not (places := np.flatnonzero(plain.is_valid()).tolist()):
         return False
