@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keyrows as kr
-from keyrows.methods import farthest
+from keyrows.methods import farthest, highest_leverage
 from keyrows.table.table import Table
 
 pytestmark = pytest.mark.filterwarnings("ignore::keyrows.KeyrowsWarning")
@@ -181,6 +181,7 @@ def test_rows_can_be_chosen_on_main_effects_alone():
 
 @pytest.mark.parametrize("kind", ["normal", "repeated", "huge", "tiny", "collinear"])
 def test_single_precision_changes_no_row_of_levss(monkeypatch, kind):
+    monkeypatch.setattr(highest_leverage, "WIDE", 100)
     X, _ = kr.simulate(4000, 110, seed=6)
     plain = X = np.tile(X[:200], (20, 1)) if kind == "repeated" else X
     if kind == "collinear":  # other columns with the same span, and so the same leverages

@@ -8,7 +8,7 @@ from keyrows.methods.scores import Leverage
 from keyrows.reductions.top import Leaders, best
 from keyrows.table.table import Table
 
-WIDE = 100  # columns; on fewer, the product is too small a part of the pass
+WIDE = 250  # columns; on fewer, the kernel for double precision is as quick
 _SAFETY = 100  # times the largest error that was seen, which no other row's is taken to reach
 _LEAST_ERROR = 1e-6
 

@@ -16,7 +16,8 @@ from keyrows.reductions.strip_kernels import add_cross_products
 from keyrows.triangular import mirrored, outer_square
 
 _TILE_CELLS = 1 << 17  # small, so that BLAS finds a tile in the cache
-_TILE_ROWS = 1024  # yet tall enough to pay for touching a p x p result
+# Yet tall enough to pay for touching a p x p result. At 1024, columns would collide in the cache.
+_TILE_ROWS = 1032
 _FEW_COLUMNS = 32  # with more, BLAS is the quicker on a whole tile
 
 
