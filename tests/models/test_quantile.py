@@ -269,7 +269,7 @@ def test_the_basis_is_that_of_the_curvature(kind, n, small_pilot):
     z = np.column_stack([np.ones(n), x - solution.plane.center])
     u = z @ basis.whitener
     block = Block(0, Matrix.of(x), {Role.RESPONSE: y})
-    curvature = (u.T * weights * model.curvature_in(block, solution.plane(x))) @ u
+    curvature = (u.T * weights * model.derivatives(block, solution.plane(x))[1]) @ u
     np.testing.assert_allclose(curvature, np.eye(basis.rank), atol=1e-9)
     assert basis.aliased.sum() == 2 * (kind == "aliased")
     assert weights @ model.residual(y, solution.plane(x)) == pytest.approx(0, abs=1e-9)

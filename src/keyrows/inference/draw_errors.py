@@ -8,8 +8,10 @@ from keyrows.inference.scores import FULL_LEVERAGE, Sandwich, Scores
 from keyrows.layout import INTERCEPT, SLOPES
 from keyrows.models.quantile import Quantile
 from keyrows.plane import shifted
+from keyrows.reductions.panels import Panels
 from keyrows.reductions.roles import Role
 from keyrows.reductions.rows import Rows
+from keyrows.reductions.strips import scaled_products
 from keyrows.table.sample import Spreading
 from keyrows.table.table import Table
 from keyrows.triangular import unwhitened
@@ -64,14 +66,14 @@ def _duel_meat(s: Floats, spreading: Spreading) -> Floats:
 
 
 def _squares(rows: Floats, weights: Floats) -> Floats:
-    scaled = rows[weights > 0] * np.sqrt(weights[weights > 0])[:, None]
-    return scaled.T @ scaled
+    return scaled_products(rows[weights > 0].T, np.sqrt(weights[weights > 0]))
 
 
 def _row_scores(rows: Rows, scores: Scores, fitted: Mask | np.bool_) -> tuple[Floats, Floats]:
     """Each row's whitened score s over 1 - its leverage, as in HC3, and its independent copies."""
     residual, curvature, _, copies = scores.of(rows.block())
-    u = (rows.x - scores.plane.center) @ scores.whitener[SLOPES] + scores.whitener[INTERCEPT]
+    u = Panels(scores.whitener[SLOPES]).times(rows.x - scores.plane.center)
+    u += scores.whitener[INTERCEPT]
     leverage = np.einsum("ij,ij->i", u, u) * curvature / copies
     leverage = np.where(fitted, leverage, np.minimum(leverage, _MOST_LEVERAGE))
     u *= (residual / np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage))[:, None]

@@ -22,8 +22,9 @@ from keyrows.reductions.coded_tiles import CodedTile
 from keyrows.reductions.lanes import LANES, load, repeated
 from keyrows.reductions.panels import Panels
 from keyrows.reductions.strip_kernels import add_to
+from keyrows.reductions.strips import scaled_products
 from keyrows.reductions.sweep import Center
-from keyrows.reductions.tiles import Tile, scale_rows
+from keyrows.reductions.tiles import Tile
 from keyrows.table.table import Table
 from keyrows.triangular import is_sparse, mirrored, sandwiched, unwhitened, whitened
 
@@ -181,8 +182,7 @@ class _RowSums(Reduction[_Sums]):
                 self._add_shares(state, u, (*scored[1:], leverage))
             state.add_unseen(u[lone], scored.curvature[lone])
         if self.squaring:
-            scale_rows(u, factor)
-            state.turned = _plus(state.turned, u.T @ u)
+            state.turned = _plus(state.turned, scaled_products(u.T, factor))
 
     def _add_by_look_up(self, state: _Sums, tile: CodedTile, scored: Scored) -> None:
         """For factors as codes. Only the rows of high leverage cost more as the levels grow."""

@@ -126,8 +126,7 @@ class Scores:
         eta += self.plane.level
         if block.offset is not None:
             eta += block.offset
-        residual = self.model.residual(block.response, eta)
-        curvature, weights = self.model.curvature_in(block, eta), block.weights
+        (residual, curvature), weights = self.model.derivatives(block, eta), block.weights
         if weights is not None:
             residual = residual * weights
             curvature = weights if curvature is None else curvature * weights

@@ -62,9 +62,12 @@ class Model(ABC):
     def curvature(self, y: Array, eta: Floats) -> Floats | None:
         """The expected second derivative of each row's loss in η, or None if it is always 1."""
 
-    def curvature_in(self, block: Block, eta: Floats) -> Floats | None:
-        """The same, for a model that also needs the columns. η is NaN in the unusable rows."""
-        return self.curvature(block.response, eta)
+    def derivatives(self, block: Block, eta: Floats) -> tuple[Floats, Floats | None]:
+        """Both of those, for a model that finds them together or also needs the columns.
+
+        η is NaN in the unusable rows.
+        """
+        return self.residual(block.response, eta), self.curvature(block.response, eta)
 
     @abstractmethod
     def mean(self, eta: Floats) -> Floats:

@@ -17,6 +17,8 @@ from keyrows.models.glm_search import Minimum, search
 from keyrows.models.glm_steps import Point
 from keyrows.models.separation import at_limit, unbounded_terms
 from keyrows.plane import Plane
+from keyrows.reductions.block import Block
+from keyrows.reductions.glm_kernels import GAMMA
 from keyrows.reductions.likelihood import row_terms
 from keyrows.reductions.responses import NullTerms, ResponseSums, SumResponses
 from keyrows.reductions.roles import Role
@@ -45,6 +47,10 @@ class GLM(Model):
 
     def curvature(self, y: Array, eta: Floats) -> Floats | None:
         return row_terms(self.code, y, eta).curvature
+
+    def derivatives(self, block: Block, eta: Floats) -> tuple[Floats, Floats | None]:
+        _, residual, curvature = row_terms(self.code, block.response, eta)
+        return residual, None if self.code == GAMMA else curvature
 
     def solve(self, table: Table, start: Plane | None = None) -> Solution:
         objective, summing = Objective(self.code, table), SumResponses(self.code)

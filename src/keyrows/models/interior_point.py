@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 
 from keyrows.arrays import Floats
 from keyrows.jit import fast_kernel
+from keyrows.reductions.strips import scaled_products
 
 _MOST_STEPS = 60
 _TO_BOUNDARY = 0.9995  # the share of the longest feasible step that is taken
@@ -50,7 +51,7 @@ def approach(programme: Programme, shrink: float) -> Floats:
     point = np.array([u / (u + v), v / (u + v), u, v])  # 1 - x is kept apart, to keep its digits
     target = (1 - programme.quantile) * z.sum(axis=1) - programme.pull
     step, aims = np.zeros((3, size)), np.zeros((2, size))
-    stiffness, work, scaled = np.empty(size), np.empty(size), np.empty_like(z)
+    stiffness, work = np.empty(size), np.empty(size)
 
     def direction(root: Floats) -> tuple[Floats, float, float]:
         _right_side(point, aims, stiffness, work)
@@ -61,7 +62,7 @@ def approach(programme: Programme, shrink: float) -> Floats:
         mu = _stiffness(point, stiffness, work, aims)
         if not mu > max(shrink * _rough_median(point[2] + point[3]), _LEAST_MU):
             break
-        normal = np.multiply(z, work, out=scaled) @ scaled.T
+        normal = scaled_products(z, work)
         normal.flat[:: rank + 1] += _RIDGE * normal.trace() / rank
         root, failed = lapack.dpotrf(normal)
         if failed:

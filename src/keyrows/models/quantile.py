@@ -64,9 +64,10 @@ class Quantile(Model):
     def curvature(self, y: Array, eta: Floats) -> Floats:
         return self._fitted_window(y - eta)
 
-    def curvature_in(self, block: Block, eta: Floats) -> Floats:
+    def derivatives(self, block: Block, eta: Floats) -> tuple[Floats, Floats]:
         """A row of a rare level has a larger bandwidth, so that the level has some rows in it."""
-        return self._fitted_window.over(block, block.response - eta)
+        y = block.response
+        return self.residual(y, eta), self._fitted_window.over(block, y - eta)
 
     @property
     def _fitted_window(self) -> Window:

@@ -10,6 +10,7 @@ from keyrows.arrays import Floats
 from keyrows.hashing import round_bits, stream
 from keyrows.models.quantile_sample import SampleFit, weighted_quantiles
 from keyrows.reductions.band import DrawBand, Leverages
+from keyrows.reductions.strips import scaled_products
 
 FEWEST_PILOT_ROWS = 3000
 _PILOT_ROWS_PER_COEFFICIENT = 25
@@ -98,8 +99,9 @@ def _leverages(fit: SampleFit) -> tuple[Leverages, Floats]:
     typical = float(fit.weights @ sizes / fit.weights.sum()) + fit.noise
     closeness = fit.weights / fit.weights.sum() * typical / np.maximum(sizes, 1e-6 * fit.noise)
     closeness[fit.pinned] = 0.0
-    values, vectors = np.linalg.eigh((fit.z * closeness) @ fit.z.T)
+    values, vectors = np.linalg.eigh(scaled_products(fit.z, np.sqrt(closeness)))
     # A direction that the sample lacks is taken to have a tenth of the usual density.
     scales = np.array([1 / (np.maximum(values, 0) + 0.1), np.full(rank, 1 / max(rank, 1))])
-    own = scales[0] @ np.square(vectors.T @ fit.z)
+    along = vectors.T @ fit.z
+    own = scales[0] @ np.square(along, out=along)
     return Leverages(setting.center, setting.whitener @ vectors, scales), own

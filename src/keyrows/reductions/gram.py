@@ -24,7 +24,7 @@ from keyrows.reductions.strips import FEW_COLUMNS, cross_products, layout, vecto
 from keyrows.reductions.sweep import Center, Sums
 from keyrows.triangular import mirrored
 
-_FEWEST_FOR_STRIPS = 20_000
+_FEWEST_ROWS, _FEWEST_CELLS = 20_000, 200_000  # either is enough for strips
 _NONE = np.empty(0)
 
 
@@ -82,7 +82,7 @@ class Gram(Summed):
 def _suits_strips(x: Matrix, block: Block) -> bool:
     """They are quicker than BLAS on few columns, but a small table is not worth compiling them."""
     narrow = x.contiguous and x.width + 2 <= FEW_COLUMNS
-    return narrow and block.size >= _FEWEST_FOR_STRIPS
+    return narrow and (x.size >= _FEWEST_ROWS or x.size * x.width >= _FEWEST_CELLS)
 
 
 @kernel

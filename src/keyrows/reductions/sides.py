@@ -1,24 +1,30 @@
 """One read that finds each row's residual from a plane, and the gradient of the quantile loss."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from keyrows.arrays import Floats, Ints, ones
 from keyrows.hashing import stream, uniform, uniforms
-from keyrows.jit import fast_kernel, kernel, pointer
+from keyrows.jit import fast_lean_kernel, kernel
 from keyrows.plane import Plane
 from keyrows.reductions.base import Reduction, Together
 from keyrows.reductions.block import Block
 from keyrows.reductions.coded_matrix import CodedMatrix
 from keyrows.reductions.products import add_scores, column_totals
 from keyrows.reductions.rules import DISTANCE, LINEAR, Rule
-from keyrows.reductions.strip_kernels import add_gradient
-from keyrows.reductions.strips import contiguous, layout, vector
+from keyrows.reductions.strip_kernels import (
+    add_gradient,
+    add_products,
+    add_squares,
+    load,
+    workspace,
+)
+from keyrows.reductions.strips import contiguous, layout, run, vector
 
 _JITTER = stream(0, "jitter")
-_STRIP_CELLS = 1 << 17  # a strip is read twice, the second time from the cache
 
 
 def jitter(rows: Ints, size: float) -> Floats:
@@ -70,7 +76,8 @@ class Sides(Reduction[tuple[Floats, list[Any]]]):
         if isinstance(x, CodedMatrix):
             _place_coded(x, columns, rows, numbers, self.summing, sums)
         else:
-            _place(layout(contiguous(x)), columns, rows, numbers, self.summing, sums)
+            x = contiguous(x)
+            run(x, partial(_place, layout(x), columns, rows, numbers, self.summing, sums))
         return state[0], self.parts.add(state[1], placed)
 
     def merge(
@@ -94,45 +101,7 @@ def _place_coded(
         sums[1:-1] += column_totals(x, center, pulls)
 
 
-@fast_kernel
-def _along_rows(matrix: tuple, columns: tuple, first: int, fitted: Floats, extra: Floats) -> None:
-    (addresses, step, like, _), (center, beta, squares, slopes) = matrix, columns
-    last, base = len(fitted) - 1, addresses[0] + first * step
-    # Four distant rows at a time, as in `sweep`. Past the end, the last row stands in.
-    quarter = last // 4 + 1
-    for i0 in range(quarter):
-        i1, i2 = min(i0 + quarter, last), min(i0 + 2 * quarter, last)
-        i3 = min(i0 + 3 * quarter, last)
-        r0, r1 = pointer(base + i0 * step, like), pointer(base + i1 * step, like)
-        r2, r3 = pointer(base + i2 * step, like), pointer(base + i3 * step, like)
-        f0 = f1 = f2 = f3 = e0 = e1 = e2 = e3 = 0.0
-        for j in range(len(addresses)):
-            c, b, s, t = center[j], beta[j], squares[j], slopes[j]
-            d0, d1, d2, d3 = r0[j] - c, r1[j] - c, r2[j] - c, r3[j] - c
-            f0, f1, f2, f3 = f0 + b * d0, f1 + b * d1, f2 + b * d2, f3 + b * d3
-            e0, e1 = e0 + d0 * (s * d0 + t), e1 + d1 * (s * d1 + t)
-            e2, e3 = e2 + d2 * (s * d2 + t), e3 + d3 * (s * d3 + t)
-        fitted[i0], fitted[i1], fitted[i2], fitted[i3] = f0, f1, f2, f3
-        extra[i0], extra[i1], extra[i2], extra[i3] = e0, e1, e2, e3
-
-
-@fast_kernel
-def _along_columns(
-    matrix: tuple, columns: tuple, first: int, fitted: Floats, extra: Floats
-) -> None:
-    (addresses, step, like, _), (center, beta, squares, slopes) = matrix, columns
-    fitted.fill(0.0)
-    extra.fill(0.0)
-    for j in range(len(addresses)):
-        column = pointer(addresses[j] + first * step, like)
-        c, b, s, t = center[j], beta[j], squares[j], slopes[j]
-        for i in range(len(fitted)):
-            d = column[i] - c
-            fitted[i] += b * d
-            extra[i] += d * (s * d + t)
-
-
-@fast_kernel
+@fast_lean_kernel
 def _settle(rows: tuple, numbers: tuple, first: int, pulls: Floats) -> tuple[float, float]:
     """Turn fitted values into residuals, and find each w a. Returns their sum, and the loss."""
     (y, weights, residuals, extra), (quantile, level, height, size, start) = rows, numbers
@@ -160,21 +129,31 @@ def _residual(y: float, level: float, height: float, fitted: float) -> float:
 
 @kernel
 def _place(
-    matrix: tuple, columns: tuple, rows: tuple, numbers: tuple, summing: bool, sums: Floats
+    x: tuple,
+    columns: tuple,
+    rows: tuple,
+    numbers: tuple,
+    summing: bool,
+    sums: Floats,
+    span: tuple,
+    out: tuple,
 ) -> None:
-    (y, weights, residuals, extra), width = rows, len(matrix[0])
-    height = min(max(_STRIP_CELLS // (width + 1), 256), 2048)
-    pulls, gradient = np.empty(height), np.zeros(width)
-    for first in range(0, len(y), height):
-        stop = min(first + height, len(y))
-        strip = (y[first:stop], weights[first:stop], residuals[first:stop], extra[first:stop])
-        if matrix[3]:
-            _along_rows(matrix, columns, first, strip[2], strip[3])
-        else:
-            _along_columns(matrix, columns, first, strip[2], strip[3])
+    (y, weights, residuals, extra), (center, beta, squares, slopes) = rows, columns
+    start, stop, height = span
+    own, turned, _ = workspace(x, height, out)
+    pulls, with_squares, with_slopes = np.empty(height), squares.any(), slopes.any()
+    for first in range(start, stop, height):
+        last = min(first + height, stop)
+        at = load(x, first, last - first, turned)
+        strip = (y[first:last], weights[first:last], residuals[first:last], extra[first:last])
+        strip[2].fill(0.0)
+        strip[3].fill(0.0)
+        add_products(own, at, center, beta, strip[2])
+        if with_squares:
+            add_squares(own, at, center, squares, strip[3])
+        if with_slopes:
+            add_products(own, at, center, slopes, strip[3])
         total, loss = _settle(strip, numbers, first, pulls)
         sums[0], sums[-1] = sums[0] + total, sums[-1] + loss
         if summing:
-            add_gradient(matrix, first, columns[0], pulls[: stop - first], gradient)
-    for j in range(width):
-        sums[j + 1] += gradient[j]
+            add_gradient(own, at, center, pulls[: last - first], sums[1:-1])

@@ -57,6 +57,17 @@ def add_outer_products(
         add_cross_products(strip, len(roots), len(center) + 1, upper)
 
 
+@kernel
+def add_scaled_rows(x: tuple, center: Floats, roots: Floats, span: tuple, out: tuple) -> None:
+    """`add_outer_products` for every strip in the span."""
+    start, stop, height = span
+    own, columns, strip = workspace(x, height, out)
+    for first in range(start, stop, height):
+        count = min(height, stop - first)
+        at = load(x, first, count, columns)
+        add_outer_products(own, at, center, roots[first : first + count], strip, out, first - start)
+
+
 @inlined
 def add_to(address: int, like: Array, count: int, values: Array) -> None:
     """Add the first lanes to so many numbers at this address."""
@@ -74,14 +85,6 @@ def _four(base: int, step: int, like: Array, at: int, stop: int) -> tuple:
     )
 
 
-@inlined
-def _prefetch_rows(base: int, step: int, at: int, count: int) -> None:
-    """Ask for as much memory as these rows take, from a little further on."""
-    ahead = base + at * step + max(_AHEAD, count * step)
-    for address in range(ahead, ahead + count * step, _LINE):
-        prefetch(address)
-
-
 @fast_lean_kernel
 def add_products(x: tuple, first: int, center: Floats, slopes: Floats, eta: Floats) -> None:
     """Add slopes · (x - center) to η, for the rows from `first` on."""
@@ -97,7 +100,9 @@ def add_products(x: tuple, first: int, center: Floats, slopes: Floats, eta: Floa
                 eta[i] += (left[i] - cj) * bj + (right[i] - ck) * bk
         return
     for i in range(0, count, 4):
-        _prefetch_rows(addresses[0], step, first + i, 4)
+        ahead = addresses[0] + (first + i) * step + max(_AHEAD, 4 * step)
+        for address in range(ahead, ahead + 4 * step, _LINE):
+            prefetch(address)
         r0, r1, r2, r3 = _four(addresses[0], step, like, first + i, first + count)
         s0 = s1 = s2 = s3 = 0.0
         for j in range(width):
@@ -119,11 +124,17 @@ def add_squares(x: tuple, first: int, center: Floats, scales: Floats, totals: Fl
             for i in range(len(totals)):
                 totals[i] += scale * (column[i] - c) ** 2
         return
-    for i in range(len(totals)):
-        row, total = pointer(addresses[0] + (first + i) * step, like), 0.0
+    count = len(totals)
+    for i in range(0, count, 4):
+        r0, r1, r2, r3 = _four(addresses[0], step, like, first + i, first + count)
+        s0 = s1 = s2 = s3 = 0.0
         for j in range(len(addresses)):
-            total += scales[j] * (row[j] - center[j]) ** 2
-        totals[i] += total
+            c, b = center[j], scales[j]
+            s0, s1 = s0 + (r0[j] - c) ** 2 * b, s1 + (r1[j] - c) ** 2 * b
+            s2, s3 = s2 + (r2[j] - c) ** 2 * b, s3 + (r3[j] - c) ** 2 * b
+        for at, total in enumerate((s0, s1, s2, s3)):
+            if i + at < count:
+                totals[i + at] += total
 
 
 @fast_lean_kernel

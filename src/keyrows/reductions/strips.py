@@ -1,16 +1,22 @@
 """Runs a kernel over a matrix, a strip at a time, and collects the cross products that it makes."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from keyrows.arrays import Array, Floats
 from keyrows.reductions.matrix import Matrix, require_length
+from keyrows.reductions.strip_kernels import add_scaled_rows
 from keyrows.reductions.tiles import tile_height
 
-FEW_COLUMNS = 202  # with more, BLAS takes the cross products
+FEW_COLUMNS = 512  # with more, BLAS takes the cross products
 _STRIP_CELLS, _STRIP_ROWS = 1 << 14, 512
+_LEAST_TO_MULTIPLY = (
+    1536  # bytes of a column, which pay for adding up the lanes of each patch of products
+)
+_LEAST_WORK = 5e6  # products; fewer are not worth compiling a kernel
 _NOTHING = np.empty((0, 0))
 
 # Takes (start, stop, the height of a strip) and (a tile for BLAS, an upper triangle of sums).
@@ -37,6 +43,7 @@ def cross_products(
     strip = _strip_height(x)
     if transform is None and side <= FEW_COLUMNS:
         upper = np.zeros((side + 3, side + 3))
+        strip = max(strip, _LEAST_TO_MULTIPLY // np.dtype(precision).itemsize)
         add((0, x.size, strip), (np.empty((0, 0), precision), upper))
         upper = upper[:side, :side]
         return np.where(np.tri(side, dtype=bool), upper.T, upper)
@@ -51,6 +58,16 @@ def cross_products(
         z = z if transform is None else z @ transform
         products += np.matmul(z.T, z, out=product)
     return products
+
+
+def scaled_products(columns: Floats, roots: Floats) -> Floats:
+    """Σ root² z zᵀ, for an array with one of the columns of z in each row."""
+    if columns.size * len(columns) < _LEAST_WORK:
+        scaled = columns * roots
+        return scaled @ scaled.T
+    x = contiguous(Matrix.of(columns.T))
+    add = partial(add_scaled_rows, layout(x), np.zeros(x.width), vector(roots, x.size))
+    return cross_products(x, add, x.width + 1)[1:, 1:]
 
 
 def _strip_height(x: Matrix) -> int:
