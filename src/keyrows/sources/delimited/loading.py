@@ -69,7 +69,7 @@ def _parse_and_keep(files: Files, threads: int) -> tuple[list[Partition], Survey
     spill, survey = Spill(), Survey()
     known = all(layout.seekable for layout, _ in files)
     total = sum(layout.file.size for layout, _ in files) if known else None
-    at_once = max(_CHUNKS_IN_FLIGHT // chunk_multiple(files[0][0]), 1)
+    at_once = max(_CHUNKS_IN_FLIGHT // chunk_multiple(files[0][0]), 2)
     with task("Reading text", total) as advance:
         for bundle, table, found in pipelined(_parse, _bundles(files), min(threads, at_once)):
             survey.add(found)
