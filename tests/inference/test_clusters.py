@@ -37,6 +37,39 @@ def test_cr2_equals_the_papers_definition(small_blocks, firms, weighted, block, 
     assert_allclose(fit.df, np.minimum(df, frame.firm.nunique() - 1), rtol=1e-8)
 
 
+@pytest.mark.parametrize("width", [1, 4, 7, 8, 15, 16, 21])
+@pytest.mark.parametrize("layout", ["rows", "columns", "float32", "sorted", "gaps", "collinear"])
+def test_cr2_at_every_width_and_layout(width, layout):
+    rng = np.random.default_rng(width)
+    X, y, groups = rng.normal(size=(403, width)), rng.normal(size=403), rng.integers(0, 9, 403)
+    X = np.asarray(X, "f4" if layout == "float32" else "f8", "F" if layout == "columns" else "C")
+    groups = np.sort(groups) if layout == "sorted" else groups
+    if layout == "gaps":
+        X[::7, -1] = np.nan
+    if layout == "collinear" and width > 1:
+        X[:, -1] = X[:, 0] + 3e-4 * X[:, -1]
+    w, own = rng.uniform(0.5, 2, 403), ~np.isnan(X[:, -1])
+    fit, roots = kr.fit(X, y, weights=w, clusters=groups), np.sqrt(w[own])
+    z = obvious.with_ones(X[own].astype(float)) * roots[:, None]
+    covariance, df = obvious.bell_mccaffrey(z, y[own] * roots, groups[own])
+    assert_allclose([fit.bse, fit.df], [np.sqrt(np.diag(covariance)), np.minimum(df, 8)], 1e-6)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("width", [3, 18])
+def test_many_small_clusters_are_corrected_by_their_mean_leverage(width, order):
+    rng = np.random.default_rng(width)
+    X, y = np.asarray(rng.normal(size=(9000, width)), order=order), rng.normal(size=9000)
+    groups, z = rng.integers(0, 1500, 9000), obvious.with_ones(X)
+    inverse = np.linalg.inv(z.T @ z)
+    influences, residuals = z @ inverse, y - z @ inverse @ z.T @ y
+    h = pd.DataFrame(influences**2 / np.diag(inverse)).groupby(groups).sum()
+    totals = pd.DataFrame(influences * residuals[:, None]).groupby(groups).sum()
+    fit = kr.fit(X, y, clusters=groups)
+    assert_allclose(fit.bse**2, (totals**2).div(1 - h.mean(axis=1), axis=0).sum(), 1e-9)
+    assert_allclose(fit.df, 1 / (h**2 / (1 - h)).sum(), 1e-9)
+
+
 def test_dummies_for_the_clusters_have_no_error_and_the_slope_keeps_its_own():
     frame, formula = panel(), "y ~ x + C(firm)"
     with pytest.warns(kr.KeyrowsWarning, match="No CR2 standard error for 'Intercept', 'C"):

@@ -59,6 +59,29 @@ def test_passing_over_low_leverage_changes_almost_nothing(monkeypatch, kind, int
     assert_allclose(quick.conf_int()[1] - quick.params, exact.conf_int()[1] - exact.params, 6e-3)
 
 
+@pytest.mark.parametrize("clustered", [False, True])
+@pytest.mark.parametrize("width", [2, 25])
+def test_a_tall_glm_has_no_error_for_a_term_of_one_row_or_cluster(width, clustered):
+    rng = np.random.default_rng(0)
+    X, groups = rng.normal(size=(200_000, width)), rng.integers(0, 12, 200_000)
+    y = 1 + rng.poisson(np.exp(1 + 0.3 * X[:, 0] + 0.2 * np.sin(groups)))
+    X = np.column_stack([X, groups == 0 if clustered else np.arange(len(y)) == 5])
+    with pytest.warns(kr.KeyrowsWarning, match="standard error"):
+        fit = kr.fit(X, y, family="poisson", clusters=groups if clustered else None)
+    assert fit.bse.isna().tolist() == [False] * (width + 1) + [True]
+
+
+def test_a_wide_factor_has_the_errors_of_its_dummies():
+    rng = np.random.default_rng(4)
+    level = np.append(np.arange(2400) % 300, 300)
+    frame = pd.DataFrame({"g": level, "x": rng.normal(size=2401) + 5, "y": rng.normal(size=2401)})
+    with pytest.warns(kr.KeyrowsWarning, match="No HC3 standard error"):
+        fit = kr.fit(frame, "y ~ x + C(g)")
+    x = np.column_stack([np.ones(2400), frame.x[:-1], np.eye(300)[level[:-1], 1:]])
+    expected = sm.OLS(frame.y[:-1], x).fit(cov_type="HC3").cov_params()
+    assert_allclose(fit.cov_params().iloc[:-1, :-1], expected, rtol=1e-7, atol=1e-12)
+
+
 def test_the_order_of_the_rows_does_not_matter():
     X, y, _ = tall("heavy")
     a, b = kr.fit(X, y, threads=1), kr.fit(X[::-1], y[::-1], threads=2)

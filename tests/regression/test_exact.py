@@ -150,3 +150,22 @@ def test_intervals_cover_under_a_true_model(method):
         limits = kr.fit(X, y, 100, method=method, seed=seed, check=False).conf_int()
         covered.append((limits[0] <= 1) & (limits[1] >= 1))
     assert 0.92 <= np.mean(covered) <= 0.98
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("width", [1, 3, 9, 17])
+def test_a_tall_fit_counts_its_rows_and_takes_their_moments(width, gaps, order):
+    rng = np.random.default_rng(width)
+    X = np.asarray(rng.normal(size=(45_003, width)) + 100, order=order)
+    y, w, usable = rng.normal(size=len(X)), rng.uniform(0.5, 2, len(X)), np.ones(len(X), bool)
+    if gaps:
+        X[5, -1], y[700], w[701], usable[[5, 700, 701]] = np.nan, np.nan, 0.0, False
+    fit = kr.fit(X, y, weights=w)
+    X, y, w, moments = X[usable], y[usable], w[usable], fit.problem.table.moments
+    expected = sm.WLS(y, sm.add_constant(X), w).fit()
+    assert_allclose(fit.params, expected.params, rtol=1e-7)
+    assert (moments.count, moments.squared_weight) == pytest.approx((len(y), w @ w))
+    assert_allclose(moments.mean, np.average(X, 0, w))
+    assert_allclose(moments.variance, np.diag(np.atleast_2d(np.cov(X.T, aweights=w))), rtol=1e-4)
+    assert moments.y_spread == pytest.approx(expected.centered_tss)

@@ -12,7 +12,7 @@ import numpy as np
 from keyrows.arrays import Floats
 from keyrows.engines.base import Engine
 from keyrows.inference.cluster_sums import ClusterSums, ClusterTotals, Grouping
-from keyrows.inference.scores import FULL_LEVERAGE, Middle, Scores
+from keyrows.inference.scores import Middle, Scores
 from keyrows.jit import fast_lean_kernel
 from keyrows.models.absorbed import Absorbed, SpanningEffects
 from keyrows.table.table import Table
@@ -149,7 +149,7 @@ def _exact(
         if effects:
             mixed = parts.with_columns[own] @ scores.whitener
             matrices = np.block([[matrices, mixed.mT], [mixed, parts.curvatures[own]]])
-        corrections, lone = _corrections(matrices)
+        corrections, lone = _corrections(matrices, scores.full_leverage)
         corrected[own] = np.einsum("gij,gj->gi", corrections[:, :rank], uncorrected[own])
         along = contrasts @ matrices[:, :rank]
         diagonal[own] = np.einsum("gcj,cj->gc", along[..., :rank], contrasts) * weights[own]
@@ -174,7 +174,7 @@ def _exact(
     return corrected.T @ corrected, unseen, diagonal.sum(axis=0), squares
 
 
-def _corrections(curvatures: Floats) -> tuple[Floats, Floats]:
+def _corrections(curvatures: Floats, full_leverage: float) -> tuple[Floats, Floats]:
     """Each cluster's A, and the directions of leverage 1, which are taken out of its curvature."""
     squares = curvatures @ curvatures
     norms = np.einsum("gij,gij->g", squares, squares) ** 0.25  # no eigenvalue is larger
@@ -183,7 +183,7 @@ def _corrections(curvatures: Floats) -> tuple[Floats, Floats]:
     corrections = np.empty_like(curvatures)
     corrections[small] = _by_series(curvatures[small], squares[small], norms[small].max(initial=0))
     leverages, vectors = np.linalg.eigh(curvatures[~small])
-    seen, directions = leverages < FULL_LEVERAGE, vectors.mT
+    seen, directions = leverages < full_leverage, vectors.mT
     roots = np.where(seen, 1 - leverages, np.inf) ** -0.5
     corrections[~small] = vectors * roots[:, None] @ directions
     curvatures[~small] = vectors * (leverages * seen)[:, None] @ directions

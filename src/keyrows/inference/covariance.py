@@ -87,7 +87,9 @@ def _estimate(table: Table, solution: Solution, cov_type: str, sample: Sample | 
     if solution.rests_on is not None:
         table = solution.rests_on.map(_as_frequencies)
         estimate = replace(estimate, cov_type="approximate")
-    scores = Scores(solution.model, plane, whitener, well_conditioned=basis.inflation > 0)
+    scores = Scores(
+        solution.model, plane, whitener, basis.inflation > 0, error=solution.basis_error
+    )
     return with_sandwich(estimate, table, scores, cov_type, solution, spreading)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from keyrows.arrays import Floats, Mask
 from keyrows.inference.row_errors import row_middle, with_row_degrees_of_freedom
-from keyrows.inference.scores import FULL_LEVERAGE, Sandwich, Scores
+from keyrows.inference.scores import Sandwich, Scores
 from keyrows.layout import INTERCEPT, SLOPES
 from keyrows.models.quantile import Quantile
 from keyrows.plane import shifted
@@ -76,5 +76,5 @@ def _row_scores(rows: Rows, scores: Scores, fitted: Mask | np.bool_) -> tuple[Fl
     u += scores.whitener[INTERCEPT]
     leverage = np.einsum("ij,ij->i", u, u) * curvature / copies
     leverage = np.where(fitted, leverage, np.minimum(leverage, _MOST_LEVERAGE))
-    u *= (residual / np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage))[:, None]
+    u *= (residual / np.where(leverage > scores.full_leverage, np.inf, 1 - leverage))[:, None]
     return u, copies

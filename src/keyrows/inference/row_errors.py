@@ -10,7 +10,7 @@ import numpy as np
 
 from keyrows.arrays import Floats
 from keyrows.inference.low_leverage import LeverageBound, low_factors, low_threshold
-from keyrows.inference.scores import FULL_LEVERAGE, Middle, Sandwich, Scored, Scores
+from keyrows.inference.scores import Middle, Sandwich, Scored, Scores
 from keyrows.inference.short_levels import ShortLevels
 from keyrows.jit import kernel
 from keyrows.layout import INTERCEPT, SLOPES
@@ -175,7 +175,7 @@ class _RowSums(Reduction[_Sums]):
         factor = scored.residual / np.sqrt(scored.copies)
         if self.jackknife:
             leverage = np.einsum("ij,ij->i", u, u) * scored.curvature / scored.copies
-            lone = leverage > FULL_LEVERAGE
+            lone = leverage > self.scores.full_leverage
             factor /= np.where(lone, np.inf, 1 - leverage)
             if self.influences:
                 u = self._to_influences.times(u)
@@ -199,19 +199,25 @@ class _RowSums(Reduction[_Sums]):
     def _add_high(self, state: _Sums, tile: CodedTile, scored: Scored, leverage: Floats) -> Floats:
         """Add these rows to every sum but the meat, and return each row's factor in the meat."""
         metric = self.scores.metric
-        if len(lone := np.flatnonzero(leverage > FULL_LEVERAGE)):
+        if len(lone := np.flatnonzero(leverage > self.scores.full_leverage)):
             turned = tile.take(lone).times(metric.form if self.influences else metric.transform)
             state.add_unseen(turned, scored.curvature[lone])
         for rows, influences in tile.products(metric.form) if self.influences else ():
             self._add_shares(state, influences, tuple(own[rows] for own in (*scored[1:], leverage)))
-        remaining = np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage)
+        remaining = np.where(leverage > self.scores.full_leverage, np.inf, 1 - leverage)
         return scored.residual / np.sqrt(scored.copies) / remaining
 
     def _add_shares(self, state: _Sums, influences: Floats, figures: tuple) -> None:
         """The influences are on the plane's level, but the shares are in the usual intercept."""
         levels = influences[:, INTERCEPT].copy()
         influences[:, INTERCEPT] = influences @ self.scores.at_zero
-        _add_shares(influences, self.scores.inverse_lengths, figures, state.shares)
+        _add_shares(
+            influences,
+            self.scores.inverse_lengths,
+            figures,
+            self.scores.full_leverage,
+            state.shares,
+        )
         influences[:, INTERCEPT] = levels
 
     @cached_property
@@ -233,13 +239,15 @@ class _RowSums(Reduction[_Sums]):
 
 
 @kernel
-def _add_shares(influences: Floats, scales: Floats, figures: tuple, sums: Floats) -> None:
+def _add_shares(
+    influences: Floats, scales: Floats, figures: tuple, full: float, sums: Floats
+) -> None:
     """For each coefficient, sum its share of the curvature, a, a², ah, a²/(1 - h), a³h/(1 - h)."""
     (curvature, represented, copies, leverage), (size, side) = figures, influences.shape
     top, each = np.int64(influences.ctypes.data), 1 / copies
     inflation = np.empty(size)
     for i in range(size):
-        inflation[i] = 0.0 if leverage[i] > FULL_LEVERAGE else each[i] / (1 - leverage[i])
+        inflation[i] = 0.0 if leverage[i] > full else each[i] / (1 - leverage[i])
     for first in range(0, size, _ROWS_AT_ONCE):
         for j in range(0, side, LANES):
             scale = load(np.int64(scales.ctypes.data) + 8 * j, scales, side - j)

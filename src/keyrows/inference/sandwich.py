@@ -73,7 +73,7 @@ def with_sandwich(
     # can be negative.
     lacking = variances < _NEGLIGIBLE**2 * solution.dispersion
     along_unseen = shifted(unseen, -scores.plane.center)[kept] * scales[:, None]
-    lacking |= np.square(along_unseen).sum(axis=1) > _NEGLIGIBLE
+    lacking |= np.square(along_unseen).sum(axis=1) > max(_NEGLIGIBLE, scores.error**2)
     lacks_error, df = np.zeros(len(kept), bool), estimate.df.copy()
     if sandwich.df is not None:
         lacking |= sandwich.df == 0

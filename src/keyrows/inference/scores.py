@@ -75,6 +75,11 @@ class Scores:
     whitener: Floats  # turns the rows (1, x - plane.center) into those coordinates
     well_conditioned: bool = False  # whether sums of rows may be whitened after they are taken
     leaves_out: bool = False  # whether the leverage of absorbed factors counts twice, as in HC3
+    error: float = 0.0  # the share by which the curvature behind the whitener may be off
+
+    @property
+    def full_leverage(self) -> float:
+        return min(FULL_LEVERAGE, 1 - self.error)
 
     @property
     def rank(self) -> int:

@@ -32,6 +32,7 @@ class Solution:
     # in columns that the basis, which is that of the other rows, leaves out.
     unbounded: Mask | None = None
     absorbed: Absorbed | None = None
+    basis_error: float = 0.0  # the share by which its curvature may be off, beyond rounding
 
 
 class Solver(Protocol):

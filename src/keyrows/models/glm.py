@@ -1,7 +1,7 @@
 """The exact fit of a generalised linear model, reached from a sample. See docs/glm.md."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -28,6 +28,7 @@ from keyrows.table.table import Table
 PILOT_ROWS, PILOT_ROWS_PER_TERM = 20_000, 30
 _TALL, _PILOT_CELLS = 250_000, 4_000_000  # the rows past which a pilot grows, and how far
 _FEWEST_PILOTS = 3  # a table with fewer rows than so many pilots is quicker to fit directly
+_CURVATURE_ERROR = 5e-4  # on a large table, where it is taken before a last step that still moves η
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,8 @@ class GLM(Model):
         if pilot is not None:
             objective, known, plane = approach(objective, pilot, known, plane)
         minimum = search(objective, known, plane, near=pilot is not None and table.resident)
-        return self._solution(minimum, responses, null_loss)
+        error = 0.0 if pilot is None and table.resident else _CURVATURE_ERROR
+        return replace(self._solution(minimum, responses, null_loss), basis_error=error)
 
     def solve_shrunk(self, table: Table, rows_worth: float) -> Solution:
         """The fit with a ridge on the whitened slopes, so that it is finite even under separation.
