@@ -21,8 +21,8 @@ _TRIED_ROWS = 1 << 13
 
 
 def is_number(kind: pa.DataType) -> bool:
-    tests = (_types.is_floating, _types.is_integer, _types.is_boolean, _types.is_decimal)
-    return any(test(kind) for test in tests) or _types.is_null(kind)
+    plain = _types.is_floating(kind) or _types.is_integer(kind) or _types.is_boolean(kind)
+    return plain or _types.is_decimal(kind) or _types.is_null(kind)
 
 
 def is_label(kind: pa.DataType) -> bool:

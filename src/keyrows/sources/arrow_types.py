@@ -14,17 +14,14 @@ from keyrows.sources import categories
 EXACT_INTEGERS = 2**53  # a float64 holds every whole number up to this size
 
 _types = pa.types
+_TEXT = (pa.string, pa.large_string, pa.string_view, pa.binary, pa.large_binary, pa.binary_view)
+_TEXT_IDS = {kind().id for kind in _TEXT}
 _PANDAS_LABELS = ("pandas.period", "pandas.interval")
 
 
 def is_text(kind: pa.DataType) -> bool:
     """Some programs store text as plain bytes."""
-    tests = (_types.is_string, _types.is_large_string, _types.is_binary, _types.is_large_binary)
-    return (
-        any(test(kind) for test in tests)
-        or _types.is_string_view(kind)
-        or _types.is_binary_view(kind)
-    )
+    return kind.id in _TEXT_IDS
 
 
 def standard_field(field: pa.Field) -> pa.Field:

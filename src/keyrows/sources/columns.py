@@ -24,6 +24,8 @@ def from_pandas(name: str, series: Any) -> Column:
     kind = series.dtype
     if holds_plain_numbers(kind):
         return series.values
+    if isinstance(kind, pd.Float64Dtype | pd.Int64Dtype | pd.BooleanDtype) and not series.hasnans:
+        return series.to_numpy(kind.numpy_dtype)  # a view, where Arrow would pack a mask
     if isinstance(kind, pd.SparseDtype):
         return from_pandas(name, series.sparse.to_dense())
     labels = kind.categories.dtype if isinstance(kind, pd.CategoricalDtype) else kind
