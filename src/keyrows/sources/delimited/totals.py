@@ -70,6 +70,9 @@ def _is_totals(chunk: Chunk, record: int) -> bool:
 
     if (has_all_rows and not record) or len(layout.names) == 1:
         return False
+    glanced = _split(just_above.take(slice(-_GLANCED_ROWS, None)))
+    if words and any(row[label : label + 1] == [cells[label]] for row in glanced):
+        return False  # as `label_occurs` would find, but more slowly
     says_so = _LABEL.fullmatch(cells[label]) and not any(cells[:label])
     if not says_so and _plainly_no_sums(cells, just_above, has_all_rows):
         return False
@@ -86,9 +89,9 @@ def _plainly_no_sums(cells: list[str], just_above: Chunk, has_all_rows: bool) ->
     if layout.decimal != "." or layout.text.missing:
         return False
     above = just_above if has_all_rows else just_above.take(slice(-_GLANCED_ROWS, None))
-    text = b"".join(above.runs()).decode(errors="replace")
-    with suppress(csv.Error, ValueError, IndexError):  # then the numbers are not plain
-        rows = list(csv.reader(io.StringIO(text), delimiter=layout.delimiter))
+    if not (rows := _split(above)):
+        return False
+    with suppress(ValueError, IndexError):  # then the numbers are not plain
         for j in (j for j, cell in enumerate(cells) if is_numeral(cell) and cell not in _BLANKS):
             x = np.array([row[j] for row in rows if row[j] not in _BLANKS], float)
             x = x[np.isfinite(x)]
@@ -99,6 +102,15 @@ def _plainly_no_sums(cells: list[str], just_above: Chunk, has_all_rows: bool) ->
                 return False
         return not has_all_rows
     return False
+
+
+def _split(chunk: Chunk) -> list[list[str]]:
+    """The cells of a few records, or none if Python's reader fails on them."""
+    text = b"".join(chunk.runs()).decode(errors="replace")
+    try:
+        return list(csv.reader(io.StringIO(text), delimiter=chunk.layout.delimiter))
+    except csv.Error:
+        return []
 
 
 def _holds_sums(cells: list[str], line: int, just_above: Chunk, has_all_rows: bool) -> bool:
