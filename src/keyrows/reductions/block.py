@@ -20,7 +20,7 @@ from keyrows.reductions.tiles import Tile, tile_height
 
 BLOCK_CELLS = 1 << 23  # large, so that the Python between two kernels costs nothing
 BLOCK_ROWS = 1 << 17  # yet a block's scores stay in the cache
-_TALL = 16  # times as many rows, for a reduction that makes no array as long as the block
+_TALL = 8  # times as many rows, for a reduction that makes no array as long as the block
 _NARROW = 10  # up to this many columns, a loop along a row is too short to be quick
 _ONLY_UNUSABLE = Sieve(np.inf, np.inf, 0.0, 0)
 _Tile = TypeVar("_Tile", Tile, CodedTile)

@@ -95,9 +95,8 @@ def sift(
             for i in range(0, size, LANES):
                 store(bars, i, repeated(low if luck else high))
         for group in range(0, size, LANES):
-            if not all_below(
-                load(address + 8 * group, scores, size - group), lanes_at(bars, group)
-            ):
+            lanes = load(address + 8 * group, scores, size - group)
+            if not all_below(lanes, lanes_at(bars, group)):
                 for i in range(group, min(group + LANES, size)):
                     score, at = own[i], np.uint64(count)
                     positions[at], kept[at] = first + top + i, score

@@ -10,12 +10,22 @@ import numpy as np
 from keyrows.arrays import Array, Floats
 from keyrows.reductions.code_kernels import column_sums, new_level_sums, score_table
 from keyrows.reductions.coded_matrix import AnyMatrix
+from keyrows.reductions.judging import RUN
 from keyrows.reductions.lanes import LANES, NARROW, aligned_zeros
 from keyrows.reductions.matrix import Matrix, address, require_length
 from keyrows.reductions.rules import Rule
 from keyrows.reductions.sieve import Sieve, Sifted, kept_in, new_room
 from keyrows.reductions.strips import vector
-from keyrows.reductions.sweep_kernels import RUN, sweep_columns, sweep_rows
+from keyrows.reductions.sweep_kernels import (
+    CENTER,
+    COLUMN_ROWS,
+    SQUARES,
+    SUMS,
+    A,
+    B,
+    sweep_columns,
+    sweep_rows,
+)
 
 # A strip's cells, and its fewest and most rows. Columns need long runs, since they lie apart.
 _ROW_STRIP, _COLUMN_STRIP = (4096, RUN, 512), (32768, 192, 2048)
@@ -99,8 +109,8 @@ def _of_numbers(x: Matrix, given: tuple, task: tuple, coded: tuple | None) -> tu
     by_rows = x.by_rows and x.step > NARROW * cell and coded is None
     cells, least, most = _ROW_STRIP if x.by_rows else _COLUMN_STRIP
     height = min(max(cells // (width + 1) // RUN * RUN, least), most)
-    columns = aligned_zeros(7, width)
-    columns[0, :width], columns[1, :width], columns[2, :width] = given
+    columns = aligned_zeros(len(COLUMN_ROWS), width)
+    columns[A, :width], columns[B, :width], columns[CENTER, :width] = given
     room, totals = new_room(x.size if sifting else 0, height), np.zeros(5)
     factors, scores = aligned_zeros(2, height + LANES)
     out = (room, totals, factors, scores if sifting else np.empty(x.size + LANES))
@@ -111,7 +121,7 @@ def _of_numbers(x: Matrix, given: tuple, task: tuple, coded: tuple | None) -> tu
         copies = aligned_zeros(width if x.step != cell else 0, height + LANES, x.like.dtype)
         count, total = sweep_columns(*arguments, (copies, np.empty((2, width), np.int64)), coded)
     found = kept_in(room, count, total) if sifting else Sifted(_NO_ROWS, out[-1][:count], total)
-    return found, Sums(columns[3, :width], columns[4, :width], totals)
+    return found, Sums(columns[SUMS, :width], columns[SQUARES, :width], totals)
 
 
 def _contiguous(values: Array | None, length: int) -> Floats | None:

@@ -5,10 +5,8 @@ strip also sums its columns as if it were. Any other strip is summed again while
 Meanwhile the next strip is prefetched at an even pace, so that memory is never idle.
 
 `x` is (the columns' addresses, the step between rows, a row of zeros, the height of a strip).
-`columns` has the rows a, b and center; the sums and the sums of squares; and those of one strip.
-`task` is (`rule`, the rows, `sides`, whether to sum columns, `sieve`).
-`rule` is (its mode, its base, whether it is weighted).
-`sides` is (the address of y or 0, that of the weights or 0, the center of y).
+`columns` has a number for each column in each of the rows that are named below.
+`task` is (`rule`, the rows, `sides`, whether to sum columns, `sieve`). See also `judging`.
 `sieve` is (whether to use it, the tuple that `sift` takes). Unusable rows pass it.
 `out` is (the `room` that `sift` takes, the totals of `Sums`, scratch for a strip, the scores).
 With a sieve, the scores are only those of one strip at a time.
@@ -20,6 +18,7 @@ import numpy as np
 from keyrows.arrays import Array, Floats, Ints
 from keyrows.jit import inlined, lean_kernel, pointer
 from keyrows.reductions.code_kernels import add_factor_scores, add_level_sums
+from keyrows.reductions.judging import RUN, judge
 from keyrows.reductions.lanes import (
     LANES,
     NARROW,
@@ -33,19 +32,20 @@ from keyrows.reductions.lanes import (
     total,
     turn,
 )
-from keyrows.reductions.rules import LINEAR, cell_score
+from keyrows.reductions.rules import cell_score
 from keyrows.reductions.sieve import sift
 
-RUN = 4 * LANES  # rows. A plain strip has whole runs
+# The rows of `columns`. The last two are one strip's own, until `_add_strip` moves them.
+A, B, CENTER, SUMS, SQUARES, _STRIP_SUMS, _STRIP_SQUARES = COLUMN_ROWS = range(7)
 
 
 @lean_kernel
 def sweep_rows(x: tuple, columns: Floats, task: tuple, out: tuple) -> tuple[int, float]:
     """For contiguous rows. The lanes are neighbouring columns."""
     (addresses, step, like, height), (rule, size, sides, summing, sieve) = x, task
-    (room, totals, factors, place), (a, b, center) = out, (columns[0], columns[1], columns[2])
+    (room, totals, factors, place), a, b, center = out, columns[A], columns[B], columns[CENTER]
     width, cell, zeros = len(addresses), like.itemsize, np.int64(like.ctypes.data)
-    firsts, seconds, panels = columns[5], columns[6], -(-width // LANES)
+    firsts, seconds, panels = columns[_STRIP_SUMS], columns[_STRIP_SQUARES], -(-width // LANES)
     line = -(-width * cell // panels)  # the bytes of a row that go with each panel of columns
     kept, passed, plain, zero = 0, 0.0, True, repeated(0.0)
     for start in range(0, size, height):
@@ -68,7 +68,7 @@ def sweep_rows(x: tuple, columns: Floats, task: tuple, out: tuple) -> tuple[int,
                 store(seconds, j, lanes_at(seconds, j) + (second + more_second))
             store(scores, i, pair_sums(_halves(low), _halves(high)) + repeated(rule[1]))
             i += group
-        plain = _judge(rule, scores, start, sides, factors, totals)
+        plain = judge(rule, scores, start, sides, factors, totals)
         for j in range(0, width if summing and not plain else 0, LANES):
             own_center, cells = lanes_at(center, j), min(width - j, LANES)
             first = second = more_first = more_second = zero
@@ -121,7 +121,7 @@ def sweep_columns(
     their sums by level).
     """
     (addresses, _, like, height), (rule, size, sides, summing, sieve) = x, task
-    (room, totals, factors, place), (a, b, center) = out, (columns[0], columns[1], columns[2])
+    (room, totals, factors, place), a, b, center = out, columns[A], columns[B], columns[CENTER]
     width, cell, (copies, tops) = len(addresses), like.itemsize, strip
     kept, passed, plain, zero = 0, 0.0, True, repeated(0.0)
     for start in range(0, size, height):
@@ -149,14 +149,13 @@ def sweep_columns(
                     store(scores, i + at * LANES, own[at])
                 first, second = first + sums, second + squares
             for i in range(whole, count, LANES):
-                part = cell_score(
-                    rule[0], load(top + i * cell, like, count - i), numbers[1], numbers[2]
-                )
+                cells = load(top + i * cell, like, count - i)
+                part = cell_score(rule[0], cells, numbers[1], numbers[2])
                 store(scores, i, part + lanes_at(scores, i))
-            columns[5, j], columns[6, j] = total(first), total(second)
+            columns[_STRIP_SUMS, j], columns[_STRIP_SQUARES, j] = total(first), total(second)
         if coded is not None:
             add_factor_scores(coded[0], rule[0], coded[1], start, scores)
-        plain = _judge(rule, scores, start, sides, factors, totals)
+        plain = judge(rule, scores, start, sides, factors, totals)
         if coded is not None:
             for i in range(0, count if plain else 0, LANES):
                 store(factors, i, repeated(1.0))
@@ -169,7 +168,7 @@ def sweep_columns(
                 u = lanes_at(factors, i)
                 d = if_positive(abs(u), load(top + i * cell, like, count - i) - own_center, zero)
                 first, second = first + u * d, second + u * d * d
-            columns[5, j], columns[6, j] = total(first), total(second)
+            columns[_STRIP_SUMS, j], columns[_STRIP_SQUARES, j] = total(first), total(second)
         _add_strip(columns, width)
         kept, passed = _keep(sieve, scores, start, room, kept, passed)
     return kept, passed
@@ -210,8 +209,8 @@ def _packed(addresses: Ints, step: int, cell: int) -> bool:
 @inlined
 def _add_strip(columns: Floats, width: int) -> None:
     """Move a strip's own sums into the running ones."""
-    for row in (3, 4):
-        sums, own = columns[row], columns[row + 2]
+    for row, own_row in ((SUMS, _STRIP_SUMS), (SQUARES, _STRIP_SQUARES)):
+        sums, own = columns[row], columns[own_row]
         for j in range(0, width, LANES):
             store(sums, j, lanes_at(sums, j) + lanes_at(own, j))
             store(own, j, repeated(0.0))
@@ -226,60 +225,3 @@ def _keep(
         return kept + len(scores), passed
     kept, own = sift(sieve[1], scores, start, True, room, kept)
     return kept, passed + own
-
-
-@lean_kernel
-def _judge(
-    rule: tuple, scores: Floats, start: int, sides: tuple, factors: Floats, totals: Floats
-) -> bool:
-    """Give a strip's unusable rows the score NaN, and add the others to the totals.
-
-    Returns whether the strip is plain. If not, `factors` gets what multiplies each row in the sums
-    of the columns, which is zero if it is unusable.
-    """
-    (mode, _, weighted), (y, weights, y_center), count = rule, sides, len(scores)
-    zero, one, rows = repeated(0.0), repeated(1.0), repeated(0.0)
-    w_sums = w_squares = t_sums = t_squares = zero
-    if not (weights or mode == LINEAR or count % RUN) and _plain(scores, start, sides, totals):
-        return True
-    for i in range(0, count if not weights else 0, LANES):
-        store(factors, i, one)
-    source = weights + 8 * start if weights else np.int64(factors.ctypes.data)
-    for i in range(0, count, LANES):
-        score, w, t = lanes_at(scores, i), load(source + 8 * i, scores, count - i), zero
-        prefetch(source + 8 * (i + count))
-        if y:
-            prefetch(y + 8 * (start + i + count))
-            t = load(y + 8 * (start + i), scores, count - i) - repeated(y_center)
-        if mode == LINEAR:
-            t = t - score
-        usable = w + zero * (abs(score) + t * t + w)  # NaN unless all are finite
-        w, t = if_positive(usable, w, zero), if_positive(usable, t, zero)
-        store(scores, i, if_positive(usable, w * score if weighted else score, repeated(np.nan)))
-        store(factors, i, w * t if mode == LINEAR else w)
-        rows = rows + if_positive(usable, one, zero)
-        w_sums, w_squares = w_sums + w, w_squares + w * w
-        t_sums, t_squares = t_sums + w * t, t_squares + w * t * t
-    for at, sums in enumerate((rows, w_sums, w_squares, t_sums, t_squares)):
-        totals[at] += total(sums)
-    return False
-
-
-@inlined
-def _plain(scores: Floats, start: int, sides: tuple, totals: Floats) -> bool:
-    """Whether all rows of a strip without weights are usable. If so, add them to the totals."""
-    (y, _, y_center), count = sides, len(scores)
-    sizes = t_sums = t_squares = repeated(0.0)
-    for i in range(0, count, LANES):
-        sizes = sizes + abs(lanes_at(scores, i))
-        if y:
-            prefetch(y + 8 * (start + i + 2 * count))
-            t = load(y + 8 * (start + i), scores, LANES) - repeated(y_center)
-            t_sums, t_squares = t_sums + t, t_squares + t * t
-    if not np.isfinite(total(sizes + t_squares)):
-        return False
-    for at, own in enumerate(
-        (1.0 * count, 1.0 * count, 1.0 * count, total(t_sums), total(t_squares))
-    ):
-        totals[at] += own
-    return True
