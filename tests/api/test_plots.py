@@ -137,7 +137,7 @@ def test_every_marker_is_distinct_and_in_the_legend_and_labels_are_plain():
     table = pd.DataFrame({"method": names, "k": 9, "seconds": 1.0, "excess_error": errors})
     figure = plots.comparison(table.assign(lost_rank=errors > 200), "excess_error", time=True)
     keys = [(own.get_marker(), own.get_color()) for own in figure.legends[0].legend_handles]
-    assert legend_of(figure) == [*names, "fit refused most samples"]
+    assert legend_of(figure) == [*names, "hollow: most samples were too poor to fit"]
     assert len({marker for marker, _ in keys[:-1]}) == len(names)
     assert {(own.get_marker(), own.get_color()) for own in figure.axes[1].lines} == set(keys[:-1])
     assert {"1,000%", "10,000%"} <= {own.get_text() for own in figure.axes[1].get_yticklabels()}

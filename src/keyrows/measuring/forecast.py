@@ -12,9 +12,11 @@ from keyrows.inference.scores import FULL_LEVERAGE, independent_copies
 from keyrows.measuring.rounds import Round
 from keyrows.plane import shifted
 from keyrows.reductions.block import Block
+from keyrows.reductions.panels import Panels
 from keyrows.reductions.roles import Role
 from keyrows.reductions.rows import Rows
 from keyrows.reductions.sweep import Center
+from keyrows.table.table import Table
 
 _PRIOR_ROWS = 30  # a coefficient's own scale counts for half when it rests on so many residuals
 
@@ -32,17 +34,18 @@ class Forecast:
 
     def variances(self, rows: Rows) -> Floats:
         """The coefficients' variances, once these weighted rows of the long table are measured."""
-        influence, _ = self._influence(rows)
-        variances = self._scales * (self._row_variances(rows) @ influence**2) + self._of_table
-        study = self.round.study
+        study, sample = self.round.study, self._as_table(rows)
+        variances = self._row_variances(rows) @ self._influence(rows, sample) ** 2
+        variances = self._scales * variances + self._of_table
         names = np.array(["", *study.design.names], dtype=object)
-        variances[np.isin(names, study.lost_columns(study.long.of(rows)))] = np.inf
+        if sample.basis.aliased.any():
+            variances[np.isin(names, study.lost_columns(study.long.of(rows)))] = np.inf
         return self._if_estimable(variances)
 
     def of_all_rows(self) -> Floats:
         """The variances if every row were measured, from the pool that stands for them."""
         rows = self._pool_rows
-        influence, _ = self._influence(rows)
+        influence = self._influence(rows, self._as_table(rows))
         own = self._row_variances(rows.without(Role.SELECTION)) / rows.values[Role.SELECTION]
         return self._if_estimable(self._scales * (own @ influence**2) + self._of_table)
 
@@ -58,16 +61,17 @@ class Forecast:
         variances = self.round.sizes.variances(rows) / rows.values.get(Role.PRECISION, 1.0)
         return variances if copies is None else variances / copies
 
-    def _influence(self, rows: Rows) -> tuple[Floats, Floats]:
-        """How far a unit of each row's response moves each coefficient; and each row's leverage."""
-        study, long_model = self.round.study, self.round.pilot.long_model
-        table = study.long.of(rows.without(Role.RESPONSE).map(long_model.reweighted))
-        center, whitener = table.origin.x, table.basis.whitener
-        u = Block(0, rows.block().x).tile(Center(center, 0.0)).z @ whitener
-        weights = rows.weights_or_ones
-        derivative = self.round.projection.derivative(np.zeros(study.width), center)
-        leverage = (u**2).sum(axis=1) * weights * long_model.curvature(rows.block())
-        return weights[:, None] * u @ (derivative @ whitener).T, leverage
+    def _as_table(self, rows: Rows) -> Table:
+        """With the weights that the rows have in the long model's fit."""
+        reweighted = self.round.pilot.long_model.reweighted
+        return self.round.study.long.of(rows.without(Role.RESPONSE).map(reweighted))
+
+    def _influence(self, rows: Rows, sample: Table) -> Floats:
+        """How far a unit of each row's response moves each coefficient."""
+        center, whitener = sample.origin.x, sample.basis.whitener
+        derivative = self.round.projection.derivative(np.zeros(self.round.study.width), center)
+        moves = _whitened(rows, sample) @ (derivative @ whitener).T
+        return rows.weights_or_ones[:, None] * moves
 
     @cached_property
     def _scales(self) -> Floats:
@@ -82,7 +86,10 @@ class Forecast:
                 study.width + 1, self.sd ** (-2 if study.model.dispersion_is_known else 2)
             )
         rows = study.require_measured()
-        influence, leverage = self._influence(rows)
+        sample = self._as_table(rows)
+        influence = self._influence(rows, sample)
+        weights = rows.weights_or_ones * self.round.pilot.long_model.curvature(rows.block())
+        leverage = weights * (_whitened(rows, sample) ** 2).sum(axis=1)
         copies = independent_copies(rows)
         copies = np.ones(len(rows)) if copies is None else copies
         leverage = leverage / copies
@@ -119,3 +126,8 @@ class Forecast:
         counted = rows.values[Role.SELECTION] * rows.values.get(Role.FREQUENCY, 1.0)
         assert rows.weights is not None
         return (rows.weights * gaps) ** 2 / counted @ influence**2
+
+
+def _whitened(rows: Rows, sample: Table) -> Floats:
+    z = Block(0, rows.block().x).tile(Center(sample.origin.x, 0.0)).z
+    return Panels(sample.basis.whitener).times(z)

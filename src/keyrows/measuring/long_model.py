@@ -95,10 +95,15 @@ class Projection:
         So J = (Σ w μ′ x xᵀ)⁻¹ Σ w m′ x zᵀ, where z is a row of the long table. If
         `long_center` is short, the coefficients of the later columns are taken as fixed.
         """
-        own, about, products = self.solution.plane.center, *self._products
-        whitener, count = self.solution.basis.whitener, len(long_center)
-        derivative = shifted(whitener @ (whitener.T @ products[:, : count + 1]), center - own)
-        return derivative @ shifted(np.eye(count + 1), about[:count] - long_center)
+        own, about, count = self.solution.plane.center, self._products[0], len(long_center)
+        derivative = shifted(self._derivative[:, : count + 1], center - own)
+        return derivative + np.outer(derivative[:, 0], np.append(0, about[:count] - long_center))
+
+    @cached_property
+    def _derivative(self) -> Floats:
+        """J about the centers of the solution and of the products."""
+        whitener = self.solution.basis.whitener
+        return whitener @ (whitener.T @ self._products[1])
 
     @cached_property
     def _products(self) -> tuple[Floats, Floats]:

@@ -1,5 +1,7 @@
 """Checks the votes on all rows: adds terms that they missed, and drops those with no effect."""
 
+from itertools import pairwise, starmap
+
 import numpy as np
 
 from keyrows.arrays import Ints, Mask
@@ -29,7 +31,7 @@ def confirm(table: Table, voted: Mask, forced: Mask) -> Mask:
 def _stepwise(table: Table, geometry: Geometry, voted: Mask, forced: Mask) -> Mask:
     term_of, chosen = table.design.term_of_column, voted | forced
     widths = np.bincount(term_of)
-    members = np.split(np.arange(table.width), np.cumsum(widths)[:-1])
+    members = list(starmap(np.arange, pairwise([0, *np.cumsum(widths).tolist()])))
     geometry.need((chosen | (widths > 1))[term_of])
     rows, most_columns = _rows_and_most_columns(table, int(widths[forced].sum()))
     tests = TermTests(geometry, term_of, forced, rows, FAMILY_LEVEL / len(voted))

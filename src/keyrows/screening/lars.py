@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keyrows.arrays import Floats, Ints, Mask
-from keyrows.jit import fast_kernel
+from keyrows.jit import fast_lean_kernel
 from keyrows.screening.lazy_gram import LazyGram
 
 # The tolerances assume that no column, nor the response, is longer than 1.
@@ -96,7 +96,7 @@ class LassoPath:
         return unknown[np.argsort(lengths)[: max(_ROWS_AT_ONCE, state.size[0] // 4)]]
 
 
-@fast_kernel
+@fast_lean_kernel
 def _descend(state: State, floor: float) -> int:
     outcome = MOVED
     while outcome == MOVED:
@@ -104,7 +104,7 @@ def _descend(state: State, floor: float) -> int:
     return outcome
 
 
-@fast_kernel
+@fast_lean_kernel
 def step(state: State, floor: float) -> int:
     """Move to the next knot, or to a penalty of `floor` if that comes first.
 
@@ -153,7 +153,7 @@ def step(state: State, floor: float) -> int:
     return MOVED
 
 
-@fast_kernel
+@fast_lean_kernel
 def _enter(state: State, column: int) -> None:
     """Extend the basis by one step of Cholesky's method."""
     size, factor, outside, decline = state.size[0], state.factor, state.outside, state.decline
@@ -182,7 +182,7 @@ def _enter(state: State, column: int) -> None:
         decline[j] += speed * row[j]
 
 
-@fast_kernel
+@fast_lean_kernel
 def _leave(state: State, position: int) -> None:
     """Rotate the basis until its last vector serves the leaving column alone, and drop that."""
     size, active, factor, heading = state.size[0], state.active, state.factor, state.heading

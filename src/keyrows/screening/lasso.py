@@ -87,7 +87,7 @@ def _chosen_by_luck(
     Refit the chosen columns. If a of a term's m columns are among them, the p-value of their Wald
     statistic, times C(m, a), must reach the level at which BIC admits one column: P(χ²₁ > log n).
     """
-    wide_terms = [term for term in np.unique(term_of_chosen).tolist() if widths[term] > 1]
+    wide_terms = sorted(set(term_of_chosen[widths[term_of_chosen] > 1].tolist()))
     if not wide_terms:
         return []
     products = gram.rows(np.append(chosen, -1))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keyrows.arrays import Floats, Mask
-from keyrows.jit import kernel
+from keyrows.jit import lean_kernel
 from keyrows.screening.lars import ENDED, MOVED, NEGLIGIBLE, LassoPath, State, step
 from keyrows.screening.lazy_gram import LazyGram
 
@@ -55,7 +55,7 @@ def by_bic(gram: LazyGram, rows: int) -> LassoFit:
     return LassoFit(float(best[1]), coefficients[0], path.converged)
 
 
-@kernel
+@lean_kernel
 def _lower_bic(
     state: State, rows: int, largest: int, best: Floats, best_coefficients: Floats, before: Floats
 ) -> int:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
+_REFUSED = "hollow: most samples were too poor to fit"
 _EXACT_LINE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1}
 _NOMINAL_LINE: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1.2}
 
@@ -44,7 +45,7 @@ class Marks:
                 "markersize": 6,
             }
             axes.plot(x, y, markevery=refused, **style | hollow)
-            self._others["fit refused most samples"] = hollow | {"color": "black", "marker": "o"}
+            self._others[_REFUSED] = hollow | {"color": "black", "marker": "o"}
 
     def exact_line(self, line: Any, place: float) -> None:
         """`line` is the axes' `axhline` or `axvline`."""
