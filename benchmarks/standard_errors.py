@@ -91,7 +91,7 @@ def cost_of_errors():
     header(
         "The exact fit with each kind of error, as a multiple of the classical one",
         *("table", "classical", "default", "default, column-major", "50 clusters"),
-        "50,000 clusters",
+        *("50,000 clusters", "the same, sorted", "50,000 by 20, two ways"),
     )
     for n, p in [(1_000_000, 50), (5_000_000, 10), (200_000, 200), (10_000_000, 3)]:
         X, y = kr.simulate(n, p, "t5", seed=8)
@@ -104,13 +104,20 @@ def cost_of_errors():
                 "classical by columns": partial(by_columns, cov_type="classical"),
                 "by columns": by_columns,
             },
-            seconds=4,
+            seconds=2,
         )
-        times |= race({g: partial(fit, clusters=labels % g) for g in (50, 50_000)}, rounds=(2, 3))
+        clusters = {
+            "few": labels % 50,
+            "many": labels,
+            "sorted": np.sort(labels),
+            "two ways": [labels, np.arange(n) % 20],
+        }
+        jobs = {name: partial(fit, clusters=own) for name, own in clusters.items()}
+        times |= race(jobs, rounds=(2, 3))
         row(
             shape(n, p),
             ms(unit := times["classical"]),
             against(times["default"] / unit, 2.2),
             against(times["by columns"] / times["classical by columns"], 2.2),
-            *(times[g] / unit for g in (50, 50_000)),
+            *(times[name] / unit for name in clusters),
         )

@@ -2,6 +2,7 @@ import numpy as np
 import obvious
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from containers import KINDS, as_kind, assert_same_fit, matrices
 from hypothesis import given
@@ -68,6 +69,14 @@ def test_many_small_clusters_are_corrected_by_their_mean_leverage(width, order):
     fit = kr.fit(X, y, clusters=groups)
     assert_allclose(fit.bse**2, (totals**2).div(1 - h.mean(axis=1), axis=0).sum(), 1e-9)
     assert_allclose(fit.df, 1 / (h**2 / (1 - h)).sum(), 1e-9)
+
+
+@pytest.mark.parametrize("width", [280, 330])
+def test_plain_clustered_errors_of_a_wide_table(width):
+    rng = np.random.default_rng(width)
+    X, y, groups = rng.normal(size=(900, width)), rng.normal(size=900), np.arange(900) % 400
+    expected = sm.OLS(y, obvious.with_ones(X)).fit(cov_type="cluster", cov_kwds={"groups": groups})
+    assert_allclose(kr.fit(X, y, clusters=groups, cov_type="cluster").bse, expected.bse, 1e-8)
 
 
 def test_dummies_for_the_clusters_have_no_error_and_the_slope_keeps_its_own():

@@ -70,6 +70,13 @@ def add_cluster_sums(
     _add_chunks(matrix, plane, tuple(figures), numbers, padded, space, sums)
 
 
+def add_curvatures(rows: Floats, scored: Scored, numbers: Ints, curvatures: Floats) -> None:
+    """The patches alone, of the rows z = (1, row)."""
+    none, center = np.empty((len(curvatures), 0)), np.zeros(rows.shape[1])
+    sums = (none, none, none, curvatures)
+    add_cluster_sums(Matrix.of(rows), center, (scored, np.empty(0)), numbers, none, sums)
+
+
 @lean_kernel
 def _add_chunks(
     x: tuple, plane: tuple, scored: tuple, numbers: Ints, turn: Floats, space: tuple, sums: tuple

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keyrows.arrays import Floats, Ints, Mask, contains, ones
-from keyrows.inference.cluster_kernels import add_cluster_sums, patch_places
+from keyrows.inference.cluster_kernels import add_cluster_sums, add_curvatures, patch_places
 from keyrows.inference.scores import Scored, Scores
 from keyrows.reductions.base import Reduction
 from keyrows.reductions.block import Block, as_slice
@@ -75,13 +75,13 @@ class ClusterSums(Reduction[list[ClusterTotals]]):
 
     def start(self) -> list[ClusterTotals]:
         width = len(self.scores.whitener)
-        triangle = self._places[1] if self.most_matrices else 0
+        length = self._places[1] if self.most_matrices else 0
         return [
             ClusterTotals(
                 scores=np.zeros((0, width)),
                 weights=np.zeros((0, 2 * own.detailed)),
-                leverages=np.zeros((0, 0 if triangle else len(self.contrasts) * own.detailed)),
-                curvatures=np.zeros((0, triangle * own.detailed)),
+                leverages=np.zeros((0, 0 if length else len(self.contrasts) * own.detailed)),
+                curvatures=np.zeros((0, length * own.detailed)),
             )
             for own in self.groupings
         ]
@@ -132,10 +132,8 @@ class ClusterSums(Reduction[list[ClusterTotals]]):
             tile.add_triangles_by_group(curvature, numbers, totals.curvatures)
         else:
             for rows, u in tile.products(self.scores.metric.transform):
-                only = (*[np.empty((len(totals.scores), 0))] * 3, totals.curvatures)
-                figures = (Scored(*(own[rows] for own in scored)), np.empty(0))
-                zero = np.zeros(u.shape[1])
-                add_cluster_sums(Matrix.of(u), zero, figures, numbers[rows], np.empty((0, 0)), only)
+                own = Scored(*(figure[rows] for figure in scored))
+                add_curvatures(u, own, numbers[rows], totals.curvatures)
 
     def matrices(self, curvatures: Floats) -> Floats:
         """Some clusters' curvatures as whole, whitened matrices."""

@@ -10,25 +10,21 @@ import numpy as np
 
 from keyrows.arrays import Floats
 from keyrows.inference.low_leverage import LeverageBound, low_factors, low_threshold
+from keyrows.inference.row_shares import add_shares, degrees_of_freedom
 from keyrows.inference.scores import Middle, Sandwich, Scored, Scores
 from keyrows.inference.short_levels import ShortLevels
-from keyrows.jit import kernel
 from keyrows.layout import INTERCEPT, SLOPES
 from keyrows.models.absorbed import Absorbed
 from keyrows.plane import shifted
 from keyrows.reductions.base import Reduction, Together
 from keyrows.reductions.block import Block
 from keyrows.reductions.coded_tiles import CodedTile
-from keyrows.reductions.lanes import LANES, load, repeated
 from keyrows.reductions.panels import Panels
-from keyrows.reductions.strip_kernels import add_to
 from keyrows.reductions.strips import scaled_products
 from keyrows.reductions.sweep import Center
 from keyrows.reductions.tiles import Tile
 from keyrows.table.table import Table
 from keyrows.triangular import is_sparse, mirrored, sandwiched, unwhitened, whitened
-
-_ROWS_AT_ONCE = 32  # whose shares are summed in registers
 
 
 def row_middle(table: Table, scores: Scores, jackknife: bool) -> Middle:
@@ -63,7 +59,7 @@ def with_row_degrees_of_freedom(covariance: Floats, table: Table, scores: Scores
 
 def _sandwich(covariance: Floats, sums: _Sums, summing: _RowSums, scores: Scores) -> Sandwich:
     unseen = shifted(sums.unseen.T, scores.plane.center - summing.scores.plane.center)
-    return Sandwich(covariance, unseen, _degrees_of_freedom(sums, scores))
+    return Sandwich(covariance, unseen, degrees_of_freedom(scores, sums.shares, sums.low_totals))
 
 
 def _adjusted_sums(table: Table, scores: Scores) -> _RowSums:
@@ -79,29 +75,6 @@ def _between_inverses(raw: Floats, scores: Scores) -> Floats:
     return unwhitened(whitened(raw, scores.whitener), scores.whitener)
 
 
-def _degrees_of_freedom(sums: _Sums, scores: Scores) -> Floats:
-    """Bell and McCaffrey's figure (2002), with the correlation of the residuals approximated.
-
-    If row i has the leverage hᵢ and carries the share aᵢ of a coefficient's variance, then
-    1/df = Σ a² + Σ aᵢhᵢ aⱼ²/(1 - hⱼ) / (1 - Σ a²), where the second sum is over pairs of different
-    rows. That is exact for the mean of a group.
-    """
-    counted, total, squares, with_leverage, inflated, both = sums.shares[:, scores.kept]
-    leverage, represented, represented_squares = sums.low_totals
-    if leverage:
-        # Rows of low leverage are taken to point in random directions.
-        rest = np.maximum(1 - counted, 0) / leverage
-        kurtosis = 3 * scores.rank / (scores.rank + 2)
-        total, squares = (
-            total + rest * represented,
-            squares + kurtosis * rest**2 * represented_squares,
-        )
-    with np.errstate(divide="ignore", invalid="ignore"):
-        pairs = np.maximum(with_leverage * inflated - both, 0) / total**3
-        df = 1 / (squares / total**2 + pairs / (1 - squares / total**2))
-    return np.fmax(df, 1.0)
-
-
 @dataclass
 class _Sums:
     """Σ s sᵀ comes in two parts. One that is never added to stays None, to save memory."""
@@ -109,7 +82,7 @@ class _Sums:
     turned: Floats | None  # of the rows that were whitened, or were turned into influences
     raw: Floats | None  # of the rows that were not
     unseen: Floats
-    shares: Floats  # see `_add_shares`
+    shares: Floats  # see `add_shares`
     low_totals: Floats
 
     def add_unseen(self, turned: Floats, curvature: Floats) -> None:
@@ -179,7 +152,7 @@ class _RowSums(Reduction[_Sums]):
             factor /= np.where(lone, np.inf, 1 - leverage)
             if self.influences:
                 u = self._to_influences.times(u)
-                self._add_shares(state, u, (*scored[1:], leverage))
+                add_shares(self.scores, u, (*scored[1:], leverage), state.shares)
             state.add_unseen(u[lone], scored.curvature[lone])
         if self.squaring:
             state.turned = _plus(state.turned, scaled_products(u.T, factor))
@@ -203,22 +176,10 @@ class _RowSums(Reduction[_Sums]):
             turned = tile.take(lone).times(metric.form if self.influences else metric.transform)
             state.add_unseen(turned, scored.curvature[lone])
         for rows, influences in tile.products(metric.form) if self.influences else ():
-            self._add_shares(state, influences, tuple(own[rows] for own in (*scored[1:], leverage)))
+            figures = tuple(own[rows] for own in (*scored[1:], leverage))
+            add_shares(self.scores, influences, figures, state.shares)
         remaining = np.where(leverage > self.scores.full_leverage, np.inf, 1 - leverage)
         return scored.residual / np.sqrt(scored.copies) / remaining
-
-    def _add_shares(self, state: _Sums, influences: Floats, figures: tuple) -> None:
-        """The influences are on the plane's level, but the shares are in the usual intercept."""
-        levels = influences[:, INTERCEPT].copy()
-        influences[:, INTERCEPT] = influences @ self.scores.at_zero
-        _add_shares(
-            influences,
-            self.scores.inverse_lengths,
-            figures,
-            self.scores.full_leverage,
-            state.shares,
-        )
-        influences[:, INTERCEPT] = levels
 
     @cached_property
     def _whitener(self) -> Panels:
@@ -236,30 +197,3 @@ class _RowSums(Reduction[_Sums]):
             earlier.shares + later.shares,
             earlier.low_totals + later.low_totals,
         )
-
-
-@kernel
-def _add_shares(
-    influences: Floats, scales: Floats, figures: tuple, full: float, sums: Floats
-) -> None:
-    """For each coefficient, sum its share of the curvature, a, a², ah, a²/(1 - h), a³h/(1 - h)."""
-    (curvature, represented, copies, leverage), (size, side) = figures, influences.shape
-    top, each = np.int64(influences.ctypes.data), 1 / copies
-    inflation = np.empty(size)
-    for i in range(size):
-        inflation[i] = 0.0 if leverage[i] > full else each[i] / (1 - leverage[i])
-    for first in range(0, size, _ROWS_AT_ONCE):
-        for j in range(0, side, LANES):
-            scale = load(np.int64(scales.ctypes.data) + 8 * j, scales, side - j)
-            counted = total = squares = with_leverage = inflated = both = repeated(0.0)
-            for i in range(np.uint64(first), np.uint64(min(first + _ROWS_AT_ONCE, size))):
-                along = load(top + 8 * (np.int64(i) * side + j), scales, side - j) * scale
-                own = repeated(curvature[i]) * along * along
-                share, by_copy = own * repeated(represented[i]), repeated(each[i])
-                square, levered = share * share, share * repeated(leverage[i])
-                raised = square * repeated(inflation[i])
-                counted, total, squares = counted + own, total + share, squares + square * by_copy
-                with_leverage, inflated = with_leverage + levered, inflated + raised
-                both = both + raised * levered * by_copy
-            for at, lanes in enumerate((counted, total, squares, with_leverage, inflated, both)):
-                add_to(np.int64(sums.ctypes.data) + 8 * (at * side + j), sums, side - j, lanes)

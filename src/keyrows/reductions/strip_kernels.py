@@ -181,7 +181,7 @@ def _transpose(x: tuple, first: int, count: int, columns: Array) -> None:
     for i in range(done, count, LANES):
         for j in range(0, width, LANES):
             cells = min(width - j, LANES)
-            square = turned(top + i * step + j * cell, step, like, count - i, cells)
+            square = _turned(top + i * step + j * cell, step, like, count - i, cells)
             for k in range(LANES):
                 if k < cells:
                     prefetch(ahead + i * step + (j + k) * LANES * cell)
@@ -189,7 +189,7 @@ def _transpose(x: tuple, first: int, count: int, columns: Array) -> None:
 
 
 @inlined
-def turned(top: int, step: int, like: Array, rows: int, cells: int) -> tuple:
+def _turned(top: int, step: int, like: Array, rows: int, cells: int) -> tuple:
     """The columns of up to eight rows of so many cells. Past the end, the last row stands in."""
     last = rows - 1
     return lanes.transposed(
