@@ -1,10 +1,12 @@
 """The notes and warnings that go with a result."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from keyrows.absorbing.effects import Effects
 from keyrows.api.choice import default_method
 from keyrows.api.problem import Problem
 from keyrows.arrays import Mask
@@ -12,7 +14,6 @@ from keyrows.design.design import Design
 from keyrows.design.filtering import Filter
 from keyrows.design.lookalikes import lookalike_doubts, suspects, suspects_in
 from keyrows.errors import listing, warn
-from keyrows.inference.check import Check
 from keyrows.inference.estimate import Estimate
 from keyrows.layout import SLOPES
 from keyrows.linalg import DOUBTFUL, Basis
@@ -21,6 +22,10 @@ from keyrows.models.base import Model, Solution
 from keyrows.models.least_squares import LEAST_SQUARES
 from keyrows.table.sample import Sample
 from keyrows.table.table import Table
+
+if TYPE_CHECKING:
+    from keyrows.absorbing.effects import Effects
+    from keyrows.inference.check import Check
 
 
 class Notes(list[str]):

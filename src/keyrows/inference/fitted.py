@@ -1,14 +1,19 @@
 """A fitted model without its data: all that a model file holds and that prediction needs."""
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-from keyrows.absorbing.effects import Effects
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
 from keyrows.design.design import Design
-from keyrows.inference.check import Check
 from keyrows.inference.estimate import Estimate
 from keyrows.inference.goodness import Goodness
 from keyrows.models.base import Model
 from keyrows.table.counts import RowCounts
+
+if TYPE_CHECKING:
+    from keyrows.absorbing.effects import Effects
+    from keyrows.inference.check import Check
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from keyrows.arrays import Floats
-from keyrows.inference.cluster_errors import cluster_middle
 from keyrows.inference.draw_errors import spread_errors
 from keyrows.inference.estimate import Estimate
 from keyrows.inference.row_errors import adjusted_row_errors, row_middle
@@ -37,6 +36,8 @@ def with_sandwich(
     least = None  # with two columns of clusters, the larger variance of either alone
     if table.design.clusters:
         contrasts = scores.contrasts() if robust else None
+        from keyrows.inference.cluster_errors import cluster_middle
+
         middle, each_way, clusters = cluster_middle(table, scores, contrasts, solution.absorbed)
         df_resid = min(clusters.values()) - 1
         df = np.full(len(kept), float(df_resid))
