@@ -36,15 +36,7 @@ def test_a_plain_fit_imports_only_what_it_uses():
         )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert {"numba", "keyrows.methods.spread"} <= imported
-    libraries = {
-        "formulaic",
-        "matplotlib",
-        "msgspec",
-        "polars",
-        "rich",
-        "scipy.sparse",
-        "scipy.stats",
-    }
+    libraries = {"matplotlib", "msgspec", "polars", "rich", "scipy.stats"}
     own = {"absorbing.within", "api.plots", "api.prediction", "measuring.study", "screening"}
     unused = {*libraries, "numba.np.arrayobj", *(f"keyrows.{name}" for name in own)}
     assert not unused & imported

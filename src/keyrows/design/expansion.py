@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from keyrows import limits
-from keyrows.design.grammar import VALUE, Tree
 from keyrows.design.terms import Factor, Term
 from keyrows.errors import FormulaError, LimitError, warn
 
 Terms = dict[frozenset[Factor], Term]  # an ordered set, in which a:b is b:a
+
+
+def symbol_of(tree: Any) -> str:
+    """The operator at the root of one of formulaic's trees, or "" for a leaf."""
+    return tree.operator.symbol if hasattr(tree, "operator") else ""
 
 
 class Expansion:
@@ -19,17 +24,17 @@ class Expansion:
     """
 
     def __init__(
-        self, factor_of: Callable[[Tree], Factor], free: Sequence[str], absorbed: bool = False
+        self, factor_of: Callable[[Any], Factor], free: Sequence[str], absorbed: bool = False
     ) -> None:
         self._factor_of, self._free, self._absorbed = factor_of, free, absorbed
         self._steps = 0
 
-    def terms(self, tree: Tree) -> Terms:
+    def terms(self, tree: Any) -> Terms:
         # A long sum is a deep tree, so walk down its left side without recursion.
         operations = []
-        while tree.symbol and len(tree.operands) == 2:
-            operations.append((tree.symbol, tree.operands[1]))
-            tree = tree.operands[0]
+        while symbol_of(tree) and len(tree.args) == 2:
+            operations.append((symbol_of(tree), tree.args[1]))
+            tree = tree.args[0]
         terms = self._operand(tree)
         for symbol, operand in reversed(operations):
             if symbol == "^" and self._absorbed:
@@ -40,8 +45,8 @@ class Expansion:
                 terms = self._combine(symbol, terms, self.terms(operand))
         return terms
 
-    def _operand(self, tree: Tree) -> Terms:
-        symbol = tree.symbol
+    def _operand(self, tree: Any) -> Terms:
+        symbol = symbol_of(tree)
         if symbol == "." and self._absorbed:
             raise FormulaError("Name each absorbed factor: . cannot stand after |.")
         if symbol == ".":
@@ -49,12 +54,12 @@ class Expansion:
             self._spend(10 * min(len(self._free), limits.DESIGN_COLUMNS))
             return self._unique((Factor.column(name),) for name in self._free)
         if symbol:
-            return self.terms(tree.operands[0]) if symbol == "+" else {}
-        if tree.kind != VALUE:
+            return self.terms(tree.args[0]) if symbol == "+" else {}
+        if tree.kind.value != "value":
             return self._unique([(self._factor_of(tree),)])
-        if tree.text != "1":
+        if tree.token != "1":
             raise FormulaError(
-                f"{tree.text} is not a term. Put arithmetic in I(), and an odd name in backticks."
+                f"{tree.token} is not a term. Put arithmetic in I(), and an odd name in backticks."
             )
         return self._unique([()])
 
@@ -72,22 +77,24 @@ class Expansion:
         if symbol == "*":
             crossed = self._cross(left, right)
             return self._combine("+", self._combine("+", left, right), crossed)
-        if symbol in ("/", "%in%"):
+        if symbol in ("/", "in"):
             outer, inner = (left, right) if symbol == "/" else (right, left)
             common = self._unique([tuple(factor for term in outer.values() for factor in term)])
             return self._combine("+", outer, self._cross(common, inner))
-        raise misplaced_bar()
+        if symbol == "|":
+            raise misplaced_bar()
+        raise FormulaError(f"The operator {symbol} has no meaning in a linear model.")
 
-    def _power(self, terms: Terms, exponent: Tree) -> Terms:
-        if exponent.symbol or not exponent.text.isdecimal() or float(exponent.text) < 1:
+    def _power(self, terms: Terms, exponent: Any) -> Terms:
+        if symbol_of(exponent) or not exponent.token.isdecimal() or float(exponent.token) < 1:
             raise FormulaError(
                 "Terms can be raised only to a whole number. For a power, use I(x**p)."
             )
         if len(terms) == 1 and len(only := next(iter(terms.values()))) == 1:
-            code, power = only[0].code, exponent.text
+            code, power = only[0].code, exponent.token
             warn(f"In a formula, {code}**{power} is just {code}. Write I({code}**{power}).")
         result = terms
-        for _ in range(int(min(float(exponent.text), len(terms))) - 1):
+        for _ in range(int(min(float(exponent.token), len(terms))) - 1):
             result = self._cross(result, terms)
         return result
 

@@ -1,4 +1,4 @@
-"""Reads a formula's text. Nothing in it is ever run."""
+"""Reads a formula's text. formulaic builds the tree, and nothing in it is ever run."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
+from typing import Any
 
 from keyrows import limits
-from keyrows.design.expansion import Expansion, misplaced_bar
+from keyrows.design.expansion import Expansion, misplaced_bar, symbol_of
 from keyrows.design.expressions import (
     LEARNED,
     Call,
@@ -21,7 +22,6 @@ from keyrows.design.expressions import (
     too_deep,
     walk,
 )
-from keyrows.design.grammar import NAME, VALUE, Tree, sides_of
 from keyrows.design.terms import BARE_NAME, Factor, Formula, Term, columns_of_term, quoted
 from keyrows.errors import FormulaError, KeyrowsError, LimitError, suggestion
 
@@ -30,9 +30,7 @@ _QUOTED = re.compile(r"""`(?P<ticked>[^`]*)`|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*
 _NAME_OR_TEXT = re.compile(rf"{_QUOTED.pattern}|(?<![\w.])(?P<bare>{BARE_NAME})", re.DOTALL)
 _TEXT_STAND_IN = re.compile(r"'_keyrows_\d+_'")
 _STAND_IN = re.compile(rf"{_TEXT_STAND_IN.pattern}|_keyrows_\d+_")
-_MISPLACED_BAR = re.compile(
-    r"(?:^|~)\s*\||\|[^|~]*~|\|\s*(?:$|\|)"
-)  # as in y ~ | firm, or y ~ x | u ~ z
+_MISPLACED_BAR = re.compile(r"~\s*\||\|[^|~]*~")  # as in y ~ | firm, and y ~ x | firm | u ~ z
 _RANDOM_EFFECT = re.compile(r"\([^()|~]+\|\|?[^()|~]+\)")  # lme4's (1 | g)
 _SYNTAX_WORDS = {"True", "False", "None", "and", "or", "not", "in", "is", "if", "else", "for"}
 
@@ -41,6 +39,9 @@ class ParsedFormula:
     """A formula whose syntax is checked. `expand` gives its terms, once the columns are known."""
 
     def __init__(self, text: str) -> None:
+        from formulaic.errors import FormulaicError
+        from formulaic.parser import DefaultFormulaParser
+
         self.text = text
         self._real_names: dict[str, str] = {}
         self._stand_ins: dict[str, str] = {}  # by the spelling that each replaces
@@ -48,25 +49,29 @@ class ParsedFormula:
         _check_size(text)
         readable = _NAME_OR_TEXT.sub(self._stand_in, text)
         self._spellings = {stand_in: spelling for spelling, stand_in in self._stand_ins.items()}
+        if readable.rstrip().endswith("|"):  # which formulaic would pass over
+            raise misplaced_bar()
         self._refuse_other_notations(readable)
         try:
-            left, right = sides_of(readable)
-            self._right = right
-            self._absorbed: Tree | None = None
-            if right.symbol == "|":
-                self._right, self._absorbed = right.operands
-            self.response = self._response(left) if left else None
+            tree = DefaultFormulaParser().get_ast(readable)
+            sides = list(tree.args) if symbol_of(tree) == "~" else [tree]
+            self._right = right = sides.pop()
+            self._absorbed = None
+            if symbol_of(right) == "|":
+                self._right, self._absorbed = right.args
+            self.response = self._response(sides[0]) if sides else None
             for token in _tokens(right):
-                if token.kind != VALUE:
+                if token.kind.value != "value":
                     self._factor(token)
-                elif _TEXT_STAND_IN.fullmatch(token.text):
-                    raise FormulaError(f"A name goes in backticks, not in quotes: {token.text}.")
+                elif _TEXT_STAND_IN.fullmatch(token.token):
+                    raise FormulaError(f"A name goes in backticks, not in quotes: {token.token}.")
         except KeyrowsError as error:
             raise type(error)(self._restore(str(error))) from None
         except (RecursionError, MemoryError):  # how Python's parser says that it is too deep
             raise too_deep() from None
-        except (SyntaxError, ValueError, OverflowError) as error:
-            if _MISPLACED_BAR.search(readable):
+        # formulaic raises AttributeError for brackets that do not pair, as in [).
+        except (FormulaicError, SyntaxError, ValueError, OverflowError, AttributeError) as error:
+            if "Operator `|`" in str(error) or _MISPLACED_BAR.search(readable):
                 raise misplaced_bar() from error
             reason = self._restore(str(getattr(error, "msg", error)).splitlines()[0])
             raise FormulaError(
@@ -122,7 +127,7 @@ class ParsedFormula:
         return terms
 
     def _stand_in(self, match: re.Match[str]) -> str:
-        """Swap a name or text that Python or the grammar might misread for one that both take."""
+        """Swap a name or text that Python or formulaic might misread for one that both take."""
         spelling, ticked, bare = match[0], match["ticked"], match["bare"]
         fresh = f"_keyrows_{len(self._stand_ins)}_"
         if ticked is not None or (bare and not _reads_as_python(bare)):
@@ -130,26 +135,26 @@ class ParsedFormula:
             self._real_names[stand_in] = bare or ticked
             return f" {stand_in} "  # so that it cannot join a name beside it
         if not bare:
-            with contextlib.suppress(SyntaxError, ValueError):  # the grammar will say what is wrong
+            with contextlib.suppress(SyntaxError, ValueError):  # formulaic will say what is wrong
                 return self._stand_ins.setdefault(repr(ast.literal_eval(spelling)), f"'{fresh}'")
         return spelling
 
     def _restore(self, text: str, stand_ins: re.Pattern[str] = _STAND_IN) -> str:
         return stand_ins.sub(lambda match: self._spellings.get(match[0], match[0]), text)
 
-    def _response(self, tree: Tree) -> Factor:
-        if tree.symbol or tree.kind == VALUE:
+    def _response(self, tree: Any) -> Factor:
+        if symbol_of(tree) or tree.kind.value == "value":
             raise FormulaError("The left of ~ must be one response. For a sum, write I(a + b).")
         factor = self._factor(tree)
         if is_call(factor.node, "offset"):
             raise FormulaError("An offset goes on the right of ~, among the terms.")
-        del self._factors[tree.text]
+        del self._factors[tree.token]
         return factor
 
-    def _factor(self, token: Tree) -> Factor:
-        text = token.text
+    def _factor(self, token: Any) -> Factor:
+        text = token.token
         if text not in self._factors:
-            if token.kind == NAME:
+            if token.kind.value == "name":
                 self._factors[text] = Factor.column(self._real_names.get(text, text))
             else:
                 self._factors[text] = self._expression(text)
@@ -236,11 +241,11 @@ def _check_size(text: str) -> None:
             raise LimitError(f"A formula may nest brackets up to {limits.FORMULA_NESTING} deep.")
 
 
-def _tokens(tree: Tree) -> Iterable[Tree]:
+def _tokens(tree: Any) -> Iterable[Any]:
     stack = [tree]
     while stack:
         tree = stack.pop()
-        if tree.symbol:
-            stack.extend(reversed(tree.operands))
+        if symbol_of(tree):
+            stack.extend(reversed(tree.args))
         else:
             yield tree
