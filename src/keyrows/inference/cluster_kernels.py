@@ -66,8 +66,8 @@ def add_cluster_sums(
         *np.empty((2, height + 1), np.int64),
         np.empty(bins + 1, np.int64),
     )
-    plane, matrix = (vector(center, x.width), line), layout(contiguous(x))
-    _add_chunks(matrix, plane, tuple(figures), numbers, padded, space, sums)
+    plane, x = (vector(center, x.width), line), contiguous(x)
+    _add_chunks(layout(x), plane, tuple(figures), numbers, padded, space, sums)
 
 
 def add_curvatures(rows: Floats, scored: Scored, numbers: Ints, curvatures: Floats) -> None:

@@ -20,7 +20,8 @@ def add_scores(x: AnyMatrix, rule: Rule, scores: Floats) -> None:
         code_kernels.add_factor_scores(x.factors, mode, table, 0, scores)
         a, b = a[x.coding.numbers], b[x.coding.numbers]
         x = x.numbers
-    {LINEAR: add_products, DISTANCE: add_squares}[mode](layout(contiguous(x)), 0, a, b, scores)
+    x = contiguous(x)
+    {LINEAR: add_products, DISTANCE: add_squares}[mode](layout(x), 0, a, b, scores)
 
 
 def column_totals(x: CodedMatrix, center: Floats, weights: Floats) -> Floats:

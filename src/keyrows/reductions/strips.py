@@ -80,7 +80,7 @@ def contiguous(x: Matrix) -> Matrix:
 
 
 def layout(x: Matrix) -> tuple[Any, ...]:
-    """A contiguous matrix, as a kernel takes it."""
+    """A contiguous matrix, as a kernel takes it. These are only addresses, so keep `x` alive."""
     assert x.contiguous
     return x.addresses, x.step, x.like, x.by_rows
 
