@@ -92,4 +92,4 @@ def event_of(response: Factor) -> str:
         return f"{node.arguments[0]} is {node.arguments[1][0]!r}"
     if is_call(node, *TESTS.values()):
         return re.sub(r"^I\((.*)\)$", r"\1", response.label)
-    return f"{response.label} is 1"
+    return f"{response.label} is 1 (or true)"
