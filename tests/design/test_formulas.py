@@ -246,7 +246,11 @@ def test_other_notations_are_explained(formula, message):
 
 @pytest.mark.parametrize(
     ("response", "event"),
-    [("I(x > 2)", "x > 2"), ("I((x > 4) | (x < 2))", "(x > 4) | (x < 2)"), ("z", "z is 1")],
+    [
+        ("I(x > 2)", "x > 2"),
+        ("I((x > 4) | (x < 2))", "(x > 4) | (x < 2)"),
+        ("z", "z is 1 (or true)"),
+    ],
 )
 def test_the_summary_says_what_the_event_is(response, event):
     table = {"x": [1, 2, 3, 4, 5, 6] * 2, "z": [0, 1, 1] * 4, "w": [0, 1, 3, 7] * 3}
